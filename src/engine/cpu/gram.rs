@@ -1,0 +1,151 @@
+//! The fused Gram kernel: a tile of cosines from all layers' factors, made inside the cache.
+
+use std::cell::RefCell;
+use std::iter::zip;
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch};
+
+use super::products::{Products, lanes, tall};
+use super::transpose::transpose;
+use super::{Batch, LANES, Row};
+use crate::engine::stages::{Block, Stage, Then, runs};
+
+/// The most panels on a side of a tile.
+pub(super) const SPAN: usize = 4;
+
+/// The rows of one stage, which stay in the first-level cache while a square uses them.
+const DEPTH: usize = 64;
+
+/// The rows that all of a tile's squares go through before any goes further, so that each is
+/// fetched from beyond the second-level cache only once.
+const SWEEP: usize = 384;
+
+/// The values between two panels' points.
+pub(super) type Square = [Row; LANES];
+
+/// Squares by row and column.
+pub(super) type Tile = [[Square; SPAN]; SPAN];
+
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+struct Scratch {
+    direct: Tile,
+    mirror: Tile,
+    /// Each square's unfinished dot products, and those put aside.
+    unfinished: [[Square; 2]; SPAN * SPAN],
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Box<Scratch>> = RefCell::new(bytemuck::zeroed_box());
+}
+
+pub(super) struct Gram<'a> {
+    level: Level,
+    batches: [&'a Batch; 2],
+    stages: Vec<Stage>,
+    sweeps: Vec<Range<usize>>,
+}
+
+/// Which of a tile's squares are wanted.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Want {
+    Direct,
+    /// The tile and its transpose.
+    Mirrored,
+    /// The tile, which is symmetric, with 0 on its diagonal.
+    Symmetric,
+}
+
+impl<'a> Gram<'a> {
+    pub fn new(level: Level, blocks: &[Block], batches: [&'a Batch; 2]) -> Self {
+        let stages: Vec<_> = blocks.iter().flat_map(|block| block.stages(DEPTH)).collect();
+        Self { level, batches, sweeps: runs(&stages, SWEEP, |stage| stage.rows.len()), stages }
+    }
+
+    /// Lends `consume` the cosines between two runs of points, which start on panels' edges, and
+    /// their transpose if it is wanted.
+    pub fn tile<T>(&self, points: &[Range<usize>; 2], want: Want, consume: impl FnOnce([&Tile; 2]) -> T) -> T {
+        SCRATCH.with_borrow_mut(|scratch| {
+            dispatch!(self.level, simd => self.fill(simd, points, want, scratch));
+            consume([&scratch.direct, &scratch.mirror])
+        })
+    }
+
+    #[inline(always)]
+    fn fill<S: Simd>(&self, simd: S, points: &[Range<usize>; 2], want: Want, scratch: &mut Scratch) {
+        let [rows, columns] = points.clone().map(|run| run.start / LANES..run.end.div_ceil(LANES));
+        for sweep in &self.sweeps {
+            for (i, row) in rows.clone().enumerate() {
+                for (j, column) in columns.clone().enumerate().skip(if want == Want::Symmetric { i } else { 0 }) {
+                    let panels = [self.batches[0].panel(row), self.batches[1].panel(column)];
+                    let unfinished = &mut scratch.unfinished[if self.sweeps.len() == 1 { 0 } else { i * SPAN + j }];
+                    let total = &mut scratch.direct[i][j];
+                    if tall::<S>() {
+                        self.square::<S, 8>(simd, sweep.clone(), panels, unfinished, total);
+                    } else {
+                        self.square::<S, 4>(simd, sweep.clone(), panels, unfinished, total);
+                    }
+                    if sweep.end < self.stages.len() {
+                        continue;
+                    }
+                    match want {
+                        Want::Direct => {}
+                        Want::Mirrored => transpose(simd, cast_slice(total), LANES, &mut scratch.mirror[j][i]),
+                        Want::Symmetric if i == j => total.iter_mut().enumerate().for_each(|(k, row)| row.0[k] = 0.0),
+                        Want::Symmetric => {
+                            let (above, below) = scratch.direct.split_at_mut(j);
+                            transpose(simd, cast_slice(&above[i][j]), LANES, &mut below[0][i]);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn square<S: Simd, const HEIGHT: usize>(
+        &self,
+        simd: S,
+        sweep: Range<usize>,
+        [left, right]: [&[Row]; 2],
+        [running, held]: &mut [Square; 2],
+        total: &mut Square,
+    ) {
+        let first_term = self.stages.iter().position(|stage| matches!(stage.then, Then::Multiply | Then::Add));
+        for index in sweep {
+            let Stage { rows, then } = &self.stages[index];
+            let continues = index > 0 && self.stages[index - 1].then == Then::Continue;
+            let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[rows.clone()]), &right[rows.clone()]);
+            let strips = zip(zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0), total.as_chunks_mut::<HEIGHT>().0);
+            for (strip, ((running, held), total)) in strips.enumerate() {
+                for lane in lanes::<S>() {
+                    let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);
+                    if continues {
+                        products.add(simd, running, lane);
+                    }
+                    match then {
+                        Then::Continue => products.store(running, lane),
+                        Then::Hold => products.store(held, lane),
+                        Then::Multiply | Then::Add => {
+                            if *then == Then::Multiply {
+                                products.multiply(simd, held, lane);
+                            }
+                            if Some(index) != first_term {
+                                products.add(simd, total, lane);
+                            }
+                            products.store(total, lane);
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// Row `index` of a tile, as one row from each square.
+#[inline(always)]
+pub(super) fn row(tile: &Tile, index: usize) -> impl Iterator<Item = &Row> {
+    tile[index / LANES].iter().map(move |square| &square[index % LANES])
+}

@@ -1,0 +1,141 @@
+//! The CPU device: the shaders' twins, on all cores and the widest vectors that the machine has.
+//!
+//! Points are kept in panels of [`LANES`]. A panel's rows lie one after another, so every kernel
+//! streams through memory and every row is a whole number of vectors.
+
+mod average;
+mod dense;
+mod elementwise;
+mod functions;
+mod gram;
+mod products;
+mod reduce;
+mod steps;
+mod sums;
+mod tile;
+mod transpose;
+
+use std::iter::zip;
+use std::ops::Range;
+
+use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Level, dispatch};
+use ndarray::{Array2, ArrayView2, Axis};
+use rayon::prelude::*;
+
+use super::kernels::{Destination, Device, Pair, Patch, Weights};
+use super::memory;
+use super::pairs::Scale;
+use super::program::{MOVE, Program};
+use crate::error::Result;
+
+/// The points in a panel: three vectors of the widest kind, or a multiple of three of any other.
+const LANES: usize = 48;
+
+/// One value for each of a panel's points.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+struct Row([f32; LANES]);
+
+impl Row {
+    const ZERO: Self = Self([0.0; LANES]);
+}
+
+pub(super) struct Batch {
+    /// With slack, because an allocation that asks for alignment is not zeroed lazily.
+    storage: Vec<f32>,
+    points: usize,
+    rows: usize,
+}
+
+impl Batch {
+    fn zeros(points: usize, rows: usize) -> Result<Self> {
+        Ok(Self { storage: memory::zeros((points.div_ceil(LANES) * rows + 1) * LANES)?, points, rows })
+    }
+
+    fn panel(&self, index: usize) -> &[Row] {
+        &bytemuck::pod_align_to(&self.storage).1[index * self.rows..][..self.rows]
+    }
+
+    /// The panels, shared among the threads if each takes `work` multiply-adds' time.
+    fn panels_mut(&mut self, work: usize) -> impl IndexedParallelIterator<Item = &mut [Row]> {
+        let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..self.points.div_ceil(LANES) * self.rows];
+        rows.par_chunks_exact_mut(self.rows).with_min_len(TASK.div_ceil(work.max(1)))
+    }
+}
+
+/// The multiply-adds that take about as long as waking another thread.
+const TASK: usize = 1 << 21;
+
+#[derive(Debug)]
+pub(super) struct Cpu {
+    level: Level,
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        Self { level: Level::new() }
+    }
+
+    pub fn describe(&self) -> String {
+        let level = format!("{:?}", self.level);
+        let vectors = level.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        format!("{} threads, {}", rayon::current_num_threads(), vectors.to_uppercase().replace('_', "."))
+    }
+
+    /// One for each vector width that this machine can run.
+    #[cfg(test)]
+    pub fn every_level() -> Vec<Self> {
+        let best = Level::new();
+        let mut levels = vec![best, Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(best.as_avx2().map(Level::Avx2));
+        levels.into_iter().map(|level| Self { level }).collect()
+    }
+}
+
+impl Device for Cpu {
+    type Batch = Batch;
+
+    fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
+        // The cap bounds the patches that wait to be added up in order.
+        Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
+    }
+
+    fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
+        let mut batch = Batch::zeros(points.nrows(), points.ncols())?;
+        let chunks: Vec<_> = points.axis_chunks_iter(Axis(0), LANES).collect();
+        batch.panels_mut(points.ncols() * LANES * MOVE).zip(chunks).for_each(|(panel, points)| {
+            dispatch!(self.level, simd => transpose::load(simd, points, panel));
+        });
+        Ok(batch)
+    }
+
+    fn read(&self, batch: &Batch, rows: Range<usize>) -> Result<Array2<f32>> {
+        let mut out = memory::matrix(batch.points, rows.len())?;
+        for (index, mut points) in out.axis_chunks_iter_mut(Axis(0), LANES).enumerate() {
+            for (column, row) in zip(points.columns_mut(), &batch.panel(index)[rows.clone()]) {
+                zip(column, row.0).for_each(|(out, value)| *out = value);
+            }
+        }
+        Ok(out)
+    }
+
+    fn run(&self, program: &Program, table: &[f32], inputs: &[&Batch]) -> Result<Batch> {
+        let mut batch = Batch::zeros(inputs[0].points, program.results)?;
+        batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
+            steps::run(self.level, program, table, |input| inputs[input].panel(index), results);
+        });
+        Ok(batch)
+    }
+
+    fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
+        tile::matrix(self.level, pair, out);
+        Ok(())
+    }
+
+    fn survey(&self, pair: &Pair<Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
+        tile::survey(self.level, pair).into_iter().for_each(take);
+        Ok(())
+    }
+}

@@ -1,0 +1,80 @@
+//! The innermost loop of every matrix product: a few rows by three vectors, held in registers.
+
+use std::iter::zip;
+
+use fearless_simd::prelude::*;
+
+use super::{LANES, Row};
+
+/// `HEIGHT` rows of three vectors.
+pub(super) struct Products<S: Simd, const HEIGHT: usize>(pub [[S::f32s; 3]; HEIGHT]);
+
+/// Whether there are 32 vector registers, and so room for eight rows rather than four.
+#[inline(always)]
+pub(super) fn tall<S: Simd>() -> bool {
+    S::f32s::LEN == 16 || cfg!(target_arch = "aarch64")
+}
+
+/// The first lane of each run of three vectors in a row.
+#[inline(always)]
+pub(super) fn lanes<S: Simd>() -> impl Iterator<Item = usize> {
+    (0..LANES / (3 * S::f32s::LEN)).map(|run| run * 3 * S::f32s::LEN)
+}
+
+#[inline(always)]
+pub(super) fn load<S: Simd>(simd: S, row: &Row, lane: usize, vector: usize) -> S::f32s {
+    S::f32s::from_slice(simd, &row.0[lane + vector * S::f32s::LEN..][..S::f32s::LEN])
+}
+
+#[inline(always)]
+pub(super) fn store<S: Simd>(value: S::f32s, row: &mut Row, lane: usize, vector: usize) {
+    value.store_slice(&mut row.0[lane + vector * S::f32s::LEN..][..S::f32s::LEN]);
+}
+
+impl<S: Simd, const HEIGHT: usize> Products<S, HEIGHT> {
+    /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j.
+    #[inline(always)]
+    pub fn of<const WIDTH: usize>(simd: S, left: &[[f32; WIDTH]], first: usize, right: &[Row], lane: usize) -> Self {
+        assert!(first <= WIDTH - HEIGHT && lane <= LANES - 3 * S::f32s::LEN);
+        let mut sums = [[S::f32s::splat(simd, 0.0); 3]; HEIGHT];
+        for (left, right) in zip(left, right) {
+            let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, 2)];
+            for (i, sums) in sums.iter_mut().enumerate() {
+                let left = S::f32s::splat(simd, left[first + i]);
+                for (sum, right) in zip(sums, right) {
+                    *sum = left.mul_add(right, *sum);
+                }
+            }
+        }
+        Self(sums)
+    }
+
+    /// Adds what `rows` hold to the products.
+    #[inline(always)]
+    pub fn add(&mut self, simd: S, rows: &[Row; HEIGHT], lane: usize) {
+        for (sums, row) in zip(&mut self.0, rows) {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum += load(simd, row, lane, vector);
+            }
+        }
+    }
+
+    /// Multiplies the products by what `rows` hold.
+    #[inline(always)]
+    pub fn multiply(&mut self, simd: S, rows: &[Row; HEIGHT], lane: usize) {
+        for (sums, row) in zip(&mut self.0, rows) {
+            for (vector, sum) in sums.iter_mut().enumerate() {
+                *sum *= load(simd, row, lane, vector);
+            }
+        }
+    }
+
+    #[inline(always)]
+    pub fn store(&self, rows: &mut [Row; HEIGHT], lane: usize) {
+        for (sums, row) in zip(&self.0, rows) {
+            for (vector, &sum) in sums.iter().enumerate() {
+                store::<S>(sum, row, lane, vector);
+            }
+        }
+    }
+}

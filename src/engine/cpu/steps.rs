@@ -1,0 +1,84 @@
+//! Runs a whole program on one panel, while the panel is in the cache.
+
+use std::cell::RefCell;
+use std::ops::Range;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+use fearless_simd::{Level, Simd, dispatch};
+
+use super::{LANES, Row, dense, elementwise, functions, reduce};
+use crate::engine::program::{Program, Source, Work};
+
+thread_local! {
+    /// The rows after the results. They are kept, so that their pages are faulted in once.
+    static SCRATCH: RefCell<Vec<Row>> = const { RefCell::new(Vec::new()) };
+}
+
+pub(super) fn run<'a>(level: Level, program: &Program, table: &[f32], input: impl Fn(usize) -> &'a [Row], results: &mut [Row]) {
+    SCRATCH.with_borrow_mut(|scratch| {
+        scratch.resize(scratch.len().max(program.rows - program.results), Row::ZERO);
+        for (index, rows) in &program.inputs {
+            split(results, scratch, table, rows).0.copy_from_slice(input(*index));
+        }
+        for step in program.levels.iter().flatten() {
+            let (out, operands) = split(results, scratch, table, &step.out);
+            dispatch!(level, simd => perform(simd, &step.work, &operands, out));
+        }
+    });
+}
+
+#[inline(always)]
+fn perform<S: Simd>(simd: S, work: &Work, operands: &Operands, out: &mut [Row]) {
+    match *work {
+        Work::Dense { ref input, weights } => dense::dense(simd, &operands.table[weights..], operands.rows(input), out),
+        Work::Apply { input, function, order } => {
+            let (input, out) = (cast_slice(operands.from(input)), cast_slice_mut(out));
+            match order {
+                0 => functions::apply::<0>(function, input, out),
+                1 => functions::apply::<1>(function, input, out),
+                _ => functions::apply::<2>(function, input, out),
+            }
+        }
+        Work::Add(pair) => elementwise::combine(operands, pair, out, |a, b| a + b),
+        Work::Multiply(pair) => elementwise::combine(operands, pair, out, |a, b| a * b),
+        Work::Copy(source) => elementwise::copy(operands, source, out),
+        Work::Reduce { ref input, reduction } => out[0] = reduce::reduce(reduction, operands.rows(input)),
+    }
+}
+
+/// All that a step may read.
+pub(super) struct Operands<'a> {
+    /// The rows that it does not write, as runs, each with the number of its first row.
+    runs: [(usize, &'a [Row]); 3],
+    table: &'a [f32],
+}
+
+/// The rows `out`, and all the others.
+fn split<'a>(results: &'a mut [Row], scratch: &'a mut [Row], table: &'a [f32], out: &Range<usize>) -> (&'a mut [Row], Operands<'a>) {
+    let boundary = results.len();
+    let ((start, written), other) =
+        if out.start < boundary { ((0, results), (boundary, &*scratch)) } else { ((boundary, scratch), (0, &*results)) };
+    let (before, rest) = written.split_at_mut(out.start - start);
+    let (own, after) = rest.split_at_mut(out.len());
+    (own, Operands { runs: [(start, before), (out.end, after), other], table })
+}
+
+impl Operands<'_> {
+    /// The rows from `first` to the end of its run.
+    #[inline(always)]
+    fn from(&self, first: usize) -> &[Row] {
+        let run = self.runs.iter().find(|(start, rows)| first.wrapping_sub(*start) < rows.len());
+        run.map_or(&[], |(start, rows)| &rows[first - start..])
+    }
+
+    #[inline(always)]
+    fn rows(&self, rows: &Range<usize>) -> &[Row] {
+        &self.from(rows.start)[..rows.len()]
+    }
+
+    #[inline(always)]
+    pub fn row(&self, source: Source, index: usize) -> Row {
+        let index = if source.repeated { 0 } else { index };
+        if source.in_table { Row([self.table[source.start + index]; LANES]) } else { self.from(source.start)[index] }
+    }
+}

@@ -1,0 +1,197 @@
+//! Each point's gradient as a few short factors, from which dot products follow without the
+//! gradient being built.
+//!
+//! A dense layer's gradient is the outer product of its sensitivities d and its inputs a, so the
+//! dot product of two is (a′·a″)(d′·d″). The factors are scaled to make each gradient a unit
+//! vector: the devices then compute cosines, which neither overflow nor vanish.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::passes::{Derivation, Share, spans};
+use super::program::Program;
+use super::stages::Block;
+use crate::error::Result;
+use crate::network::graph::{Graph, Op, Reduction};
+use crate::network::{Function, Network, TensorId, Value};
+
+/// Where the backward passes start.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Seeds {
+    /// One pass from each output.
+    EachOutput,
+    /// One pass from this output.
+    Output(usize),
+    /// One pass from a mixture of the outputs, which a second input gives for each point.
+    Given,
+}
+
+impl Seeds {
+    /// One list of shares for each pass.
+    pub fn sweep(self, derivation: &mut Derivation, logits: Value) -> Result<Vec<Vec<Share>>> {
+        let width = derivation.graph.width(logits);
+        let ops = match self {
+            Self::EachOutput => (0..width).map(|output| Op::Constant(one_hot(output, width))).collect(),
+            Self::Output(output) => vec![Op::Constant(one_hot(output, width))],
+            Self::Given => vec![Op::Input { index: 1, width }],
+        };
+        let sweep = |op| {
+            let seed = derivation.graph.push(op)?;
+            derivation.backward(&[(logits, seed)])
+        };
+        ops.into_iter().map(sweep).collect()
+    }
+}
+
+pub(super) fn one_hot(index: usize, width: usize) -> Vec<f64> {
+    (0..width).map(|i| f64::from(i == index)).collect()
+}
+
+/// The program that gives each point's factors and, last, its gradient's length.
+pub(super) struct Factors {
+    pub program: Program,
+    pub blocks: Vec<Block>,
+}
+
+impl Factors {
+    /// `counted` says which tensors take part.
+    pub fn new(network: &Network, seeds: Seeds, counted: &[bool]) -> Result<Self> {
+        let mut derivation = Derivation::new(&network.graph);
+        let sweeps = seeds.sweep(&mut derivation, network.logits)?;
+        let mut graph = derivation.graph;
+        let terms = terms(&mut graph, &sweeps, counted)?;
+        let outputs = normalize(&mut graph, &terms)?;
+
+        let mut rows = spans(&graph, &outputs).into_iter();
+        let mut next = || rows.next().unwrap_or_default();
+        let block = |term: &Term| Block { sensitivities: next(), inputs: term.inputs.map(|_| next()) };
+        let blocks = terms.iter().map(block).collect();
+        Ok(Self { program: Program::new(graph, &outputs)?, blocks })
+    }
+
+    /// The rows that hold factors.
+    pub fn depth(&self) -> usize {
+        self.program.results - 1
+    }
+
+    /// The row that holds the gradient's length.
+    pub fn length_row(&self) -> Range<usize> {
+        self.depth()..self.program.results
+    }
+}
+
+/// A part of the gradient: an outer product, or the sensitivities as they are.
+#[derive(Clone, Copy)]
+struct Term {
+    sensitivities: Value,
+    inputs: Option<Value>,
+}
+
+/// The fewest and shortest terms that give the same dot products as the sweeps' gradients.
+fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) -> Result<Vec<Term>> {
+    let mut uses = BTreeMap::<TensorId, Vec<usize>>::new();
+    for (index, share) in sweeps[0].iter().enumerate().filter(|(_, share)| counted[share.tensor.0]) {
+        uses.entry(share.tensor).or_default().push(index);
+    }
+
+    // Tensors with the same sensitivities, such as a matrix and its bias, pool their inputs.
+    let one = graph.constant(vec![1.0])?;
+    let mut pools = BTreeMap::<Vec<Value>, Vec<Value>>::new();
+    let mut explicit = Vec::new();
+    for uses in uses.values() {
+        let first = uses[0];
+        let inputs = sweeps[0][first].inputs;
+        if uses.len() == 1 && sweeps.iter().all(|sweep| sweep[first].inputs == inputs) {
+            let sensitivities = sweeps.iter().map(|sweep| sweep[first].sensitivities).collect();
+            pools.entry(sensitivities).or_default().push(inputs.unwrap_or(one));
+        } else {
+            for sweep in sweeps {
+                explicit.push(spell_out(graph, uses.iter().map(|&index| sweep[index]))?);
+            }
+        }
+    }
+
+    let mut terms = Vec::new();
+    for (sensitivities, inputs) in pools {
+        let (sensitivities, inputs) = (stack(graph, sensitivities)?, graph.concat(inputs)?);
+        if graph.width(sensitivities) == 1 || graph.width(inputs) == 1 {
+            explicit.push(graph.multiply(sensitivities, inputs)?);
+        } else {
+            terms.push(Term { sensitivities, inputs: Some(inputs) });
+        }
+    }
+    if !explicit.is_empty() || terms.is_empty() {
+        explicit.extend(explicit.is_empty().then(|| graph.constant(vec![0.0])).transpose()?);
+        terms.push(Term { sensitivities: graph.concat(explicit)?, inputs: None });
+    }
+    Ok(terms)
+}
+
+/// A shared tensor's whole gradient. A sum of outer products has no shorter form.
+fn spell_out(graph: &mut Graph, shares: impl Iterator<Item = Share>) -> Result<Value> {
+    let mut sum = None;
+    for Share { sensitivities, inputs, .. } in shares {
+        let mut gradient = sensitivities;
+        if let Some(inputs) = inputs {
+            let rows = (0..graph.width(sensitivities)).map(|row| {
+                let sensitivity = graph.slice(sensitivities, row..row + 1)?;
+                graph.multiply(sensitivity, inputs)
+            });
+            let rows = rows.collect::<Result<_>>()?;
+            gradient = graph.concat(rows)?;
+        }
+        graph.accumulate(&mut sum, gradient)?;
+    }
+    sum.map_or_else(|| graph.constant(vec![0.0]), Ok)
+}
+
+/// One vector whose dot products are the sums of those of each sweep's sensitivities.
+///
+/// That is their concatenation, but near a linear output it can be far shorter. If sweep o gives
+/// cₒ, the same at every point, √Σ|cₒ|² serves. If it gives cₒ ∘ s, then √(Σcₒ²) ∘ s does.
+fn stack(graph: &mut Graph, sweeps: Vec<Value>) -> Result<Value> {
+    let split = |&value: &Value| match graph.node(value).op {
+        _ if !graph.node(value).varies => Some((value, None)),
+        Op::Multiply([fixed, slopes]) if !graph.node(fixed).varies => Some((fixed, Some(slopes))),
+        _ => None,
+    };
+    let parts: Option<Vec<_>> = sweeps.iter().map(split).collect();
+    let Some(parts) = parts.filter(|parts| parts.iter().all(|part| part.1 == parts[0].1)) else {
+        return graph.concat(sweeps);
+    };
+    let (mut squares, slopes) = (None, parts[0].1);
+    let mut total = parts[0].0;
+    for (fixed, _) in parts {
+        let square = graph.multiply(fixed, fixed)?;
+        total = graph.accumulate(&mut squares, square)?;
+    }
+    if slopes.is_none() {
+        total = graph.reduce(Reduction::Sum, total)?;
+    }
+    let weights = graph.apply(Function::Sqrt, total)?;
+    slopes.map_or(Ok(weights), |slopes| graph.multiply(weights, slopes))
+}
+
+/// Each term's factors, scaled so that the whole gradient has length 1; then its true length.
+fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<Vec<Value>> {
+    let mut measured = Vec::new();
+    for term in terms {
+        let own = graph.reduce(Reduction::Length, term.sensitivities)?;
+        let inputs = term.inputs.map(|inputs| graph.reduce(Reduction::Length, inputs)).transpose()?;
+        measured.push((own, inputs, inputs.map_or(Ok(own), |inputs| graph.multiply(own, inputs))?));
+    }
+    let lengths = graph.concat(measured.iter().map(|&(.., length)| length).collect())?;
+    let whole = graph.reduce(Reduction::Length, lengths)?;
+
+    let mut outputs = Vec::new();
+    for (term, (own, inputs, length)) in terms.iter().zip(measured) {
+        // In this order no intermediate value exceeds 1.
+        let (unit, share) = (graph.divide(term.sensitivities, own)?, graph.divide(length, whole)?);
+        outputs.push(graph.multiply(unit, share)?);
+        if let Some((inputs, length)) = term.inputs.zip(inputs) {
+            outputs.push(graph.divide(inputs, length)?);
+        }
+    }
+    outputs.push(whole);
+    Ok(outputs)
+}

@@ -1,0 +1,87 @@
+//! The shaders' sources, and their pipelines, each compiled when it is first used.
+
+use std::sync::OnceLock;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Shader {
+    Transpose,
+    Dense,
+    Elementwise,
+    Reduce,
+    Gram,
+    Sums,
+    Average,
+}
+
+macro_rules! source {
+    ($($file:literal),+) => { concat!($(include_str!(concat!("../../../shaders/", $file, ".wgsl"))),+) };
+}
+
+impl Shader {
+    const COUNT: usize = Self::Average as usize + 1;
+
+    fn source(self) -> &'static str {
+        match self {
+            Self::Transpose => source!("transpose"),
+            Self::Dense => source!("step", "dense"),
+            Self::Elementwise => source!("step", "functions", "elementwise"),
+            Self::Reduce => source!("step", "reduce"),
+            Self::Gram => source!("gram"),
+            Self::Sums => source!("sums"),
+            Self::Average => source!("average"),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Pipeline {
+    pub pipeline: wgpu::ComputePipeline,
+    pub layout: wgpu::BindGroupLayout,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pipelines([OnceLock<Pipeline>; Shader::COUNT]);
+
+impl Pipelines {
+    /// Every shader takes its arguments as immediates, and its `buffers` in order. It writes the
+    /// last one and reads the others.
+    pub fn get(&self, device: &wgpu::Device, shader: Shader, buffers: usize, arguments: usize) -> &Pipeline {
+        self.0[shader as usize].get_or_init(|| {
+            let name = format!("{shader:?}");
+            let label = Some(name.as_str());
+            let entry = |binding| wgpu::BindGroupLayoutEntry {
+                binding: binding as u32,
+                visibility: wgpu::ShaderStages::COMPUTE,
+                ty: wgpu::BindingType::Buffer {
+                    ty: wgpu::BufferBindingType::Storage { read_only: binding + 1 < buffers },
+                    has_dynamic_offset: false,
+                    min_binding_size: None,
+                },
+                count: None,
+            };
+            let entries: Vec<_> = (0..buffers).map(entry).collect();
+            let layout = device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor { label, entries: &entries });
+            let pipeline_layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+                label,
+                bind_group_layouts: &[Some(&layout)],
+                immediate_size: (arguments * size_of::<u32>()) as u32,
+            });
+
+            let checks = if cfg!(debug_assertions) { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
+            let text = std::env::var(format!("TUNE_{name}")).map_or(shader.source().to_owned(), |p| std::fs::read_to_string(p).unwrap()); //TUNE
+            let source = wgpu::ShaderSource::Wgsl(text.into());
+            // SAFETY: the shaders are our own. Their loops count up to given bounds, and their
+            // indices come from the sizes of the buffers, never from the data. Tests run them checked.
+            let module = unsafe { device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
+            let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+                label,
+                layout: Some(&pipeline_layout),
+                module: &module,
+                entry_point: None,
+                compilation_options: wgpu::PipelineCompilationOptions { zero_initialize_workgroup_memory: false, ..Default::default() },
+                cache: None,
+            });
+            Pipeline { pipeline, layout }
+        })
+    }
+}

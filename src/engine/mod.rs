@@ -1,0 +1,24 @@
+//! The calculus for many points at a time, in f32, on the CPU or a GPU.
+//!
+//! `passes` and `factors` derive a graph from the network's, `program` compiles it, and a device
+//! runs it. `tiles` then takes the device through all pairs of points.
+
+mod choice;
+mod cpu;
+mod evaluate;
+mod factors;
+mod gpu;
+mod kernels;
+mod memory;
+pub(crate) mod pairs;
+mod passes;
+mod prepare;
+mod program;
+mod reference;
+mod stages;
+mod table;
+mod tiles;
+
+pub use self::choice::{Backend, Engine, Limits, Ran};
+pub use self::gpu::Adapter;
+pub use self::pairs::{Matrix, Measure};

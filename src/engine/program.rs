@@ -1,0 +1,221 @@
+//! A graph, compiled to steps that either device can run.
+//!
+//! A device holds values as rows: row r is one number for every point. Steps read and write ranges
+//! of rows. What is the same for all points is worked out once, on the host, and goes into a table.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::passes::spans;
+use super::table::Table;
+use crate::error::Result;
+use crate::network::graph::{Graph, Op, Reduction};
+use crate::network::{Function, Value};
+use crate::pointwise::Tape;
+
+/// Moving one number takes about as long as this many multiply-adds.
+pub(super) const MOVE: usize = 16;
+
+/// Where an elementwise step finds an operand.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Source {
+    /// The first row, or the first entry of the table.
+    pub start: usize,
+    pub in_table: bool,
+    /// Whether that first row serves for all.
+    pub repeated: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Work {
+    /// `weights` is where the table holds the layer, as [`Table::dense`] lays it out.
+    Dense { input: Range<usize>, weights: usize },
+    Apply { input: usize, function: Function, order: u8 },
+    Add([Source; 2]),
+    Multiply([Source; 2]),
+    Copy(Source),
+    Reduce { input: Range<usize>, reduction: Reduction },
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Step {
+    pub out: Range<usize>,
+    pub work: Work,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Program {
+    graph: Graph,
+    outputs: Vec<Value>,
+    table: Table,
+    /// Each input that is used, by its index, and the rows that it must be put in.
+    pub inputs: Vec<(usize, Range<usize>)>,
+    /// The steps of one level do not depend on each other.
+    pub levels: Vec<Vec<Step>>,
+    /// The rows needed in all.
+    pub rows: usize,
+    /// The outputs lie end to end in this many first rows.
+    pub results: usize,
+}
+
+impl Program {
+    pub fn new(mut graph: Graph, outputs: &[Value]) -> Result<Self> {
+        let (outputs, mut placed) = place_outputs(&mut graph, outputs)?;
+        let results = outputs.iter().map(|&output| graph.width(output)).sum();
+        let (schedule, last_use) = schedule(&graph, &outputs);
+
+        let (mut table, mut rows) = (Table::default(), Rows { free: Vec::new(), end: results });
+        let (mut inputs, mut levels) = (Vec::new(), Vec::new());
+        let mut expiring = vec![Vec::new(); schedule.len()];
+        for (level, values) in schedule.into_iter().enumerate() {
+            let mut steps = Vec::new();
+            for value in values {
+                let op = &graph.node(value).op;
+                if let Op::Slice { input, range } = op {
+                    let start = placed[input].start;
+                    placed.insert(value, start + range.start..start + range.end);
+                    continue;
+                }
+                let out = placed.entry(value).or_insert_with(|| {
+                    let out = rows.take(graph.width(value));
+                    expiring[last_use[value.0]].push(out.clone());
+                    out
+                });
+                let out = out.clone();
+                if let Op::Input { index, .. } = op {
+                    inputs.push((*index, out.clone()));
+                }
+                lower(&graph, op, out, &placed, &mut table, &mut steps);
+            }
+            expiring[level].drain(..).for_each(|range| rows.give_back(range));
+            levels.push(steps);
+        }
+        Ok(Self { graph, outputs, table, inputs, levels, rows: rows.end, results })
+    }
+
+    /// The table's contents for these weights.
+    pub fn table(&self, parameters: &[f64]) -> Vec<f32> {
+        self.table.fill(&self.graph, parameters)
+    }
+
+    /// One point's cost, in multiply-adds' time.
+    pub fn work(&self) -> usize {
+        let per_row = |step: &Step| if let Work::Dense { input, .. } = &step.work { input.len() } else { MOVE };
+        self.levels.iter().flatten().map(|step| step.out.len() * per_row(step)).sum()
+    }
+
+    pub fn table_length(&self) -> usize {
+        self.table.length
+    }
+
+    /// The results for one point, in f64 on the host.
+    pub fn exactly(&self, parameters: &[f64], inputs: &[&[f64]]) -> Vec<f64> {
+        let (graph, mut tape) = (&self.graph, Tape::new(&self.graph));
+        for value in graph.ancestors(&self.outputs) {
+            tape.evaluate(graph, graph.node(value), parameters, inputs);
+        }
+        self.outputs.iter().flat_map(|&output| tape.value(graph, output)).copied().collect()
+    }
+}
+
+type Placement = HashMap<Value, Range<usize>>;
+
+/// Gives each output its rows. One that no step would write there is copied.
+fn place_outputs(graph: &mut Graph, outputs: &[Value]) -> Result<(Vec<Value>, Placement)> {
+    let ranges = spans(graph, outputs);
+    let (mut written, mut placed) = (Vec::new(), Placement::new());
+    for (mut output, range) in outputs.iter().copied().zip(ranges) {
+        let node = graph.node(output);
+        if !node.varies || matches!(node.op, Op::Slice { .. }) || placed.contains_key(&output) {
+            output = graph.push(Op::Concat(vec![output]))?;
+            graph.nodes[output.0].varies = true;
+        }
+        written.push(output);
+        placed.insert(output, range);
+    }
+    Ok((written, placed))
+}
+
+/// The varying nodes that the outputs need, by level, and the last level that reads each node's
+/// rows. A slice is a view of its operand's rows, and takes no time.
+fn schedule(graph: &Graph, outputs: &[Value]) -> (Vec<Vec<Value>>, Vec<usize>) {
+    let count = graph.nodes.len();
+    let (mut level, mut last_use) = (vec![0; count], vec![0; count]);
+    let mut owner: Vec<usize> = (0..count).collect();
+    let mut schedule = Vec::<Vec<Value>>::new();
+    for value in graph.ancestors(outputs).into_iter().filter(|&value| graph.node(value).varies) {
+        let op = &graph.node(value).op;
+        let mut own = op.operands().iter().map(|operand| level[operand.0] + 1).max().unwrap_or(0);
+        if let Op::Slice { input, .. } = op {
+            (own, owner[value.0]) = (level[input.0], owner[input.0]);
+        }
+        for used in op.operands().iter().chain([&value]) {
+            last_use[owner[used.0]] = last_use[owner[used.0]].max(own);
+        }
+        level[value.0] = own;
+        schedule.resize(schedule.len().max(own + 1), Vec::new());
+        schedule[own].push(value);
+    }
+    (schedule, last_use)
+}
+
+/// Adds the steps that compute `op` into the rows `out`.
+fn lower(graph: &Graph, op: &Op, out: Range<usize>, placed: &Placement, table: &mut Table, steps: &mut Vec<Step>) {
+    let mut source = |value: Value| {
+        let repeated = graph.width(value) == 1;
+        match placed.get(&value) {
+            Some(rows) => Source { start: rows.start, in_table: false, repeated },
+            None => Source { start: table.value(graph, value), in_table: true, repeated },
+        }
+    };
+    let work = match *op {
+        Op::Dense { input, weight, bias, transposed } => {
+            Work::Dense { input: placed[&input].clone(), weights: table.dense(graph, weight, bias, transposed) }
+        }
+        Op::Apply { input, function, order } => Work::Apply { input: placed[&input].start, function, order },
+        Op::Add(pair) => Work::Add(pair.map(source)),
+        Op::Multiply(pair) => Work::Multiply(pair.map(source)),
+        Op::Reduce { input, reduction } => Work::Reduce { input: placed[&input].clone(), reduction },
+        Op::Concat(ref parts) => {
+            for (&part, rows) in parts.iter().zip(spans(graph, parts)) {
+                steps.push(Step { out: out.start + rows.start..out.start + rows.end, work: Work::Copy(source(part)) });
+            }
+            return;
+        }
+        Op::Input { .. } | Op::Constant(_) | Op::Parameter(_) | Op::Slice { .. } => return,
+    };
+    steps.push(Step { out, work });
+}
+
+/// Hands out rows, first fit.
+struct Rows {
+    /// In order, and never adjacent.
+    free: Vec<Range<usize>>,
+    end: usize,
+}
+
+impl Rows {
+    fn take(&mut self, count: usize) -> Range<usize> {
+        let end = self.end;
+        let gap = self.free.iter_mut().find(|gap| gap.len() >= count || gap.end == end);
+        let start = gap.map_or(end, |gap| {
+            let start = gap.start;
+            gap.start += count;
+            start
+        });
+        self.free.retain(|gap| !gap.is_empty());
+        self.end = end.max(start + count);
+        start..start + count
+    }
+
+    fn give_back(&mut self, rows: Range<usize>) {
+        self.free.insert(self.free.partition_point(|gap| gap.start < rows.start), rows);
+        self.free.dedup_by(|later, earlier| {
+            let adjacent = earlier.end == later.start;
+            if adjacent {
+                earlier.end = later.end;
+            }
+            adjacent
+        });
+    }
+}

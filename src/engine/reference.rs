@@ -1,0 +1,131 @@
+//! All pairs by the definitions: whole gradients from [`Pointwise`], and their dot products in f64.
+//!
+//! It shares none of the devices' shortcuts, so it can check them. A pair costs the number of
+//! parameters times the number of outputs.
+
+use std::iter::zip;
+use std::ops::Range;
+use std::sync::Arc;
+
+use ndarray::{Array2, Axis};
+use rayon::prelude::*;
+
+use super::pairs::{Canvas, Job, Matrix, Measure, Pairs, Reduced, Set, Sums, sides};
+use super::stages::pieces;
+use super::tiles::check_length;
+use super::{Limits, memory};
+use crate::error::Result;
+use crate::pointwise::{Pointwise, length};
+
+pub(super) struct Reference<'a> {
+    job: Arc<Job<'a>>,
+    /// The number of points whose gradients are held at once, on each side.
+    batch: usize,
+    lengths: Vec<Vec<f64>>,
+}
+
+impl<'a> Reference<'a> {
+    pub fn new(job: Arc<Job<'a>>, limits: Limits) -> Result<Self> {
+        let batch = (limits.memory / 2 / (size_of::<f64>() * gradient_size(&job))).min(limits.tile).clamp(1, 2048);
+        let mut reference = Self { job: job.clone(), batch, lengths: Vec::new() };
+        for set in &job.sets {
+            let mut lengths = Vec::new();
+            for points in pieces(0..set.points.len(), batch) {
+                lengths.extend(reference.directions(set, points)?.1);
+            }
+            reference.lengths.push(lengths);
+        }
+        Ok(reference)
+    }
+
+    /// Some points' gradients, scaled to length 1, and their true lengths.
+    fn directions(&self, set: &Set, points: Range<usize>) -> Result<(Array2<f64>, Vec<f64>)> {
+        let network = self.job.network;
+        let mut gradients = memory::matrix::<f64>(points.len(), gradient_size(&self.job))?;
+        let rows = points.into_par_iter().zip(memory::values_mut(&mut gradients).par_chunks_mut(gradient_size(&self.job)));
+        let measure = |pointwise: &mut Pointwise, (point, row): (usize, &mut [f64])| {
+            pointwise.forward(network, &set.points.point(point));
+            for (seed, gradient) in zip(self.job.seeds_at(set, point), row.chunks_mut(network.parameters().len())) {
+                pointwise.backward(network, &seed, gradient);
+                for (tensor, _) in zip(network.tensors(), &self.job.counted).filter(|(_, counted)| !**counted) {
+                    gradient[tensor.range.clone()].fill(0.0);
+                }
+            }
+            let length = length(row.iter().copied());
+            if length > 0.0 {
+                row.iter_mut().for_each(|x| *x /= length);
+            }
+            check_length(length, point).map(|()| length)
+        };
+        let lengths = rows.map_init(|| Pointwise::new(network), measure).collect::<Result<_>>()?;
+        Ok((gradients, lengths))
+    }
+
+    /// Visits each pair's row, column and cosine.
+    fn each_pair(&self, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
+        let ([trained_at, felt_at], same) = (sides(&self.job.sets), self.job.sets.len() == 1);
+        for rows in pieces(0..trained_at.points.len(), self.batch) {
+            let trained = self.directions(trained_at, rows.clone())?.0;
+            let shares: Vec<_> = trained.axis_chunks_iter(Axis(0), self.batch.div_ceil(16).max(16)).collect();
+            for columns in pieces(if same { rows.start } else { 0 }..felt_at.points.len(), self.batch) {
+                let felt = self.directions(felt_at, columns.clone())?.0;
+                let cosines: Vec<_> = shares.par_iter().map(|share| share.dot(&felt.t())).collect();
+                for (row, cosines) in zip(rows.clone(), cosines.iter().flat_map(|share| share.rows())) {
+                    for (column, &cosine) in zip(columns.clone(), cosines) {
+                        if !same {
+                            visit(row, column, cosine);
+                        } else if row < column {
+                            visit(row, column, cosine);
+                            visit(column, row, cosine);
+                        } else if row == column {
+                            visit(row, row, 1.0);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The numbers in one point's gradients, for all of its seeds.
+pub(super) fn gradient_size(job: &Job) -> usize {
+    job.seeds_at(&job.sets[0], 0).len() * job.network.parameters().len()
+}
+
+impl Pairs for Reference<'_> {
+    fn lengths(&self) -> &[Vec<f64>] {
+        &self.lengths
+    }
+
+    fn matrix(&self, measure: Measure) -> Result<Matrix> {
+        let [trained, felt] = sides(&self.lengths);
+        let mut out = memory::matrix(trained.len(), felt.len())?;
+        self.each_pair(|row, column, cosine| out[[row, column]] = measure.value(cosine, trained[row], felt[column]))?;
+        Ok(Matrix::F64(out))
+    }
+
+    fn survey(&self, picture: Option<(Measure, usize)>) -> Result<Reduced> {
+        let ([trained, felt], same) = (sides(&self.lengths), self.lengths.len() == 1);
+        let mut canvas = picture.map(|picture| Canvas::new(&self.lengths, picture));
+        let mut sums: Vec<_> = self.lengths.iter().map(|set| vec![Sums::default(); set.len()]).collect();
+        let add = |sums: &mut Sums, cosine, own, other| {
+            let caused = Measure::Interference.value(cosine, own, other);
+            sums.caused += caused * caused;
+            sums.absolute += caused.abs();
+            sums.received += Measure::Interference.value(cosine, other, own).powi(2);
+        };
+        self.each_pair(|row, column, cosine| {
+            if let Some(canvas) = &mut canvas {
+                canvas.add(row, column, canvas.measure.value(cosine, trained[row], felt[column]));
+            }
+            if !same || row != column {
+                add(&mut sums[0][row], cosine, trained[row], felt[column]);
+            }
+            if !same {
+                add(&mut sums[1][column], cosine, felt[column], trained[row]);
+            }
+        })?;
+        Ok(Reduced { sums, picture: canvas.map(Canvas::means) })
+    }
+}

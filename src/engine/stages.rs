@@ -1,0 +1,76 @@
+//! A Gram kernel's work, as a list of short runs of multiply-adds.
+
+use std::ops::Range;
+
+/// The rows of the factors that hold one term of the kernel: (D Dᵀ) ∘ (A Aᵀ), or D Dᵀ alone.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Block {
+    pub sensitivities: Range<usize>,
+    pub inputs: Option<Range<usize>>,
+}
+
+/// What becomes of the running dot products after a stage. The values are those of gram.wgsl.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Then {
+    /// The next stage adds to them.
+    Continue = 0,
+    /// They are put aside.
+    Hold = 1,
+    /// They multiply those put aside, and the product joins the total.
+    Multiply = 2,
+    /// They join the total.
+    Add = 3,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Stage {
+    pub rows: Range<usize>,
+    pub then: Then,
+}
+
+impl Block {
+    pub fn depth(&self) -> usize {
+        self.sensitivities.len() + self.inputs.as_ref().map_or(0, Range::len)
+    }
+
+    /// The block's stages, each of at most `depth` rows.
+    pub fn stages(&self, depth: usize) -> impl Iterator<Item = Stage> {
+        let last = if self.inputs.is_some() { Then::Multiply } else { Then::Add };
+        let factors = self.inputs.iter().map(|inputs| (inputs, Then::Hold)).chain([(&self.sensitivities, last)]);
+        factors.flat_map(move |(factor, then)| {
+            let stage = move |rows: Range<usize>| Stage { then: if rows.end == factor.end { then } else { Then::Continue }, rows };
+            pieces(factor.clone(), depth).map(stage)
+        })
+    }
+
+    /// Blocks that add up to this one, with no factor longer than `depth`.
+    pub fn split(&self, depth: usize) -> Vec<Self> {
+        let inputs: Vec<_> = match &self.inputs {
+            Some(inputs) => pieces(inputs.clone(), depth).map(Some).collect(),
+            None => vec![None],
+        };
+        let with = |rows: Range<usize>| inputs.iter().map(move |inputs| Self { sensitivities: rows.clone(), inputs: inputs.clone() });
+        pieces(self.sensitivities.clone(), depth).flat_map(with).collect()
+    }
+}
+
+/// Consecutive ranges of at most `length` that cover `whole`.
+pub(super) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+    whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
+}
+
+/// Consecutive runs of items, each run's total size at most `limit` unless it has only one.
+pub(super) fn runs<T>(items: &[T], limit: usize, size: impl Fn(&T) -> usize) -> Vec<Range<usize>> {
+    let (mut runs, mut total) = (Vec::<Range<usize>>::new(), 0);
+    for (index, item) in items.iter().enumerate() {
+        total += size(item);
+        match runs.last_mut() {
+            Some(run) if total <= limit => run.end += 1,
+            _ => {
+                runs.push(index..index + 1);
+                total = size(item);
+            }
+        }
+    }
+    runs
+}

@@ -1,0 +1,56 @@
+//! The crate's one error type.
+
+use std::path::{Path, PathBuf};
+
+/// Why a job could not be done. The message says what was found and what would work.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A network, points or options that cannot be used as given.
+    #[error("{0}")]
+    Invalid(String),
+    /// The answer is well defined, but lies outside the range of 32-bit floats.
+    #[error("{0}; the reference backend works in float64")]
+    Range(String),
+    /// There is no GPU adapter, or it failed.
+    #[error("{0}")]
+    Gpu(String),
+    /// The operating system refused a read or a write.
+    #[error(transparent)]
+    Io(#[from] std::io::Error),
+    /// Something is wrong with a file.
+    #[error("{}: {source}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        source: Box<Error>,
+    },
+}
+
+/// A result whose error is [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// Says which file the error is about.
+    pub fn in_file(self, path: impl AsRef<Path>) -> Self {
+        Self::File { path: path.as_ref().to_owned(), source: Box::new(self) }
+    }
+}
+
+/// An [`Error::Invalid`] with a formatted message.
+macro_rules! invalid {
+    ($($message:tt)*) => { $crate::Error::Invalid(format!($($message)*)) };
+}
+
+/// Returns an [`Error::Invalid`] unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($message:tt)*) => {
+        let holds: bool = $condition;
+        if !holds {
+            return Err($crate::error::invalid!($($message)*));
+        }
+    };
+}
+
+pub(crate) use {ensure, invalid};

@@ -1,0 +1,51 @@
+//! Files that appear whole or not at all.
+
+use std::fs;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use tempfile::{Builder, TempPath};
+
+use crate::error::{Error, Result, invalid};
+
+/// A run's files. They are written under temporary names, and take their own only when all are
+/// complete, so a run that fails leaves earlier results as they were.
+#[derive(Debug, Default)]
+pub struct Staged(Vec<(TempPath, PathBuf)>);
+
+impl Staged {
+    /// Writes the file that will be `path`, making its folder if need be.
+    pub fn write(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let write = || {
+            if path.is_dir() {
+                return Err(invalid!("this is a folder, and a file's name is needed"));
+            }
+            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            fs::create_dir_all(folder)?;
+            // Made by `fs` for its ordinary permissions: a temporary file's are its owner's alone.
+            let (file, temporary) = Builder::new().prefix(".gradgram-").make_in(folder, |path| fs::File::create_new(path))?.into_parts();
+            let mut out = BufWriter::new(file);
+            contents(&mut out)?;
+            out.flush()?;
+            Ok(temporary)
+        };
+        self.0.push((write().map_err(|error: Error| error.in_file(path))?, path.to_owned()));
+        Ok(())
+    }
+
+    /// Gives the files their names, and returns those.
+    pub fn commit(self) -> Result<Vec<PathBuf>> {
+        let rename = |(temporary, path): (TempPath, PathBuf)| match temporary.persist(&path) {
+            Ok(()) => Ok(path),
+            Err(failure) => Err(Error::from(failure.error).in_file(path)),
+        };
+        self.0.into_iter().map(rename).collect()
+    }
+}
+
+/// Writes one file, whole or not at all.
+pub fn write_file(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let mut staged = Staged::default();
+    staged.write(path, contents)?;
+    staged.commit().map(drop)
+}

@@ -1,0 +1,44 @@
+//! The safetensors format: named arrays, and text metadata.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ndarray::ArrayD;
+use safetensors::tensor::TensorView;
+use safetensors::{Dtype, SafeTensors};
+
+use super::element::{Element, Kind};
+use crate::error::{Result, invalid};
+use crate::network::Network;
+
+/// Arrays by name.
+pub(super) type Tensors = BTreeMap<String, ArrayD<f64>>;
+
+pub(super) fn read(bytes: &[u8]) -> Result<(Tensors, HashMap<String, String>)> {
+    let damaged = |cause| invalid!("this is not a whole safetensors file: it is of another kind, cut short or damaged ({cause})");
+    let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
+    let mut tensors = Tensors::new();
+    for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {
+        let kind = match view.dtype() {
+            Dtype::F16 | Dtype::F32 | Dtype::F64 => Kind::Float,
+            Dtype::BF16 => Kind::Bfloat,
+            other => return Err(invalid!("tensor {name} holds {other}; weights must be F16, BF16, F32 or F64")),
+        };
+        let mut values = Vec::new();
+        Element { kind, size: view.dtype().bitsize() / 8, big_endian: false }.decode(view.data(), &mut values);
+        let array = ArrayD::from_shape_vec(view.shape(), values).map_err(|error| invalid!("tensor {name}: {error}"))?;
+        tensors.insert(name.to_owned(), array);
+    }
+    Ok((tensors, header.metadata().clone().unwrap_or_default()))
+}
+
+/// The network's tensors in f64, with one entry of metadata.
+pub(super) fn write(network: &Network, key: &str, text: String) -> Result<Vec<u8>> {
+    let failed = |cause| invalid!("the model could not be encoded: {cause}");
+    let bytes: Vec<u8> = network.parameters().iter().flat_map(|value| value.to_le_bytes()).collect();
+    let mut views = Vec::new();
+    for tensor in network.tensors() {
+        let own = &bytes[tensor.range.start * size_of::<f64>()..tensor.range.end * size_of::<f64>()];
+        views.push((&tensor.name, TensorView::new(Dtype::F64, tensor.shape.clone(), own).map_err(failed)?));
+    }
+    safetensors::serialize(views, Some([(key.to_owned(), text)].into())).map_err(failed)
+}

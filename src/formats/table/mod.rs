@@ -1,0 +1,205 @@
+//! The one reader of points and data: .npy, IDX or delimited text, each perhaps gzipped.
+
+mod binary;
+mod columns;
+mod dialect;
+mod labels;
+mod numbers;
+mod records;
+mod text;
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
+use std::path::{Path, PathBuf};
+
+use flate2::bufread::MultiGzDecoder;
+use ndarray::Array2;
+
+use self::binary::Binary;
+pub use self::columns::Column;
+pub use self::labels::Labels;
+use self::text::Text;
+use super::{idx, npy};
+use crate::error::{Error, Result, ensure, invalid};
+
+type Input = Box<dyn BufRead + Send>;
+
+/// Whether a text table's first row holds names, for when that cannot be told.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Header {
+    /// It does
+    Yes,
+    /// It is data
+    No,
+}
+
+/// How to read a table of points.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct TableOptions {
+    /// `None` to work it out.
+    pub header: Option<Header>,
+    /// The columns to use, in order. If there are none, all.
+    pub inputs: Vec<Column>,
+    /// Columns to leave out.
+    pub ignore: Vec<Column>,
+}
+
+/// Some of a table's columns, whole.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Numbers {
+    /// One row for each point.
+    pub values: Array2<f64>,
+    /// The columns' names, if the file has a header.
+    pub names: Option<Vec<String>>,
+    /// What was used and what was skipped, for the user to check.
+    pub notes: Vec<String>,
+}
+
+enum Source {
+    Binary(Binary),
+    Text(Text),
+}
+
+/// A table that is read row by row, in constant memory. Its errors name the file and the place.
+pub struct Table {
+    path: PathBuf,
+    source: Source,
+}
+
+/// A table's present row.
+#[derive(Clone, Copy)]
+pub struct Row<'a>(&'a Table);
+
+impl Table {
+    /// Opens a file, or standard input for `-`. Its kind is told from its contents.
+    pub fn open(path: &Path, header: Option<Header>) -> Result<Self> {
+        Self::open_with(path, header, true)
+    }
+
+    fn open_with(path: &Path, header: Option<Header>, spaces: bool) -> Result<Self> {
+        let live = path == Path::new("-");
+        let open = || {
+            let mut input: Input = if live { Box::new(BufReader::new(io::stdin())) } else { Box::new(BufReader::new(File::open(path)?)) };
+            if input.fill_buf()?.starts_with(b"\x1f\x8b") {
+                input = Box::new(BufReader::new(MultiGzDecoder::new(input)));
+            }
+            let start = input.fill_buf()?;
+            ensure!(!start.starts_with(b"PK\x03\x04"), "this is a workbook or a zip archive; save the table as CSV or .npy");
+            let layout = match (npy::recognizes(start), idx::recognizes(start)) {
+                (true, _) => npy::read_header(&mut input)?,
+                (_, true) => idx::read_header(&mut input)?,
+                _ => return Text::new(input, header, spaces, live).map(Source::Text),
+            };
+            Binary::new(input, layout).map(Source::Binary)
+        };
+        let path = if live { "standard input".into() } else { path.to_owned() };
+        Ok(Self { source: open().map_err(|error| explain(error, &path))?, path })
+    }
+
+    /// Reads a whole table of points.
+    pub fn read(path: &Path, options: &TableOptions) -> Result<Numbers> {
+        let mut table = Self::open(path, options.header)?;
+        let columns = table.choose(&options.inputs, &options.ignore)?;
+        let mut values = Vec::new();
+        while let Some(row) = table.next_row()? {
+            row.append(&columns, &mut values)?;
+        }
+        if values.is_empty() {
+            return Err(invalid!("there are no rows").in_file(&table.path));
+        }
+        let values = Array2::from_shape_vec((values.len() / columns.len(), columns.len()), values).expect("the rows are whole");
+        let names = table.names().map(|_| columns.iter().map(|&column| table.name(column)).collect());
+        Ok(Numbers { values, names, notes: table.notes(&columns) })
+    }
+
+    /// The number of columns.
+    pub fn width(&self) -> usize {
+        match &self.source {
+            Source::Binary(binary) => binary.width,
+            Source::Text(text) => text.dialect.width,
+        }
+    }
+
+    /// The header, if there is one.
+    pub fn names(&self) -> Option<&[String]> {
+        match &self.source {
+            Source::Binary(_) => None,
+            Source::Text(text) => text.dialect.names.as_deref(),
+        }
+    }
+
+    /// What a user should know of how these columns are read.
+    pub fn notes(&self, columns: &[usize]) -> Vec<String> {
+        let mut notes = Vec::new();
+        if let Source::Text(text) = &self.source {
+            notes.extend(text.dialect.titles.iter().map(|line| format!("line {line} is taken as a title")));
+        }
+        if matches!(self.source, Source::Text(_)) || columns.len() < self.width() {
+            notes.push(format!("using columns {}", self.describe(columns)));
+        }
+        notes
+    }
+
+    /// The next row, or `None` at the end.
+    pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
+        let found = match &mut self.source {
+            Source::Binary(binary) => binary.advance(),
+            Source::Text(text) => text.advance(),
+        };
+        Ok(found.map_err(|error| explain(error, &self.path))?.then_some(Row(self)))
+    }
+}
+
+fn explain(error: Error, path: &Path) -> Error {
+    match error {
+        Error::Io(error) if error.kind() == io::ErrorKind::UnexpectedEof => invalid!("the file is cut short"),
+        error => error,
+    }
+    .in_file(path)
+}
+
+impl Row<'_> {
+    /// A cell as a finite number.
+    pub fn number(self, column: usize) -> Result<f64> {
+        let value = match &self.0.source {
+            Source::Binary(binary) => Ok(binary.row[column]),
+            Source::Text(text) => text.number(column),
+        };
+        match value {
+            Ok(value) if value.is_finite() => Ok(value),
+            Ok(value) => Err(self.fault(column, invalid!("is {value}; every value must be finite"))),
+            Err(error) => Err(self.fault(column, error)),
+        }
+    }
+
+    /// Appends these cells to `out`, as finite numbers.
+    pub fn append(self, columns: &[usize], out: &mut Vec<f64>) -> Result<()> {
+        match &self.0.source {
+            Source::Binary(binary) if columns.iter().all(|&column| binary.row[column].is_finite()) => {
+                out.extend(columns.iter().map(|&column| binary.row[column]));
+                Ok(())
+            }
+            _ => columns.iter().try_for_each(|&column| self.number(column).map(|value| out.push(value))),
+        }
+    }
+
+    /// A cell as text that is not empty.
+    pub fn label(self, column: usize) -> Result<String> {
+        match &self.0.source {
+            Source::Text(text) if !text.cell(column).is_empty() => Ok(text.cell(column).to_owned()),
+            _ => self.number(column).map(|value| value.to_string()),
+        }
+    }
+
+    /// Where the row is in its file.
+    pub fn place(self) -> String {
+        match &self.0.source {
+            Source::Binary(binary) => format!("row {} (counted from 0)", binary.done - 1),
+            Source::Text(text) => format!("line {}", text.record.line),
+        }
+    }
+
+    fn fault(self, column: usize, what: Error) -> Error {
+        invalid!("{}, column {} {what}", self.place(), self.0.name(column)).in_file(&self.0.path)
+    }
+}

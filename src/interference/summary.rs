@@ -1,0 +1,128 @@
+//! A map in a few numbers.
+
+use std::iter::zip;
+
+use ndarray::Array2;
+use serde::Serialize;
+
+use crate::engine::pairs::{Reduced, Sums, sides};
+
+/// One point's part in a map.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+pub struct PointSummary {
+    /// The root mean square of the interference that training here causes at the other side's points.
+    pub caused: f64,
+    /// The root mean square of the interference that training at them causes here.
+    pub received: f64,
+    /// |g|.
+    pub gradient_norm: f64,
+}
+
+/// The least, the median and the greatest of some numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[allow(missing_docs)]
+pub struct Spread {
+    pub least: f64,
+    pub median: f64,
+    pub greatest: f64,
+}
+
+/// Figures over all pairs. A few points can dominate Ī, so robust figures stand beside it.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Ī: the mean of I² over all pairs, each point with itself included.
+    pub mean_squared_interference: f64,
+    /// The mean of |I|.
+    pub mean_abs_interference: f64,
+    /// 1 / Ī, Weaver, Baird and Polycarpou's Definition 2.
+    pub localization: f64,
+    /// The same without each point's pair with itself. Only for a set against itself.
+    pub localization_without_diagonal: Option<f64>,
+    /// tr(K)² / |K|². Only for a set against itself.
+    pub effective_rank: Option<f64>,
+    /// The median, over the points trained at, of the mean of I².
+    pub median_point_mean_squared_interference: f64,
+    /// The share of Ī that comes from training at the worst 1% of the points, or the worst one.
+    pub worst_percent_share: f64,
+    /// |g|² at the points trained at.
+    pub squared_gradient_norm: Spread,
+    /// The points trained at whose gradient is 0. Their rows of I are 0.
+    pub zero_gradient_points: usize,
+}
+
+/// All that is learned in one pass over a map's pairs, with no N × N array.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Survey {
+    /// Figures over all pairs.
+    pub summary: Summary,
+    /// Figures for each point trained at.
+    pub points: Vec<PointSummary>,
+    /// Figures for each point felt at, if those are other points.
+    pub against: Option<Vec<PointSummary>>,
+    /// The picture, if one was asked for. Each value is the mean over a block of pairs.
+    pub picture: Option<Array2<f64>>,
+}
+
+impl Summary {
+    /// Whether most of Ī comes from a few points, so that it says little about the others.
+    pub fn is_dominated(&self) -> bool {
+        self.worst_percent_share > 0.5 && self.mean_squared_interference > 10.0 * self.median_point_mean_squared_interference
+    }
+}
+
+impl Survey {
+    pub(super) fn new(lengths: &[Vec<f64>], Reduced { mut sums, picture }: Reduced) -> Self {
+        let same = lengths.len() == 1;
+        let [rows, columns] = sides(lengths).map(|set| set.len() as f64);
+        let off_diagonal: f64 = sums[0].iter().map(|sums| sums.caused).sum();
+        for (sums, _) in zip(&mut sums[0], &lengths[0]).filter(|(_, length)| same && **length > 0.0) {
+            *sums = Sums { caused: sums.caused + 1.0, absolute: sums.absolute + 1.0, received: sums.received + 1.0 };
+        }
+
+        let caused = sorted(sums[0].iter().map(|sums| sums.caused / columns));
+        let mean = caused.iter().sum::<f64>() / rows;
+        let worst: f64 = caused.iter().rev().take(caused.len().div_ceil(100)).sum();
+        let squares = sorted(lengths[0].iter().map(|length| length * length));
+        let summary = Summary {
+            mean_squared_interference: mean,
+            mean_abs_interference: sums[0].iter().map(|sums| sums.absolute).sum::<f64>() / (rows * columns),
+            localization: mean.recip(),
+            localization_without_diagonal: same.then(|| rows * (rows - 1.0) / off_diagonal),
+            effective_rank: same.then(|| effective_rank(&lengths[0], &sums[0])),
+            median_point_mean_squared_interference: median(&caused),
+            worst_percent_share: worst / (mean * rows),
+            squared_gradient_norm: Spread { least: squares[0], median: median(&squares), greatest: squares[squares.len() - 1] },
+            zero_gradient_points: lengths[0].iter().filter(|&&length| length == 0.0).count(),
+        };
+
+        let each = |set: usize, others: f64| {
+            let point = |(sums, &gradient_norm): (&Sums, _)| PointSummary {
+                caused: (sums.caused / others).sqrt(),
+                received: (sums.received / others).sqrt(),
+                gradient_norm,
+            };
+            zip(&sums[set], &lengths[set]).map(point).collect()
+        };
+        Self { summary, points: each(0, columns), against: (!same).then(|| each(1, rows)), picture }
+    }
+}
+
+/// A row of K is its row of I times |g|².
+fn effective_rank(lengths: &[f64], sums: &[Sums]) -> f64 {
+    let longest = lengths.iter().copied().fold(0.0, f64::max);
+    let own = lengths.iter().map(|length| (length / longest).powi(2));
+    let squares = zip(own.clone(), sums).filter(|(own, _)| own * own > 0.0).map(|(own, sums)| own * own * sums.caused);
+    own.sum::<f64>().powi(2) / squares.sum::<f64>()
+}
+
+fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
+    let mut values: Vec<_> = values.collect();
+    values.sort_unstable_by(f64::total_cmp);
+    values
+}
+
+fn median(sorted: &[f64]) -> f64 {
+    sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2])
+}

@@ -1,0 +1,33 @@
+//! gradgram shows where training a small neural network at one input changes it elsewhere.
+//!
+//! ```
+//! use gradgram::ndarray::array;
+//! use gradgram::{Backend, Engine, Function, Init, Network};
+//!
+//! let network = Network::mlp(&[1, 10, 10, 1], Function::Sigmoid, Init::Uniform(2.0), 0)?;
+//! let points = array![[0.0], [0.5], [1.0]];
+//! let engine = Engine::new(Backend::Auto)?;
+//! let interference = engine.interference(&network, &points)?;
+//! println!("training at 0 moves the output at 1 by {:.2} times as much", interference[[0, 2]]);
+//! println!("localization {:.2}", engine.localization(&network, &points)?);
+//! # Ok::<(), gradgram::Error>(())
+//! ```
+
+#![warn(missing_docs)]
+
+mod engine;
+mod error;
+pub mod formats;
+mod interference;
+mod network;
+mod points;
+mod pointwise;
+
+pub use ndarray;
+
+pub use self::engine::{Adapter, Backend, Engine, Limits, Matrix, Measure, Ran};
+pub use self::error::{Error, Result};
+pub use self::interference::{Map, MapOptions, PointSummary, Spread, Summary, Survey};
+pub use self::network::{Builder, Function, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value};
+pub use self::points::Points;
+pub use self::pointwise::Pointwise;

@@ -1,0 +1,141 @@
+//! What a network is: a graph of primitives and its parameters.
+
+mod builder;
+mod function;
+pub(crate) mod graph;
+mod selection;
+
+use ndarray::{Array1, Array2};
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
+pub use self::builder::Builder;
+pub use self::function::Function;
+use self::graph::{Graph, Op};
+pub use self::graph::{Tensor, TensorId, Value};
+pub use self::selection::{Outputs, Selection};
+use crate::error::{Result, ensure, invalid};
+
+/// A feed-forward network with its weights.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Network {
+    pub(crate) graph: Graph,
+    parameters: Vec<f64>,
+    pub(crate) output: Value,
+    /// The output before a final softmax. Gradients are taken here.
+    pub(crate) logits: Value,
+}
+
+/// How a new network's weights and biases are drawn.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Init {
+    /// Uniformly within ±1/√(the layer's inputs), as in PyTorch.
+    FanIn,
+    /// Uniformly within ± this bound.
+    Uniform(f64),
+}
+
+/// One line of a network's description.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layer {
+    /// What the layer does.
+    pub kind: String,
+    /// The number of values that it gives.
+    pub width: usize,
+    /// The tensors that it uses.
+    pub tensors: Vec<Tensor>,
+}
+
+impl Network {
+    /// A multilayer perceptron with random weights and a linear output. `sizes` runs from the
+    /// inputs to the outputs. Tensors are named as in the matching PyTorch `nn.Sequential`.
+    pub fn mlp(sizes: &[usize], activation: Function, init: Init, seed: u64) -> Result<Self> {
+        ensure!(sizes.len() >= 2, "a network needs at least an input size and an output size");
+        let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
+        let (mut builder, mut value) = Builder::new(sizes[0])?;
+        for (layer, pair) in sizes.windows(2).enumerate() {
+            let (inputs, outputs) = (pair[0], pair[1]);
+            ensure!(inputs.saturating_mul(outputs) <= 1 << 28, "a layer of {inputs} × {outputs} weights is too large");
+            let bound = match init {
+                Init::FanIn => (inputs as f64).sqrt().recip(),
+                Init::Uniform(bound) => bound,
+            };
+            let mut draw = || bound * rng.random_range(-1.0..1.0);
+            let weight = Array2::from_shape_simple_fn((outputs, inputs), &mut draw);
+            let bias = Array1::from_shape_simple_fn(outputs, &mut draw);
+            if layer > 0 {
+                value = builder.apply(activation, value)?;
+            }
+            value = builder.dense(&(2 * layer).to_string(), value, &weight, Some(&bias))?;
+        }
+        builder.finish(value)
+    }
+
+    /// The number of inputs.
+    pub fn inputs(&self) -> usize {
+        self.graph.width(Value(0))
+    }
+
+    /// The number of outputs.
+    pub fn outputs(&self) -> usize {
+        self.graph.width(self.output)
+    }
+
+    /// Whether the network ends in a softmax, before which gradients are taken.
+    pub fn ends_in_softmax(&self) -> bool {
+        self.logits != self.output
+    }
+
+    /// θ: every tensor's values, end to end.
+    pub fn parameters(&self) -> &[f64] {
+        &self.parameters
+    }
+
+    /// θ, to be changed.
+    pub fn parameters_mut(&mut self) -> &mut [f64] {
+        &mut self.parameters
+    }
+
+    /// The tensors, in the order in which they make up θ.
+    pub fn tensors(&self) -> &[Tensor] {
+        &self.graph.tensors
+    }
+
+    /// The network's steps from input to output. A final softmax counts as one.
+    pub fn layers(&self) -> Vec<Layer> {
+        let graph = &self.graph;
+        let layer = |kind: String, value, ids: &[Option<TensorId>]| Layer {
+            kind,
+            width: graph.width(value),
+            tensors: ids.iter().flatten().map(|&id| graph.tensor(id).clone()).collect(),
+        };
+        let steps = graph.ancestors(&[self.logits]).into_iter().filter_map(|value| {
+            let node = graph.node(value);
+            let (kind, ids) = match node.op {
+                Op::Dense { weight, bias, .. } => ("dense".into(), [Some(weight), bias]),
+                Op::Parameter(id) => ("parameter".into(), [Some(id), None]),
+                _ if !node.varies => return None,
+                Op::Apply { function, .. } => (function.to_string(), [None; 2]),
+                Op::Reduce { reduction, .. } => (format!("{reduction:?}").to_lowercase(), [None; 2]),
+                Op::Input { .. } | Op::Constant(_) => ("input".into(), [None; 2]),
+                Op::Add(_) => ("add".into(), [None; 2]),
+                Op::Multiply(_) => ("multiply".into(), [None; 2]),
+                Op::Slice { .. } => ("slice".into(), [None; 2]),
+                Op::Concat(_) => ("concatenate".into(), [None; 2]),
+            };
+            Some(layer(kind, value, &ids))
+        });
+        steps.chain(self.ends_in_softmax().then(|| layer("softmax".into(), self.output, &[]))).collect()
+    }
+
+    /// Checks that every parameter is finite.
+    pub(crate) fn check(&self) -> Result<()> {
+        for Tensor { name, range, .. } in self.tensors() {
+            let values = &self.parameters[range.clone()];
+            if let Some(index) = values.iter().position(|x| !x.is_finite()) {
+                return Err(invalid!("tensor {name} holds {} at index {index}; every weight must be finite", values[index]));
+            }
+        }
+        Ok(())
+    }
+}
