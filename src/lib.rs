@@ -17,17 +17,22 @@
 
 mod engine;
 mod error;
+pub mod experiments;
 pub mod formats;
 mod interference;
 mod network;
+pub mod plot;
 mod points;
 mod pointwise;
+mod train;
 
 pub use ndarray;
 
-pub use self::engine::{Adapter, Backend, Engine, Limits, Matrix, Measure, Ran};
+pub use self::engine::{Adapter, Backend, Engine, Limits, Matrix, Measure, Objective, Ran};
 pub use self::error::{Error, Result};
-pub use self::interference::{Map, MapOptions, PointSummary, Spread, Summary, Survey};
+pub use self::interference::{Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
 pub use self::network::{Builder, Function, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value};
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;
+pub use self::train::{LearnOptions, Learner, LocalizeOptions, Localized, Method, Preserve, Progress, Scg, Stop};
+#[rustfmt::skip] pub(crate) fn tick(n: &'static str) { static L: std::sync::Mutex<Option<std::time::Instant>> = std::sync::Mutex::new(None); if std::env::var_os("TUNE_T").is_some() { let mut l = L.lock().unwrap(); print!(" {n} {}", l.map_or(0, |t| t.elapsed().as_micros())); *l = Some(std::time::Instant::now()); } } //TUNE

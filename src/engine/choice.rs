@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use super::cpu::Cpu;
 use super::gpu::{Adapter, Gpu};
@@ -82,7 +83,8 @@ pub struct Engine {
     pub(super) backend: Backend,
     pub(super) limits: Limits,
     pub(super) cpu: Cpu,
-    gpu: OnceLock<Option<Gpu>>,
+    /// The GPU, if it has been looked for, and how long that took.
+    gpu: OnceLock<(Option<Gpu>, Duration)>,
 }
 
 #[derive(Clone, Copy)]
@@ -101,13 +103,18 @@ impl Engine {
     /// An engine with other limits.
     pub fn with_limits(backend: Backend, limits: Limits) -> Result<Self> {
         ensure!(limits.tile > 0, "a tile needs at least one point on a side");
-        let mut gpu = OnceLock::new();
+        let (mut gpu, start) = (OnceLock::new(), Instant::now());
         if backend == Backend::Gpu {
             let missing = "no GPU adapter was found; install a Vulkan, Metal or DirectX 12 driver, or use the cpu backend";
             let adapter = Adapter::all().into_iter().next().ok_or_else(|| Error::Gpu(missing.into()))?;
-            gpu = Some(Gpu::new(adapter, limits.gpu_buffer)?).into();
+            gpu = (Some(Gpu::new(adapter, limits.gpu_buffer)?), start.elapsed()).into();
         }
         Ok(Self { backend, limits, cpu: Cpu::new(), gpu })
+    }
+
+    /// The time spent finding and opening a GPU, which [`Backend::Auto`] does when a job first needs one.
+    pub fn startup(&self) -> Duration {
+        self.gpu.get().map_or(Duration::ZERO, |gpu| gpu.1)
     }
 
     /// The CPU's threads and vector instructions.
@@ -117,7 +124,12 @@ impl Engine {
 
     /// The device for a job that runs `program` and takes about `work` multiply-adds.
     pub(super) fn choose(&self, program: &Program, work: f64) -> Chosen<'_> {
-        let threshold = if self.gpu.get().is_some() { ROUND_TRIPS } else { START_UP };
+        self.choose_for_many(program, work, 1.0)
+    }
+
+    /// The same for a job that is repeated, and so shares one start-up.
+    pub(super) fn choose_for_many(&self, program: &Program, work: f64, repeats: f64) -> Chosen<'_> {
+        let threshold = ROUND_TRIPS + if self.gpu.get().is_some() { 0.0 } else { START_UP / repeats };
         let gpu = match self.backend {
             Backend::Reference => return Chosen::Reference,
             Backend::Gpu => self.hardware(),
@@ -132,7 +144,11 @@ impl Engine {
     /// The GPU that was asked for, or else a hardware one if there is one.
     fn hardware(&self) -> Option<&Gpu> {
         let open = |adapter| Gpu::new(adapter, self.limits.gpu_buffer).ok();
-        self.gpu.get_or_init(|| Adapter::all().into_iter().filter(Adapter::is_hardware).find_map(open)).as_ref()
+        let look = || {
+            let start = Instant::now();
+            (Adapter::all().into_iter().filter(Adapter::is_hardware).find_map(open), start.elapsed())
+        };
+        self.gpu.get_or_init(look).0.as_ref()
     }
 }
 

@@ -10,8 +10,9 @@ use super::factors::{Seeds, one_hot};
 use super::kernels::Device;
 use super::memory;
 use super::pairs::Matrix;
-use super::passes::{Derivation, spans};
+use super::passes::Derivation;
 use super::program::Program;
+use super::shares::{Outer, Shares};
 use super::stages::pieces;
 use crate::error::{Error, Result, ensure};
 use crate::network::Network;
@@ -41,11 +42,7 @@ impl Engine {
         check_output(network, output)?;
         let mut derivation = Derivation::new(&network.graph);
         let shares = Seeds::Output(output).sweep(&mut derivation, network.logits)?.remove(0);
-        let mut graph = derivation.graph;
-        let one = graph.constant(vec![1.0])?;
-        let outputs: Vec<_> = shares.iter().flat_map(|share| [share.sensitivities, share.inputs.unwrap_or(one)]).collect();
-        let columns = spans(&graph, &outputs);
-        let program = Program::new(graph, &outputs)?;
+        let Shares { program, outers, .. } = Shares::new(derivation.graph, &shares, None, &[])?;
 
         let count = network.parameters().len();
         let factors = match self.choose(&program, program.work() as f64 * points.len() as f64) {
@@ -60,10 +57,9 @@ impl Engine {
         let mut gradients = memory::matrix::<f32>(points.len(), count)?;
         let factors = memory::values(&factors).par_chunks(program.results);
         memory::values_mut(&mut gradients).par_chunks_mut(count).zip(factors).for_each(|(gradient, factors)| {
-            for (share, columns) in zip(&shares, columns.chunks(2)) {
-                let (sensitivities, inputs) = (&factors[columns[0].clone()], &factors[columns[1].clone()]);
-                let tensor = &mut gradient[network.graph.tensor(share.tensor).range.clone()];
-                for (row, sensitivity) in zip(tensor.chunks_mut(inputs.len()), sensitivities) {
+            for Outer { left, right, target } in &outers {
+                let (sensitivities, inputs) = (&factors[left.clone()], &factors[right.clone()]);
+                for (row, sensitivity) in zip(gradient[*target..].chunks_mut(inputs.len()), sensitivities) {
                     zip(row, inputs).for_each(|(sum, input)| *sum += sensitivity * input);
                 }
             }

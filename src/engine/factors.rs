@@ -10,6 +10,7 @@ use std::ops::Range;
 
 use super::passes::{Derivation, Share, spans};
 use super::program::Program;
+use super::shares::Shares;
 use super::stages::Block;
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
@@ -56,17 +57,43 @@ pub(super) struct Factors {
 impl Factors {
     /// `counted` says which tensors take part.
     pub fn new(network: &Network, seeds: Seeds, counted: &[bool]) -> Result<Self> {
-        let mut derivation = Derivation::new(&network.graph);
-        let sweeps = seeds.sweep(&mut derivation, network.logits)?;
-        let mut graph = derivation.graph;
-        let terms = terms(&mut graph, &sweeps, counted)?;
-        let outputs = normalize(&mut graph, &terms)?;
+        let (derivation, scaled, length) = derive(network, seeds, counted)?;
+        Self::compile(derivation.graph, &scaled, length)
+    }
 
+    /// The factors of all outputs and tensors, and a program that takes half the gradient of ΣI²
+    /// from them back to θ. Its inputs are the points, the factors' pulls, and each point's ΣI² over
+    /// the other points.
+    pub fn with_reverse(network: &Network) -> Result<(Self, Shares)> {
+        let (mut derivation, scaled, length) = derive(network, Seeds::EachOutput, &vec![true; network.tensors().len()])?;
+        let factors = Self::compile(derivation.graph.clone(), &scaled, length)?;
+        let graph = &mut derivation.graph;
+        let pulls = graph.push(Op::Input { index: 1, width: factors.depth() })?;
+        let caused = graph.push(Op::Input { index: 2, width: 1 })?;
+
+        // A point's own |g|² divides its whole row of I. That pulls each of its factors straight
+        // back, by the factor's part in |g|².
+        let inward = graph.scale(caused, -2.0)?;
+        let mut seeded = Vec::new();
+        for ((term, share), block) in scaled.iter().zip(&factors.blocks) {
+            let square = graph.multiply(*share, *share)?;
+            let inputs = term.inputs.zip(block.inputs.clone()).map(|(inputs, rows)| (inputs, rows, graph.multiply(inward, square)));
+            for (factor, rows, rate) in [(term.sensitivities, block.sensitivities.clone(), Ok(inward))].into_iter().chain(inputs) {
+                let (pull, own) = (graph.slice(pulls, rows)?, graph.multiply(factor, rate?)?);
+                seeded.push((factor, graph.add(pull, own)?));
+            }
+        }
+        let shares = derivation.backward(&seeded)?;
+        Ok((factors, Shares::new(derivation.graph, &shares, None, &[])?))
+    }
+
+    fn compile(graph: Graph, scaled: &[Scaled], length: Value) -> Result<Self> {
+        let factors = scaled.iter().flat_map(|(term, _)| [Some(term.sensitivities), term.inputs]).flatten();
+        let outputs: Vec<_> = factors.chain([length]).collect();
         let mut rows = spans(&graph, &outputs).into_iter();
         let mut next = || rows.next().unwrap_or_default();
-        let block = |term: &Term| Block { sensitivities: next(), inputs: term.inputs.map(|_| next()) };
-        let blocks = terms.iter().map(block).collect();
-        Ok(Self { program: Program::new(graph, &outputs)?, blocks })
+        let block = |(term, _): &Scaled| Block { sensitivities: next(), inputs: term.inputs.map(|_| next()) };
+        Ok(Self { blocks: scaled.iter().map(block).collect(), program: Program::new(graph, &outputs)? })
     }
 
     /// The rows that hold factors.
@@ -82,13 +109,24 @@ impl Factors {
 
 /// A part of the gradient: an outer product, or the sensitivities as they are.
 #[derive(Clone, Copy)]
-struct Term {
-    sensitivities: Value,
-    inputs: Option<Value>,
+pub(super) struct Term {
+    pub sensitivities: Value,
+    pub inputs: Option<Value>,
+}
+
+/// A term of a gradient of length 1, and the term's own length.
+type Scaled = (Term, Value);
+
+fn derive(network: &Network, seeds: Seeds, counted: &[bool]) -> Result<(Derivation, Vec<Scaled>, Value)> {
+    let mut derivation = Derivation::new(&network.graph);
+    let sweeps = seeds.sweep(&mut derivation, network.logits)?;
+    let terms = terms(&mut derivation.graph, &sweeps, counted)?;
+    let (scaled, length) = normalize(&mut derivation.graph, &terms)?;
+    Ok((derivation, scaled, length))
 }
 
 /// The fewest and shortest terms that give the same dot products as the sweeps' gradients.
-fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) -> Result<Vec<Term>> {
+pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) -> Result<Vec<Term>> {
     let mut uses = BTreeMap::<TensorId, Vec<usize>>::new();
     for (index, share) in sweeps[0].iter().enumerate().filter(|(_, share)| counted[share.tensor.0]) {
         uses.entry(share.tensor).or_default().push(index);
@@ -172,8 +210,8 @@ fn stack(graph: &mut Graph, sweeps: Vec<Value>) -> Result<Value> {
     slopes.map_or(Ok(weights), |slopes| graph.multiply(weights, slopes))
 }
 
-/// Each term's factors, scaled so that the whole gradient has length 1; then its true length.
-fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<Vec<Value>> {
+/// The terms, scaled so that the whole gradient has length 1, and its true length.
+fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<(Vec<Scaled>, Value)> {
     let mut measured = Vec::new();
     for term in terms {
         let own = graph.reduce(Reduction::Length, term.sensitivities)?;
@@ -183,15 +221,12 @@ fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<Vec<Value>> {
     let lengths = graph.concat(measured.iter().map(|&(.., length)| length).collect())?;
     let whole = graph.reduce(Reduction::Length, lengths)?;
 
-    let mut outputs = Vec::new();
+    let mut scaled = Vec::new();
     for (term, (own, inputs, length)) in terms.iter().zip(measured) {
         // In this order no intermediate value exceeds 1.
         let (unit, share) = (graph.divide(term.sensitivities, own)?, graph.divide(length, whole)?);
-        outputs.push(graph.multiply(unit, share)?);
-        if let Some((inputs, length)) = term.inputs.zip(inputs) {
-            outputs.push(graph.divide(inputs, length)?);
-        }
+        let inputs = term.inputs.zip(inputs).map(|(inputs, length)| graph.divide(inputs, length)).transpose()?;
+        scaled.push((Term { sensitivities: graph.multiply(unit, share)?, inputs }, share));
     }
-    outputs.push(whole);
-    Ok(outputs)
+    Ok((scaled, whole))
 }

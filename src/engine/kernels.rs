@@ -6,6 +6,7 @@ use ndarray::{Array2, ArrayView2, ArrayViewMut2};
 
 use super::pairs::{Pixels, Scale};
 use super::program::Program;
+use super::shares::Shares;
 use super::stages::Block;
 use crate::error::Result;
 
@@ -16,6 +17,13 @@ pub(super) trait Device: Sync {
     /// The most points that a batch of this program may have, if it may take about `bytes`.
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize>;
 
+    /// The most points on a side of a pair whose factors have this many rows.
+    fn tile_limit(&self, _depth: usize) -> usize {
+        usize::MAX
+    }
+
+    fn zeros(&self, points: usize, rows: usize) -> Result<Self::Batch>;
+
     /// Takes points, one to a row of the view.
     fn load(&self, points: ArrayView2<f32>) -> Result<Self::Batch>;
 
@@ -25,6 +33,9 @@ pub(super) trait Device: Sync {
     /// The program's results for each point.
     fn run(&self, program: &Program, table: &[f32], inputs: &[&Self::Batch]) -> Result<Self::Batch>;
 
+    /// Runs the program, and adds its outer products at all the points to `sums`.
+    fn accumulate(&self, shares: &Shares, table: &[f32], inputs: &[&Self::Batch], sums: &mut [f64]) -> Result<()>;
+
     /// The pair's cosines, each times its row's `trained` scale and its column's `felt` scale.
     /// With no destination they are computed, and left on the device.
     fn matrix(&self, pair: &Pair<Self::Batch, &[Scale]>, out: Option<Destination>) -> Result<()>;
@@ -32,6 +43,16 @@ pub(super) trait Device: Sync {
     /// Reduces the pair's cosines and their mirror image, leaving out a point's own. The patches
     /// come in a fixed order.
     fn survey(&self, pair: &Pair<Self::Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()>;
+
+    /// Adds to `pulls`, which is laid out like the second side's factors, half the derivative by
+    /// those of ΣI² over the pair and its mirror image. The gradients' lengths count as fixed, and
+    /// a point with itself is left out.
+    fn pull(&self, pair: &Pair<Self::Batch, &[Scale]>, pulls: &mut Self::Batch) -> Result<()>;
+
+    /// Waits for work whose results are not read back.
+    fn finish(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Two batches of factors, each with what the operation needs to know of its points.

@@ -21,7 +21,9 @@ const REFERENCE_WORK: f64 = 3e11;
 impl Engine {
     /// Measures the gradients at the points trained at and, if they are others, those felt at.
     pub(crate) fn pairs<'a>(&'a self, network: &'a Network, sets: &[Points<'a>], selection: &Selection) -> Result<(Box<dyn Pairs + 'a>, Ran)> {
+        crate::tick("start"); //TUNE
         let job = Arc::new(self.job(network, sets, selection)?);
+        crate::tick("job"); //TUNE
         let factors = Factors::new(network, job.seeds, &job.counted)?;
         let [rows, columns] = sides(sets).map(|points| points.len() as f64);
         let pairs = rows * columns / if sets.len() == 1 { 2.0 } else { 1.0 };
@@ -45,7 +47,7 @@ impl Engine {
 
     /// `None` if the interference is beyond f32, and the reference may take over.
     fn tiles<'a>(&self, device: &'a impl Device, job: &Arc<Job<'a>>, factors: Factors, may_refer: bool) -> Result<Option<Box<dyn Pairs + 'a>>> {
-        let tiles = Tiles::new(device, job.clone(), factors, self.limits)?;
+        let tiles = Tiles::new(device, job.clone(), Arc::new(factors), self.limits)?;
         Ok((!may_refer || tiles.unit().is_ok()).then(|| Box::new(tiles) as _))
     }
 

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::passes::spans;
-use super::table::Table;
+use super::table::{Contents, Table};
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::network::{Function, Value};
@@ -95,7 +95,19 @@ impl Program {
 
     /// The table's contents for these weights.
     pub fn table(&self, parameters: &[f64]) -> Vec<f32> {
-        self.table.fill(&self.graph, parameters)
+        let mut contents = self.contents();
+        self.refill(&mut contents, parameters);
+        contents.numbers
+    }
+
+    /// Room for a table that is filled many times.
+    pub fn contents(&self) -> Contents {
+        self.table.contents(&self.graph)
+    }
+
+    pub fn refill<'a>(&self, contents: &'a mut Contents, parameters: &[f64]) -> &'a [f32] {
+        self.table.fill(&self.graph, parameters, contents);
+        &contents.numbers
     }
 
     /// One point's cost, in multiply-adds' time.

@@ -1,6 +1,6 @@
 //! The numbers that a program needs and that are the same for every point.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::iter::zip;
 
 use crate::network::graph::Graph;
@@ -10,7 +10,7 @@ use crate::pointwise::Tape;
 /// A dense layer's outputs are computed this many at a time.
 pub(super) const GROUP: usize = 8;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Entry {
     Value(Value),
     Dense { weight: TensorId, bias: Option<TensorId>, transposed: bool },
@@ -19,8 +19,16 @@ enum Entry {
 /// Where each entry lies. The contents follow from the weights.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Table {
-    starts: HashMap<Entry, usize>,
+    starts: BTreeMap<Entry, usize>,
     pub length: usize,
+}
+
+/// A table's numbers, and the room to work them out again for other weights.
+#[derive(Clone, Debug)]
+pub(super) struct Contents {
+    pub numbers: Vec<f32>,
+    nodes: Vec<Value>,
+    tape: Tape<f64>,
 }
 
 impl Table {
@@ -44,14 +52,14 @@ impl Table {
         })
     }
 
-    pub fn fill(&self, graph: &Graph, parameters: &[f64]) -> Vec<f32> {
+    /// Room for the contents.
+    pub fn contents(&self, graph: &Graph) -> Contents {
         let wanted = self.starts.keys().filter_map(|entry| if let Entry::Value(value) = entry { Some(*value) } else { None });
-        let mut tape = Tape::new(graph);
-        for value in graph.ancestors(&wanted.collect::<Vec<_>>()) {
-            tape.evaluate(graph, graph.node(value), parameters, &[]);
-        }
+        Contents { numbers: vec![0.0; self.length.max(GROUP)], nodes: graph.ancestors(&wanted.collect::<Vec<_>>()), tape: Tape::new(graph) }
+    }
 
-        let mut table = vec![0.0; self.length.max(GROUP)];
+    pub fn fill(&self, graph: &Graph, parameters: &[f64], Contents { numbers: table, nodes, tape }: &mut Contents) {
+        nodes.iter().for_each(|&value| tape.evaluate(graph, graph.node(value), parameters, &[]));
         let tensor = |id| &parameters[graph.tensor(id).range.clone()];
         for (&entry, &start) in &self.starts {
             match entry {
@@ -62,7 +70,6 @@ impl Table {
                 }
             }
         }
-        table
     }
 }
 

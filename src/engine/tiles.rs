@@ -26,7 +26,7 @@ const MAX_SPREAD: f64 = 1e30;
 pub(super) struct Tiles<'a, D: Device> {
     device: &'a D,
     job: Arc<Job<'a>>,
-    factors: Factors,
+    factors: Arc<Factors>,
     table: Vec<f32>,
     /// For each set, its batches.
     batches: Vec<Vec<Slot<D::Batch>>>,
@@ -40,11 +40,13 @@ struct Slot<B> {
 }
 
 impl<'a, D: Device> Tiles<'a, D> {
-    pub fn new(device: &'a D, job: Arc<Job<'a>>, factors: Factors, limits: Limits) -> Result<Self> {
+    pub fn new(device: &'a D, job: Arc<Job<'a>>, factors: Arc<Factors>, limits: Limits) -> Result<Self> {
         // Half the budget keeps factors. The other half holds two batches that were not kept.
-        let size = limits.batch(device, &factors.program)?;
+        let size = limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth()));
         let mut room = limits.memory / 2 / (factors.program.results * size_of::<f32>());
+        crate::tick("factors"); //TUNE
         let table = factors.program.table(job.network.parameters());
+        crate::tick("table"); //TUNE
         let mut tiles = Self { device, job: job.clone(), factors, table, batches: Vec::new(), lengths: Vec::new() };
         for set in &job.sets {
             let (mut slots, mut lengths) = (Vec::new(), Vec::with_capacity(set.points.len()));
@@ -67,6 +69,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         let sources = [Some(set.points.reborrow()), set.seeds.as_ref().map(Points::from)];
         let load = |source: &Points| device.load(source.to_f32(points.clone()).view());
         let inputs = sources.iter().flatten().map(load).collect::<Result<Vec<_>>>()?;
+        crate::tick("loaded"); //TUNE
         let batch = device.run(program, &self.table, &inputs.iter().collect::<Vec<_>>())?;
         let mut lengths: Vec<f64> = device.read(&batch, self.factors.length_row())?.iter().map(|&x| x.into()).collect();
         if lengths.iter().all(|length| TRUSTED_LENGTHS.contains(length)) {
@@ -113,6 +116,27 @@ impl<'a, D: Device> Tiles<'a, D> {
                 ];
                 visit(&Pair { blocks: &self.factors.blocks, sides, place })?;
             }
+        }
+        Ok(())
+    }
+
+    /// Visits each batch of a set against itself with its pulls from all the others: see [`Device::pull`].
+    pub fn each_pull(&self, mut visit: impl FnMut(Range<usize>, &D::Batch) -> Result<()>) -> Result<()> {
+        let (least, greatest) = self.extremes();
+        if !(TRUSTED_LENGTHS.contains(&least) && TRUSTED_LENGTHS.contains(&greatest)) {
+            return Err(Error::Range("some gradients are too faint or too large to differentiate in float32".into()));
+        }
+        let scales = self.scales(Measure::Interference, self.unit()?).remove(0);
+        for own in &self.batches[0] {
+            let (own_batch, mut pulls) = (self.batch(0, own)?, self.device.zeros(own.points.len(), self.factors.depth())?);
+            for other in &self.batches[0] {
+                let place = if other.points == own.points { Place::Diagonal } else { Place::Across };
+                let other_batch = self.batch(0, other)?;
+                let sides = [(other, &other_batch), (own, &own_batch)]
+                    .map(|(slot, batch)| Side { batch: &**batch, points: slot.points.clone(), about: scales.as_slice() });
+                self.device.pull(&Pair { blocks: &self.factors.blocks, sides, place }, &mut pulls)?;
+            }
+            visit(own.points.clone(), &pulls)?;
         }
         Ok(())
     }
@@ -179,7 +203,8 @@ impl<D: Device> Pairs for Tiles<'_, D> {
     }
 
     fn rehearse(&self, measure: Measure) -> Result<()> {
-        self.fill(measure, None)
+        self.fill(measure, None)?;
+        self.device.finish()
     }
 
     fn survey(&self, picture: Option<(Measure, usize)>) -> Result<Reduced> {

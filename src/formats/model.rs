@@ -11,6 +11,7 @@ use super::{chain, safetensors, write_file};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::network::graph::Op;
 use crate::network::{Builder, Function, Network, Value};
+use crate::train::{Learner, State};
 
 /// The entry of a safetensors file's metadata that makes it one of ours.
 const KEY: &str = "gradgram";
@@ -18,12 +19,29 @@ const VERSION: u32 = 1;
 
 /// That entry, as JSON. docs/model-format.md describes it.
 #[derive(Serialize, Deserialize)]
-struct Architecture {
+struct Metadata {
     version: u32,
+    #[serde(flatten)]
+    architecture: Architecture,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    input_names: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    learner: Option<SavedLearner>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Architecture {
     tensors: Vec<String>,
     nodes: Vec<Op>,
     output: Value,
     logits: Value,
+}
+
+#[derive(Serialize, Deserialize)]
+struct SavedLearner {
+    /// The network in the learner's own units. Its tensors are the model's.
+    core: Architecture,
+    state: State,
 }
 
 /// What a file that holds only weights leaves unsaid.
@@ -35,14 +53,32 @@ pub struct LoadOptions {
     pub part: Option<String>,
 }
 
-/// A network as it was read from a file.
+/// A network, and what else a file holds about it.
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Model {
     /// The network.
     pub network: Network,
-    /// What was assumed or left out, for the user to check.
+    /// The headers of the columns that it was trained on, in the order of its inputs.
+    pub input_names: Option<Vec<String>>,
+    /// What was assumed or left out when it was read, for the user to check.
     pub notes: Vec<String>,
+    learner: Option<(Network, State)>,
+}
+
+impl From<Network> for Model {
+    fn from(network: Network) -> Self {
+        Self { network, input_names: None, notes: Vec::new(), learner: None }
+    }
+}
+
+impl TryFrom<&Learner> for Model {
+    type Error = Error;
+
+    /// A model that any command takes, and that can go on learning as if it had never stopped.
+    fn try_from(learner: &Learner) -> Result<Self> {
+        Ok(Self { learner: Some((learner.network.clone(), learner.state.clone())), ..learner.network()?.into() })
+    }
 }
 
 impl Model {
@@ -59,7 +95,7 @@ impl Model {
             if *options != LoadOptions::default() {
                 notes.push("the file carries its own architecture, so --activation and --part are not used".into());
             }
-            return Ok(Self { network: restore(text, tensors)?, notes });
+            return Ok(Self { notes, ..Self::restore(text, &tensors)? });
         }
         if let Some(part) = &options.part {
             let count = tensors.len();
@@ -68,7 +104,42 @@ impl Model {
         }
         let (network, assumed) = chain::build(tensors, options.activation)?;
         notes.push(assumed);
-        Ok(Self { network, notes })
+        Ok(Self { notes, ..network.into() })
+    }
+
+    fn restore(text: &str, tensors: &Tensors) -> Result<Self> {
+        let damaged = |cause| invalid!("the model's metadata is damaged: {cause}");
+        let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+        let version = &json["version"];
+        ensure!(*version == VERSION, "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it");
+        let Metadata { architecture, input_names, learner, .. } = serde_json::from_value(json).map_err(damaged)?;
+        let learner = learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
+        Ok(Self { input_names, learner, ..architecture.build(tensors)?.into() })
+    }
+
+    /// The learner that was saved in it, if one was and the weights have not been changed since.
+    pub fn learner(&self) -> Option<Result<Learner>> {
+        let (core, state) = self.learner.clone().filter(|(core, _)| core.parameters() == self.network.parameters())?;
+        Some(Learner::resume(core, state))
+    }
+
+    /// Writes a safetensors file with the architecture in its metadata, whole or not at all.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        write_file(path.as_ref(), |out| self.write(out))
+    }
+
+    /// Writes what [`save`](Self::save) puts in a file.
+    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
+        self.network.check()?;
+        let learner = self.learner.as_ref().filter(|(core, _)| core.parameters() == self.network.parameters());
+        let metadata = Metadata {
+            version: VERSION,
+            architecture: Architecture::of(&self.network),
+            input_names: self.input_names.clone(),
+            learner: learner.map(|(core, state)| SavedLearner { core: Architecture::of(core), state: state.clone() }),
+        };
+        let text = serde_json::to_string(&metadata).map_err(std::io::Error::from)?;
+        Ok(out.write_all(&safetensors::write(&self.network, KEY, text)?)?)
     }
 }
 
@@ -80,25 +151,32 @@ fn choose_part(mut tensors: Tensors, part: &str) -> Result<Tensors> {
     Ok(tensors)
 }
 
-fn restore(text: &str, mut tensors: Tensors) -> Result<Network> {
-    let damaged = |cause| invalid!("the model's architecture is damaged: {cause}");
-    let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
-    let version = &json["version"];
-    ensure!(*version == VERSION, "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it");
-    let Architecture { tensors: names, nodes, output, logits, .. } = serde_json::from_value(json).map_err(damaged)?;
+impl Architecture {
+    fn of(network: &Network) -> Self {
+        Self {
+            tensors: network.tensors().iter().map(|tensor| tensor.name.clone()).collect(),
+            nodes: network.graph.nodes.iter().map(|node| node.op.clone()).collect(),
+            output: network.output,
+            logits: network.logits,
+        }
+    }
 
-    let Some(&Op::Input { index: 0, width }) = nodes.first() else { return Err(invalid!("the model has no input")) };
-    let (mut builder, _) = Builder::new(width)?;
-    for name in names {
-        builder.tensor(&name, tensors.remove(&name).ok_or_else(|| invalid!("tensor {name} is missing"))?.view())?;
+    fn build(self, tensors: &Tensors) -> Result<Network> {
+        let Some(&Op::Input { index: 0, width }) = self.nodes.first() else { return Err(invalid!("the model has no input")) };
+        let (mut builder, _) = Builder::new(width)?;
+        for name in &self.tensors {
+            builder.tensor(name, tensors.get(name).ok_or_else(|| invalid!("tensor {name} is missing"))?.view())?;
+        }
+        if let Some(stray) = tensors.keys().find(|name| !self.tensors.contains(name)) {
+            return Err(invalid!("the architecture does not use tensor {stray}"));
+        }
+        for op in self.nodes.into_iter().skip(1) {
+            let derived = matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. });
+            ensure!(!derived, "the model's architecture is damaged: it has a node that no network has");
+            builder.graph.push(op)?;
+        }
+        builder.finish_with_logits(self.output, self.logits)
     }
-    ensure!(tensors.is_empty(), "the architecture does not use {}", Vec::from_iter(tensors.into_keys()).join(", "));
-    for op in nodes.into_iter().skip(1) {
-        let derived = matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. });
-        ensure!(!derived, "the model's architecture is damaged: it has a node that no network has");
-        builder.graph.push(op)?;
-    }
-    builder.finish_with_logits(output, logits)
 }
 
 impl Network {
@@ -109,20 +187,6 @@ impl Network {
 
     /// Writes a safetensors file with the architecture in its metadata, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        write_file(path.as_ref(), |out| self.write(out))
-    }
-
-    /// Writes what [`save`](Self::save) puts in a file.
-    pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        self.check()?;
-        let architecture = Architecture {
-            version: VERSION,
-            tensors: self.tensors().iter().map(|tensor| tensor.name.clone()).collect(),
-            nodes: self.graph.nodes.iter().map(|node| node.op.clone()).collect(),
-            output: self.output,
-            logits: self.logits,
-        };
-        let text = serde_json::to_string(&architecture).map_err(std::io::Error::from)?;
-        Ok(out.write_all(&safetensors::write(self, KEY, text)?)?)
+        Model::from(self.clone()).save(path)
     }
 }

@@ -1,6 +1,6 @@
 //! Files that appear whole or not at all.
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
@@ -14,23 +14,26 @@ use crate::error::{Error, Result, invalid};
 pub struct Staged(Vec<(TempPath, PathBuf)>);
 
 impl Staged {
-    /// Writes the file that will be `path`, making its folder if need be.
-    pub fn write(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
-        let write = || {
+    /// Opens the file that will be `path`, making its folder if need be. The caller must flush it.
+    pub fn create(&mut self, path: &Path) -> Result<BufWriter<File>> {
+        let create = || {
             if path.is_dir() {
                 return Err(invalid!("this is a folder, and a file's name is needed"));
             }
             let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             fs::create_dir_all(folder)?;
             // Made by `fs` for its ordinary permissions: a temporary file's are its owner's alone.
-            let (file, temporary) = Builder::new().prefix(".gradgram-").make_in(folder, |path| fs::File::create_new(path))?.into_parts();
-            let mut out = BufWriter::new(file);
-            contents(&mut out)?;
-            out.flush()?;
-            Ok(temporary)
+            Ok(Builder::new().prefix(".gradgram-").make_in(folder, |path| File::create_new(path))?.into_parts())
         };
-        self.0.push((write().map_err(|error: Error| error.in_file(path))?, path.to_owned()));
-        Ok(())
+        let (file, temporary) = create().map_err(|error: Error| error.in_file(path))?;
+        self.0.push((temporary, path.to_owned()));
+        Ok(BufWriter::new(file))
+    }
+
+    /// Writes the file that will be `path`.
+    pub fn write(&mut self, path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+        let mut out = self.create(path)?;
+        contents(&mut out).and_then(|()| Ok(out.flush()?)).map_err(|error| error.in_file(path))
     }
 
     /// Gives the files their names, and returns those.

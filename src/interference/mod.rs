@@ -1,9 +1,12 @@
 //! Interference maps and what is read from them.
 
+mod grid;
+mod order;
 mod summary;
 
 use ndarray::{Array2, Axis};
 
+pub use self::grid::Grid;
 pub use self::summary::{PointSummary, Spread, Summary, Survey};
 use crate::engine::pairs::Pairs;
 use crate::engine::{Engine, Matrix, Measure, Ran};

@@ -75,6 +75,18 @@ impl Op {
             Self::Concat(parts) => parts,
         }
     }
+
+    /// The same operation on other operands.
+    pub fn with_operands(&self, replace: impl Fn(Value) -> Value) -> Self {
+        let mut op = self.clone();
+        match &mut op {
+            Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => {}
+            Self::Dense { input, .. } | Self::Apply { input, .. } | Self::Reduce { input, .. } | Self::Slice { input, .. } => *input = replace(*input),
+            Self::Add(pair) | Self::Multiply(pair) => *pair = pair.map(replace),
+            Self::Concat(parts) => parts.iter_mut().for_each(|part| *part = replace(*part)),
+        }
+        op
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -84,7 +96,7 @@ pub(crate) struct Node {
     pub span: Range<usize>,
     /// Whether it depends on an input. If not, it is the same for every point.
     pub varies: bool,
-    /// Whether it depends on a tensor.
+    /// Whether a derivative by some tensor flows through it.
     pub trainable: bool,
 }
 
@@ -132,8 +144,11 @@ impl Graph {
         let width = self.width_of(&op)?;
         ensure!((1..=MAX_WIDTH).contains(&width), "a layer is {width} wide; the limits are 1 and {MAX_WIDTH}");
         let varies = matches!(op, Op::Input { .. }) || operands.iter().any(|&operand| self.node(operand).varies);
-        let trainable = matches!(op, Op::Parameter(_) | Op::Dense { .. })
-            || operands.iter().any(|&operand| self.node(operand).trainable);
+        let trainable = match op {
+            Op::Parameter(_) | Op::Dense { .. } => true,
+            Op::Reduce { reduction: Reduction::Max | Reduction::Length, .. } => false,
+            _ => operands.iter().any(|&operand| self.node(operand).trainable),
+        };
         let start = self.total_width();
         self.nodes.push(Node { op, span: start..start + width, varies, trainable });
         Ok(Value(self.nodes.len() - 1))

@@ -128,6 +128,25 @@ impl Network {
         steps.chain(self.ends_in_softmax().then(|| layer("softmax".into(), self.output, &[]))).collect()
     }
 
+    /// The same network between two fixed scalings, each given as shifts and scales: it is fed
+    /// (x + shift) ∘ scale, and its output y becomes y ∘ scale + shift.
+    pub(crate) fn scaled(&self, before: (Vec<f64>, Vec<f64>), after: (Vec<f64>, Vec<f64>)) -> Result<Self> {
+        let mut graph = Graph { nodes: Vec::new(), tensors: self.graph.tensors.clone() };
+        let input = graph.push(self.graph.nodes[0].op.clone())?;
+        let (shift, scale) = (graph.constant(before.0)?, graph.constant(before.1)?);
+        let shifted = graph.add(input, shift)?;
+        let offset = graph.multiply(shifted, scale)?.0;
+        let moved = |value: Value| Value(value.0 + offset);
+        for node in &self.graph.nodes[1..] {
+            graph.push(node.op.with_operands(moved))?;
+        }
+        let (shift, scale) = (graph.constant(after.0)?, graph.constant(after.1)?);
+        let scaled = graph.multiply(moved(self.output), scale)?;
+        let output = graph.add(scaled, shift)?;
+        let logits = if self.ends_in_softmax() { moved(self.logits) } else { output };
+        Ok(Self { graph, parameters: self.parameters.clone(), output, logits })
+    }
+
     /// Checks that every parameter is finite.
     pub(crate) fn check(&self) -> Result<()> {
         for Tensor { name, range, .. } in self.tensors() {

@@ -5,6 +5,7 @@
 mod cases;
 #[path = "../common/mod.rs"]
 mod common;
+mod objectives;
 mod properties;
 
 use gradgram::ndarray::Array2;
@@ -25,7 +26,7 @@ fn main() -> std::process::ExitCode {
     println!("GPU adapter: {}", adapter.map_or("none".into(), |adapter| adapter.to_string()));
     let mut trials = Vec::new();
     for backend in [Backend::Cpu, Backend::Gpu] {
-        for &(name, test) in [properties::TESTS, cases::TESTS].into_iter().flatten() {
+        for &(name, test) in [properties::TESTS, cases::TESTS, objectives::TESTS].into_iter().flatten() {
             let ignored = backend == Backend::Gpu && skip_gpu;
             let trial = Trial::test(format!("{backend}::{name}"), move || {
                 test(backend);

@@ -8,7 +8,10 @@ mod dense;
 mod elementwise;
 mod functions;
 mod gram;
+mod outer;
+mod panels;
 mod products;
+mod pull;
 mod reduce;
 mod steps;
 mod sums;
@@ -23,10 +26,13 @@ use fearless_simd::{Level, dispatch};
 use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
+pub(super) use self::panels::Panels;
 use super::kernels::{Destination, Device, Pair, Patch, Weights};
 use super::memory;
 use super::pairs::Scale;
 use super::program::{MOVE, Program};
+use super::shares::Shares;
+use super::stages::{Block, pieces};
 use crate::error::Result;
 
 /// The points in a panel: three vectors of the widest kind, or a multiple of three of any other.
@@ -67,7 +73,10 @@ impl Batch {
 /// The multiply-adds that take about as long as waking another thread.
 const TASK: usize = 1 << 21;
 
-#[derive(Debug)]
+/// The panels whose outer products are summed in f32, while they are in the cache.
+const CHUNK: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
 pub(super) struct Cpu {
     level: Level,
 }
@@ -102,6 +111,10 @@ impl Device for Cpu {
         Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
     }
 
+    fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
+        Batch::zeros(points, rows)
+    }
+
     fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
         let mut batch = Batch::zeros(points.nrows(), points.ncols())?;
         let chunks: Vec<_> = points.axis_chunks_iter(Axis(0), LANES).collect();
@@ -127,6 +140,32 @@ impl Device for Cpu {
             steps::run(self.level, program, table, |input| inputs[input].panel(index), results);
         });
         Ok(batch)
+    }
+
+    fn accumulate(&self, Shares { program, outers, .. }: &Shares, table: &[f32], inputs: &[&Batch], sums: &mut [f64]) -> Result<()> {
+        let (points, rows) = (inputs[0].points, program.results);
+        let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
+            results.resize(chunk.len() * rows, Row::ZERO);
+            for (index, results) in zip(chunk, results.chunks_mut(rows)) {
+                steps::run(self.level, program, table, |input| inputs[input].panel(index), results);
+                if points < (index + 1) * LANES {
+                    results.iter_mut().for_each(|row| row.0[points % LANES..].fill(0.0));
+                }
+            }
+            let mut own = vec![0.0; sums.len()];
+            outers.iter().for_each(|product| dispatch!(self.level, simd => outer::outer(simd, product, results, rows, &mut own)));
+            own
+        };
+        let chunks: Vec<_> = pieces(0..points.div_ceil(LANES), CHUNK).collect();
+        let parts: Vec<_> = chunks.into_par_iter().map_init(Vec::new, chunk_sums).collect();
+        parts.iter().for_each(|part| zip(&mut *sums, part).for_each(|(sum, &term)| *sum += f64::from(term)));
+        Ok(())
+    }
+
+    fn pull(&self, pair: &Pair<Batch, &[Scale]>, pulls: &mut Batch) -> Result<()> {
+        let work = 2 * LANES * pair.sides[0].points.len() * pair.blocks.iter().map(Block::depth).sum::<usize>();
+        pulls.panels_mut(work).enumerate().for_each(|(index, pulls)| dispatch!(self.level, simd => pull::pull(simd, pair, index, pulls)));
+        Ok(())
     }
 
     fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {

@@ -35,12 +35,20 @@ impl<S: Simd, const HEIGHT: usize> Products<S, HEIGHT> {
     /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j.
     #[inline(always)]
     pub fn of<const WIDTH: usize>(simd: S, left: &[[f32; WIDTH]], first: usize, right: &[Row], lane: usize) -> Self {
-        assert!(first <= WIDTH - HEIGHT && lane <= LANES - 3 * S::f32s::LEN);
+        assert!(first <= WIDTH - HEIGHT);
+        let left = &left[..right.len()];
+        Self::sum(simd, right, lane, |k, i| left[k][first + i])
+    }
+
+    /// Σₖ `left(k, i)` × `right[k][lane + j]`, for each row i and lane j.
+    #[inline(always)]
+    pub fn sum(simd: S, right: &[Row], lane: usize, left: impl Fn(usize, usize) -> f32) -> Self {
+        assert!(lane <= LANES - 3 * S::f32s::LEN);
         let mut sums = [[S::f32s::splat(simd, 0.0); 3]; HEIGHT];
-        for (left, right) in zip(left, right) {
+        for (k, right) in right.iter().enumerate() {
             let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, 2)];
             for (i, sums) in sums.iter_mut().enumerate() {
-                let left = S::f32s::splat(simd, left[first + i]);
+                let left = S::f32s::splat(simd, left(k, i));
                 for (sum, right) in zip(sums, right) {
                     *sum = left.mul_add(right, *sum);
                 }

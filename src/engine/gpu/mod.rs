@@ -1,6 +1,7 @@
 //! The GPU device: the kernels in `shaders/`, run through wgpu.
 
 mod adapter;
+mod outer;
 mod pool;
 mod queue;
 mod shaders;
@@ -19,12 +20,16 @@ use self::shaders::Shader;
 use super::kernels::{Destination, Device, Pair, Patch, Weights};
 use super::pairs::Scale;
 use super::program::Program;
+use super::shares::Shares;
 use crate::error::{Error, Result};
 
 /// A batch's rows are padded to a multiple of this many points, so no shader checks for edges.
 const PADDING: usize = 128;
 
-/// The most points in a batch, and so on a side of a tile.
+/// The most points in a batch.
+const MAX_POINTS: usize = 1 << 18;
+
+/// The most points on a side of a tile.
 const MAX_SIDE: usize = 4096;
 
 /// The multiply-adds in one tile. A modest GPU does them in about 100 ms; drivers reset one that
@@ -72,13 +77,23 @@ impl Device for Gpu {
 
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         let words = self.queue.largest_buffer;
-        // One buffer holds a program's rows, and one a tile with its mirror image.
-        let possible = (words / program.rows).min((words / 2).isqrt());
-        if possible < PADDING || program.rows > MAX_ROWS || program.table_length() > words {
+        let possible = words / program.rows;
+        if possible < PADDING || words < 2 * PADDING * PADDING || program.rows > MAX_ROWS || program.table_length() > words {
             return Err(Error::Gpu(format!("this network is too large for {}; use the cpu backend", self.adapter)));
         }
-        let wanted = (bytes / (program.results * size_of::<f32>())).min((MAX_WORK / program.results).isqrt());
-        Ok(wanted.clamp(PADDING, MAX_SIDE).min(possible) / PADDING * PADDING)
+        let wanted = (bytes / (program.rows * size_of::<f32>())).min(MAX_WORK / program.work().max(1));
+        Ok(wanted.clamp(PADDING, MAX_POINTS).min(possible) / PADDING * PADDING)
+    }
+
+    fn tile_limit(&self, depth: usize) -> usize {
+        // One buffer holds a tile with its mirror image.
+        (MAX_WORK / depth).min(self.queue.largest_buffer / 2).isqrt().clamp(PADDING, MAX_SIDE) / PADDING * PADDING
+    }
+
+    fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
+        let batch = Batch::new(&self.queue, points, rows);
+        self.queue.clear(&batch.buffer);
+        Ok(batch)
     }
 
     fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
@@ -97,7 +112,19 @@ impl Device for Gpu {
     }
 
     fn run(&self, program: &Program, table: &[f32], inputs: &[&Batch]) -> Result<Batch> {
-        Ok(steps::run(&self.queue, program, table, inputs))
+        let values = steps::run(&self.queue, program, table, inputs);
+        let results = Batch::new(&self.queue, values.points, program.results);
+        self.queue.copy(&values.buffer, 0..program.results * values.stride, &results.buffer, 0);
+        Ok(results)
+    }
+
+    fn accumulate(&self, shares: &Shares, table: &[f32], inputs: &[&Batch], sums: &mut [f64]) -> Result<()> {
+        outer::accumulate(&self.queue, &steps::run(&self.queue, &shares.program, table, inputs), &shares.outers, sums)
+    }
+
+    fn pull(&self, pair: &Pair<Batch, &[Scale]>, pulls: &mut Batch) -> Result<()> {
+        tile::pull(&self.queue, pair, pulls);
+        Ok(())
     }
 
     fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
@@ -106,6 +133,10 @@ impl Device for Gpu {
 
     fn survey(&self, pair: &Pair<Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
         tile::survey(&self.queue, pair, take)
+    }
+
+    fn finish(&self) -> Result<()> {
+        self.queue.wait(self.queue.submit())
     }
 }
 

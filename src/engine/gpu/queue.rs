@@ -3,6 +3,8 @@
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
 
+use std::time::{Duration, Instant};
+
 use bytemuck::Pod;
 use pollster::block_on;
 use wgpu::BufferUsages as Usage;
@@ -14,6 +16,8 @@ use crate::error::{Error, Result};
 
 /// Sizes and offsets here count 32-bit words.
 const WORD: u64 = 4;
+
+const SPIN: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
 pub(super) struct Queue {
@@ -90,6 +94,10 @@ impl Queue {
         lock(&self.recording).encoder(&self.device).copy_buffer_to_buffer(from, offset, to, start, length);
     }
 
+    pub fn clear(&self, buffer: &Buffer) {
+        lock(&self.recording).encoder(&self.device).clear_buffer(buffer, 0, None);
+    }
+
     /// `arguments` are the fields of the shader's immediate struct, and `buffers` its bindings.
     pub fn dispatch<const N: usize>(&self, shader: Shader, arguments: [usize; N], buffers: &[&Buffer], [x, y]: [usize; 2]) {
         let pipeline = self.pipelines.get(&self.device, shader, buffers.len(), N);
@@ -117,13 +125,24 @@ impl Queue {
         let mut recording = lock(&self.recording);
         recording.pass = None;
         recording.bound.clear();
-        let submission = self.queue.submit(recording.encoder.take().map(wgpu::CommandEncoder::finish));
+        crate::tick("recorded"); //TUNE
+        let commands = recording.encoder.take().map(wgpu::CommandEncoder::finish);
+        crate::tick("finished"); //TUNE
+        let submission = self.queue.submit(commands);
         self.pool.submitted();
         submission
     }
 
     pub fn wait(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let polled = self.device.poll(wgpu::PollType::Wait { submission_index: submission, timeout: None });
+        crate::tick("submitted"); //TUNE
+        let wait = |timeout| self.device.poll(wgpu::PollType::Wait { submission_index: submission.clone(), timeout });
+        // Being put to sleep and woken takes as long as a small job, so the thread first spins.
+        let start = Instant::now();
+        let mut polled = wait(Some(Duration::ZERO));
+        while matches!(polled, Err(wgpu::PollError::Timeout)) {
+            polled = wait((start.elapsed() < SPIN && std::env::var_os("TUNE_NOSPIN").is_none()).then_some(Duration::ZERO));
+        }
+        crate::tick("waited"); //TUNE
         self.failure.get().map_or_else(|| polled.map(drop).map_err(failed), |failure| Err(failed(failure)))
     }
 

@@ -10,6 +10,8 @@ pub(super) enum Shader {
     Reduce,
     Gram,
     Sums,
+    Outer,
+    Pull,
     Average,
 }
 
@@ -28,6 +30,8 @@ impl Shader {
             Self::Reduce => source!("step", "reduce"),
             Self::Gram => source!("gram"),
             Self::Sums => source!("sums"),
+            Self::Outer => source!("outer"),
+            Self::Pull => source!("pull"),
             Self::Average => source!("average"),
         }
     }

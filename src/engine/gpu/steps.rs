@@ -27,6 +27,7 @@ struct Encoded {
 /// The rows that one thread of elementwise.wgsl takes.
 const ELEMENTWISE_ROWS: usize = 4;
 
+/// All of the program's rows, of which the first are its results.
 pub(super) fn run(queue: &Queue, program: &Program, table: &[f32], inputs: &[&Batch]) -> Batch {
     let (mut encoded, mut dispatches) = (Vec::new(), Vec::new());
     for level in &program.levels {
@@ -49,9 +50,7 @@ pub(super) fn run(queue: &Queue, program: &Program, table: &[f32], inputs: &[&Ba
         let groups = if shader == Shader::Reduce { [stride / 32, range.len()] } else { [stride / 128, range.len().div_ceil(4)] };
         queue.dispatch(shader, [range.start, range.len(), stride / 4], &[&steps, &table, &values.buffer], groups);
     }
-    let results = Batch::new(queue, values.points, program.results);
-    queue.copy(&values.buffer, 0..program.results * stride, &results.buffer, 0);
-    results
+    values
 }
 
 /// Cuts a step into the pieces that one thread takes, and gives each with its round and shader.

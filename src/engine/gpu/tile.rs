@@ -8,10 +8,10 @@ use rayon::prelude::*;
 use super::pool::Buffer;
 use super::queue::Queue;
 use super::shaders::Shader;
-use super::{Batch, MAX_LOOP};
+use super::{Batch, MAX_GROUPS, MAX_LOOP};
 use crate::engine::kernels::{Destination, Frame, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
-use crate::engine::stages::{Block, runs};
+use crate::engine::stages::{Block, pieces, runs};
 use crate::error::Result;
 
 /// The rows of one stage of gram.wgsl.
@@ -29,13 +29,13 @@ struct Tile {
 
 impl Tile {
     /// The cosines, times the given scales.
-    fn new<T>(queue: &Queue, pair: &Pair<Batch, T>, scales: &Buffer, mirrored: bool) -> Self {
+    fn new<T>(queue: &Queue, pair: &Pair<Batch, T>, blocks: &[Block], scales: &Buffer, mirrored: bool) -> Self {
         let [left, right] = pair.sides.each_ref().map(|side| side.batch);
         let size = left.stride * right.stride;
         let mirror_start = if mirrored && pair.place != Place::Diagonal { size } else { 0 };
         let buffer = queue.buffer(mirror_start + size);
 
-        let blocks: Vec<_> = pair.blocks.iter().flat_map(|block| block.split(MAX_LOOP)).collect();
+        let blocks: Vec<_> = blocks.iter().flat_map(|block| block.split(MAX_LOOP)).collect();
         let (mut stages, mut dispatches) = (Vec::new(), Vec::new());
         for run in runs(&blocks, 2 * MAX_LOOP, Block::depth) {
             let first = stages.len();
@@ -47,8 +47,8 @@ impl Tile {
         for range in dispatches {
             let (place, resume) = (pair.place as usize, usize::from(range.start > 0));
             let job = [range.start, range.end, left.stride / 4, right.stride / 4, place, mirrored.into(), mirror_start / 4, resume];
-            let wide = if std::env::var("TUNE_WIDE").is_ok() { 128 } else { 64 }; //TUNE
-            let groups = [right.stride / wide, left.stride / 128];
+            let groups = [right.stride / 64, left.stride / 128];
+            let groups = std::env::var("TUNE_TX").map_or(groups, |x| [right.stride / x.parse::<usize>().unwrap(), left.stride / std::env::var("TUNE_TY").unwrap().parse::<usize>().unwrap()]); //TUNE
             queue.dispatch(Shader::Gram, job, &[&left.buffer, &right.buffer, &stages, scales, &buffer], groups);
         }
         Self { buffer, strides: [left.stride, right.stride] }
@@ -79,6 +79,10 @@ impl Scales {
         Self { buffer: queue.upload(&words), strides: pair.sides.each_ref().map(|side| side.batch.stride) }
     }
 
+    fn ones<T>(queue: &Queue, pair: &Pair<Batch, T>) -> Self {
+        Self::new(queue, pair, |_, _| Scale { trained: 1.0, felt: 1.0 })
+    }
+
     fn trained(&self, side: usize) -> usize {
         side * 2 * self.strides[0]
     }
@@ -90,9 +94,10 @@ impl Scales {
 
 pub(super) fn matrix(queue: &Queue, pair: &Pair<Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
     let scales = Scales::new(queue, pair, |scales, point| scales[point]);
-    let tile = Tile::new(queue, pair, &scales.buffer, pair.place != Place::Across);
+    let tile = Tile::new(queue, pair, pair.blocks, &scales.buffer, pair.place != Place::Across);
     let Some(Destination { direct, mirror }) = out else {
-        return queue.wait(queue.submit());
+        queue.submit();
+        return Ok(());
     };
 
     let mut strips = Vec::new();
@@ -114,8 +119,8 @@ fn unpad(words: &[f32], stride: usize, mut out: ArrayViewMut2<f32>) {
 }
 
 pub(super) fn survey(queue: &Queue, pair: &Pair<Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
-    let ones = Scales::new(queue, pair, |_, _| Scale { trained: 1.0, felt: 1.0 });
-    let tile = Tile::new(queue, pair, &ones.buffer, true);
+    let ones = Scales::ones(queue, pair);
+    let tile = Tile::new(queue, pair, pair.blocks, &ones.buffer, true);
     let interference = Scales::new(queue, pair, |weights, point| weights.interference[point]);
 
     // Each image's three rows of sums, and then its pixels, go end to end in one buffer.
@@ -165,5 +170,25 @@ fn average(queue: &Queue, tile: &Tile, first: usize, ([rows, columns], edges): &
     let jobs = [[start, columns.len(), stride, 0, 0, down, 0], [0, down, down, rows.len(), down + 1, along, at]];
     for (job, (from, to)) in zip(jobs, [(&tile.buffer, &bands), (&bands, out)]) {
         queue.dispatch(Shader::Average, job, &[from, &scales, &edges, to], [job[1].div_ceil(64), job[5]]);
+    }
+}
+
+pub(super) fn pull(queue: &Queue, pair: &Pair<Batch, &[Scale]>, pulls: &Batch) {
+    let (ones, scales) = (Scales::ones(queue, pair), Scales::new(queue, pair, |scales, point| scales[point]));
+    let tile = |blocks: &[Block]| Tile::new(queue, pair, blocks, &ones.buffer, pair.place == Place::Diagonal);
+    let (cosines, left) = (tile(pair.blocks), pair.sides[0].batch);
+    for Block { sensitivities, inputs } in pair.blocks {
+        let both_ways = [(Some(sensitivities), inputs.as_ref()), (inputs.as_ref(), Some(sensitivities))];
+        for (rows, other) in both_ways.into_iter().filter_map(|(rows, other)| Some((rows?, other))) {
+            let others = other.map(|other| tile(&[Block { sensitivities: other.clone(), inputs: None }]));
+            let buffers = [&cosines.buffer, &others.as_ref().unwrap_or(&cosines).buffer, &left.buffer, &scales.buffer, &pulls.buffer];
+            for rows in pieces(rows.clone(), 8 * MAX_GROUPS) {
+                let job = [rows.start, rows.end, left.stride / 4, pulls.stride / 4, left.points, other.is_some().into()];
+                queue.dispatch(Shader::Pull, job, &buffers, [pulls.stride / 32, rows.len().div_ceil(8)]);
+            }
+            // This frees the tile's buffer for the next.
+            drop(others);
+            queue.submit();
+        }
     }
 }

@@ -25,6 +25,12 @@ impl Table {
         name.cloned().unwrap_or_else(|| column.to_string())
     }
 
+    /// These columns' headers, if each has its own.
+    pub fn headers(&self, columns: &[usize]) -> Option<Vec<String>> {
+        let own = |&column: &usize| self.names()?.get(column).filter(|name| self.find(&Column((*name).clone())).is_ok_and(|found| found == column)).cloned();
+        columns.iter().map(own).collect()
+    }
+
     /// Some columns' names, shortened if they are many.
     pub fn describe(&self, columns: &[usize]) -> String {
         let names = |columns: &[usize]| columns.iter().map(|&column| self.name(column)).collect::<Vec<_>>().join(", ");

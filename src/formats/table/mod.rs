@@ -9,7 +9,7 @@ mod records;
 mod text;
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader};
+use std::io::{self, BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
 
 use flate2::bufread::MultiGzDecoder;
@@ -49,8 +49,6 @@ pub struct TableOptions {
 pub struct Numbers {
     /// One row for each point.
     pub values: Array2<f64>,
-    /// The columns' names, if the file has a header.
-    pub names: Option<Vec<String>>,
     /// What was used and what was skipped, for the user to check.
     pub notes: Vec<String>,
 }
@@ -64,6 +62,8 @@ enum Source {
 pub struct Table {
     path: PathBuf,
     source: Source,
+    /// Another handle on the file, which shares its position.
+    file: Option<File>,
 }
 
 /// A table's present row.
@@ -78,8 +78,12 @@ impl Table {
 
     fn open_with(path: &Path, header: Option<Header>, spaces: bool) -> Result<Self> {
         let live = path == Path::new("-");
+        let file = (!live).then(|| File::open(path)).transpose().map_err(|error| explain(error.into(), path))?;
         let open = || {
-            let mut input: Input = if live { Box::new(BufReader::new(io::stdin())) } else { Box::new(BufReader::new(File::open(path)?)) };
+            let mut input: Input = match &file {
+                Some(file) => Box::new(BufReader::with_capacity(1 << 16, file.try_clone()?)),
+                None => Box::new(BufReader::new(io::stdin())),
+            };
             if input.fill_buf()?.starts_with(b"\x1f\x8b") {
                 input = Box::new(BufReader::new(MultiGzDecoder::new(input)));
             }
@@ -93,23 +97,33 @@ impl Table {
             Binary::new(input, layout).map(Source::Binary)
         };
         let path = if live { "standard input".into() } else { path.to_owned() };
-        Ok(Self { source: open().map_err(|error| explain(error, &path))?, path })
+        Ok(Self { source: open().map_err(|error| explain(error, &path))?, path, file })
     }
 
     /// Reads a whole table of points.
     pub fn read(path: &Path, options: &TableOptions) -> Result<Numbers> {
-        let mut table = Self::open(path, options.header)?;
+        let table = Self::open(path, options.header)?;
         let columns = table.choose(&options.inputs, &options.ignore)?;
+        table.numbers(&columns)
+    }
+
+    /// Reads these columns of all the rows that are left.
+    pub fn numbers(mut self, columns: &[usize]) -> Result<Numbers> {
         let mut values = Vec::new();
-        while let Some(row) = table.next_row()? {
-            row.append(&columns, &mut values)?;
+        while let Some(row) = self.next_row()? {
+            row.append(columns, &mut values)?;
         }
         if values.is_empty() {
-            return Err(invalid!("there are no rows").in_file(&table.path));
+            return Err(invalid!("there are no rows").in_file(&self.path));
         }
         let values = Array2::from_shape_vec((values.len() / columns.len(), columns.len()), values).expect("the rows are whole");
-        let names = table.names().map(|_| columns.iter().map(|&column| table.name(column)).collect());
-        Ok(Numbers { values, names, notes: table.notes(&columns) })
+        Ok(Numbers { values, notes: self.notes(columns) })
+    }
+
+    /// The share of the file that has been read, if its length is known.
+    pub fn progress(&self) -> Option<f64> {
+        let mut file = self.file.as_ref()?;
+        Some(file.stream_position().ok()? as f64 / file.metadata().ok().filter(|about| about.len() > 0)?.len() as f64)
     }
 
     /// The number of columns.

@@ -1,0 +1,200 @@
+//! The groups of options that several commands share.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use gradgram::formats::{Column, Header, LoadOptions, Model, Table, TableOptions};
+use gradgram::ndarray::Array2;
+use gradgram::{Error, Function, Grid, Network, Outputs, Result, Selection};
+
+use crate::report::{note, notes};
+
+/// Returns an error with this message.
+macro_rules! refuse {
+    ($($message:tt)*) => { return Err(gradgram::Error::Invalid(format!($($message)*))) };
+}
+pub(crate) use refuse;
+
+#[derive(Args)]
+#[command(next_help_heading = "Model")]
+pub struct ModelArgs {
+    /// A safetensors file: gradgram's own, or the weights of a chain of dense layers
+    #[arg(long, value_name = "FILE")]
+    pub model: PathBuf,
+    #[command(flatten)]
+    pub weights: WeightsArgs,
+}
+
+#[derive(Args)]
+pub struct WeightsArgs {
+    /// The function between the layers, for a file that holds only weights: relu, tanh, sigmoid,
+    /// leaky-relu[:SLOPE], elu[:ALPHA], gelu, gelu-tanh, silu, softplus, sin or raised-sin
+    #[arg(long, value_name = "NAME")]
+    pub activation: Option<Function>,
+    /// Which network of a file that holds several: the start of its tensors' names
+    #[arg(long, value_name = "NAME")]
+    part: Option<String>,
+}
+
+impl WeightsArgs {
+    pub fn load(&self, path: &Path) -> Result<Model> {
+        let model = Model::load(path, &LoadOptions { activation: self.activation, part: self.part.clone() })?;
+        notes(path, &model.notes);
+        Ok(model)
+    }
+}
+
+impl ModelArgs {
+    pub fn load(&self) -> Result<Model> {
+        self.weights.load(&self.model)
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Tables")]
+pub struct TableArgs {
+    /// Whether the first row holds names, where that cannot be told
+    #[arg(long)]
+    pub header: Option<Header>,
+    /// The columns to use, in order: names, numbers counted from 0, or `last`
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',', num_args = 1..)]
+    pub inputs: Vec<Column>,
+    /// Columns to leave out
+    #[arg(long, value_name = "COLUMN", value_delimiter = ',', num_args = 1..)]
+    pub ignore: Vec<Column>,
+    /// Divides the points read from files, as in 255 for pixels
+    #[arg(long, value_name = "F", value_parser = positive, default_value_t = 1.0, hide_default_value = true)]
+    pub divide_by: f64,
+}
+
+impl TableArgs {
+    /// A table's columns that are a model's inputs, given its other columns. A model that knows its
+    /// inputs' names finds them in any order.
+    pub fn columns(&self, table: &Table, known: Option<&[String]>, others: &[Column]) -> Result<Vec<usize>> {
+        let named: Vec<_> = known.into_iter().flatten().map(|name| Column(name.clone())).collect();
+        let by_name = self.inputs.is_empty() && table.names().is_some() && named.iter().any(|name| table.find(name).is_ok());
+        table.choose(if by_name { &named } else { &self.inputs }, &[&self.ignore, others].concat())
+    }
+
+    /// Reads points for the model that came from the file `source`.
+    pub fn read(&self, path: &Path, source: &Path, model: &Model) -> Result<Array2<f64>> {
+        let table = Table::open(path, self.header)?;
+        let columns = self.columns(&table, model.input_names.as_deref(), &[])?;
+        check_width(path, columns.len(), source, model.network.inputs())?;
+        let numbers = table.numbers(&columns)?;
+        notes(path, &numbers.notes);
+        Ok(numbers.values / self.divide_by)
+    }
+}
+
+pub fn check_width(path: &Path, columns: usize, model: &Path, inputs: usize) -> Result<()> {
+    if columns != inputs {
+        let hint = if columns > inputs { "; choose among them with --inputs or --ignore" } else { "" };
+        refuse!("{} has {columns} columns, but {} takes {inputs} inputs{hint}", path.display(), model.display());
+    }
+    Ok(())
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Points")]
+pub struct PointsArgs {
+    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped
+    #[arg(long, value_name = "FILE", required_unless_present = "grid", conflicts_with_all = ["grid", "range", "vary", "at"])]
+    points: Option<PathBuf>,
+    /// N evenly spaced points, both ends included, on each varied input
+    #[arg(long, value_name = "N", requires = "range")]
+    grid: Option<usize>,
+    /// The grid's ends: once for all inputs, once for each varied input, or once for each input
+    #[arg(long, value_name = "LO:HI", value_parser = range, allow_hyphen_values = true, value_delimiter = ',')]
+    range: Vec<Range<f64>>,
+    /// The one or two inputs that the grid varies, counted from 0
+    #[arg(long, value_name = "I[,J]", value_delimiter = ',')]
+    vary: Vec<usize>,
+    /// The point that holds the other inputs, and whose footprint is drawn [default: the ranges' centre]
+    #[arg(long, value_name = "X,X,...", value_parser = finite, value_delimiter = ',', allow_hyphen_values = true)]
+    at: Vec<f64>,
+    #[command(flatten)]
+    pub table: TableArgs,
+}
+
+impl PointsArgs {
+    /// The points, and their grid if they lie on one.
+    pub fn read(&self, source: &Path, model: &Model) -> Result<(Array2<f64>, Option<Grid>)> {
+        match &self.points {
+            Some(path) => Ok((self.table.read(path, source, model)?, None)),
+            None => self.grid(model.network.inputs()).and_then(|grid| Ok((grid.points()?, Some(grid)))),
+        }
+    }
+
+    fn grid(&self, inputs: usize) -> Result<Grid> {
+        let vary = if self.vary.is_empty() { (0..inputs).collect() } else { self.vary.clone() };
+        if vary.len() > 2 || vary.iter().any(|&input| input >= inputs) || vary.get(1) == vary.first() {
+            refuse!("a grid varies one or two of the network's {inputs} inputs; choose them with --vary I[,J], counted from 0");
+        }
+        let range_of = |input: usize| match self.range.len() {
+            count if count == vary.len() => vary.iter().position(|&varied| varied == input).map(|axis| self.range[axis].clone()),
+            1 => vary.contains(&input).then(|| self.range[0].clone()),
+            count => (count == inputs).then(|| self.range[input].clone()),
+        };
+        let Some(varied) = vary.iter().map(|&input| Some((input, range_of(input)?))).collect() else {
+            refuse!("--range is given {} times; give it once, once for each varied input, or once for each input", self.range.len());
+        };
+        let centre: Option<Vec<_>> = (0..inputs).map(|input| range_of(input).map(|range| range.start.midpoint(range.end))).collect();
+        let at = if self.at.is_empty() { centre.unwrap_or_default() } else { self.at.clone() };
+        if at.len() != inputs {
+            refuse!("--at must give all {inputs} inputs, to hold those that the grid does not vary; it has {}", at.len());
+        }
+        Ok(Grid { count: self.grid.unwrap_or_default(), varied, at })
+    }
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Gradients")]
+pub struct SelectionArgs {
+    /// One output, counted from 0; `max` for each point's largest; or a file with one index a point
+    /// [default: the kernel is summed over all]
+    #[arg(long, value_name = "K|max|FILE")]
+    output: Option<String>,
+    /// Counts only the tensors whose names start with this; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<String>,
+}
+
+impl SelectionArgs {
+    /// `points` counts those of both sets, if there are two.
+    pub fn read(&self, network: &Network, points: usize) -> Result<Selection> {
+        let outputs = match self.output.as_deref().map(|text| (text, text.parse())) {
+            None => Outputs::All,
+            Some((_, Ok(output))) => Outputs::One(output),
+            Some(("max", _)) => Outputs::Largest,
+            Some((path, _)) => Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?),
+        };
+        let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
+        if outputs == Outputs::All && network.outputs() > 1 {
+            note(format_args!("the kernel is summed over the {} outputs{before}; --output picks one", network.outputs()));
+        }
+        Ok(Selection { outputs, only: self.only.clone() })
+    }
+}
+
+fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
+    let values = Table::read(path, &TableOptions::default())?.values;
+    if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
+        return Err(Error::Invalid(format!("one column of {points} whole numbers from 0 up is needed")).in_file(path));
+    }
+    Ok(values.iter().map(|&index| index as usize).collect())
+}
+
+pub fn finite(text: &str) -> Result<f64, String> {
+    text.trim().parse().ok().filter(|value: &f64| value.is_finite()).ok_or_else(|| format!("'{text}' is not a finite number"))
+}
+
+pub fn positive(text: &str) -> Result<f64, String> {
+    finite(text).and_then(|value| if value > 0.0 { Ok(value) } else { Err("it must be above 0".into()) })
+}
+
+pub fn range(text: &str) -> Result<Range<f64>, String> {
+    let (low, high) = text.split_once(':').ok_or("write it as LO:HI, such as -1:1")?;
+    Some(finite(low)?..finite(high)?).filter(|range| range.start < range.end).ok_or("LO must be below HI".into())
+}

@@ -1,0 +1,94 @@
+//! The command: argument parsing and printing.
+
+mod arguments;
+mod devices;
+mod inspect;
+mod learn;
+mod localization;
+mod localize;
+mod map;
+mod pictures;
+mod predict;
+mod report;
+mod reproduce;
+mod story;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use gradgram::{Backend, Error, Result};
+
+/// Shows where training a small neural network at one input changes it elsewhere.
+///
+/// With no command, it learns a sine wave from a slowly sweeping input, by several rules, and draws
+/// the interference that each leaves behind.
+#[derive(Parser)]
+#[command(version, after_help = "\
+Examples:
+  gradgram --grid 1024
+  gradgram map --model critic.safetensors --activation relu --points states.csv --out maps
+  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1")]
+struct Cli {
+    #[command(subcommand)]
+    command: Option<Command>,
+    #[command(flatten)]
+    story: story::Story,
+    #[command(flatten)]
+    common: Common,
+}
+
+/// The options that every command takes.
+#[derive(clap::Args, Clone, Copy)]
+#[command(next_help_heading = "Everywhere")]
+struct Common {
+    /// Where the work is done
+    #[arg(long, global = true, default_value = "auto")]
+    backend: Backend,
+    /// Fixes what is drawn at random
+    #[arg(long, global = true, value_name = "S")]
+    seed: Option<u64>,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Map(map::Map),
+    Localization(localization::Localization),
+    Localize(localize::Localize),
+    Learn(learn::Learn),
+    Predict(predict::Predict),
+    Inspect(inspect::Inspect),
+    Reproduce(reproduce::Reproduce),
+    /// Lists the devices that can do the work
+    Devices,
+}
+
+fn run(Cli { command, story, common }: Cli) -> Result<()> {
+    let Some(command) = command else { return story.run(common) };
+    story.check_unused()?;
+    match command {
+        Command::Map(map) => map.run(common),
+        Command::Localization(localization) => localization.run(common),
+        Command::Localize(localize) => localize.run(common),
+        Command::Learn(learn) => learn.run(common),
+        Command::Reproduce(reproduce) => reproduce.run(common),
+        Command::Predict(predict) => predict.run(common),
+        Command::Inspect(inspect) => inspect.run(),
+        Command::Devices => devices::run(),
+    }
+}
+
+fn main() -> ExitCode {
+    // Mesa's device-selection layer asks the display server which GPU it uses, and complains on
+    // standard error where there is none.
+    // SAFETY: no other thread has been started.
+    unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
+    match run(Cli::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
+        Err(error) => {
+            _ = writeln!(std::io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! How maps are laid out as figures.
+
+use gradgram::formats::Labels;
+use gradgram::ndarray::Array2;
+use gradgram::plot::{Axis, Colours, Content, Curve, Figure, Heatmap, Panel, Ticks, short};
+use gradgram::{Grid, Measure, Summary, Survey};
+
+/// The most pixels on a side of a map.
+pub const PIXELS: usize = 1024;
+
+/// The most classes that are named along an axis, and the most letters in each name.
+const NAMED_CLASSES: usize = 30;
+const NAME_LENGTH: usize = 7;
+
+pub fn index_axis(order: &str, count: usize) -> Axis {
+    let axis = Axis::linear(format!("points {order}"), -0.5..count as f64 - 0.5);
+    let whole = Ticks::Named((0..count.min(8)).map(|point| (point as f64, point.to_string())).collect());
+    if count <= 8 { Axis { ticks: whole, ..axis } } else { axis }
+}
+
+pub fn grid_axis(grid: &Grid, axis: usize) -> Axis {
+    Axis::linear(if grid.at.len() == 1 { "the input".into() } else { format!("input {}", grid.varied[axis].0) }, grid.cells(axis))
+}
+
+/// Each class's name, at the middle of its block.
+pub fn class_axis(labels: &Labels) -> Axis {
+    let mut sizes = vec![0.0; labels.classes.len()];
+    labels.of_points.iter().for_each(|&class| sizes[class] += 1.0);
+    let (mut end, mut marks) = (0.0, Vec::<(f64, String)>::new());
+    let gap = labels.of_points.len() as f64 / NAMED_CLASSES as f64;
+    for (name, size) in labels.classes.iter().zip(sizes) {
+        let middle = end + size / 2.0;
+        if marks.last().is_none_or(|last| middle - last.0 >= gap) {
+            let cut = name.chars().count() > NAME_LENGTH;
+            marks.push((middle, name.chars().take(NAME_LENGTH - usize::from(cut)).chain(cut.then_some('…')).collect()));
+        }
+        end += size;
+    }
+    Axis { label: "points by class".into(), range: 0.0..end, ticks: Ticks::Named(marks) }
+}
+
+fn name(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Interference => "Interference",
+        Measure::Kernel => "The tangent kernel",
+        Measure::Cosine => "Gradient cosines",
+    }
+}
+
+fn colours(measure: Measure, values: &Array2<f64>) -> Colours {
+    match measure {
+        Measure::Interference => Colours::unit("I(x′, x″): change at x″ per unit change at x′"),
+        Measure::Kernel => Colours::fitting("K(x′, x″) = g(x′) · g(x″)", values.iter().copied()),
+        Measure::Cosine => Colours::unit("cosine between g(x′) and g(x″)"),
+    }
+}
+
+/// x′ against x″. The axes are the rows', then the columns'.
+pub fn pairs_panel(title: String, measure: Measure, values: Array2<f64>, [y, x]: [Axis; 2]) -> Panel {
+    Panel {
+        title,
+        x: Axis { label: format!("felt at x″ ({})", x.label), ..x },
+        y: Axis { label: format!("trained at x′ ({})", y.label), ..y },
+        content: Content::Heatmap(Heatmap { colours: colours(measure, &values), values, marker: None }),
+    }
+}
+
+pub fn pairs(measure: Measure, values: Array2<f64>, axes: [Axis; 2], [rows, columns]: [usize; 2], summary: &Summary) -> Figure {
+    let averaged = if rows.max(columns) > PIXELS { "; each pixel is the mean of its pairs" } else { "" };
+    Figure {
+        title: name(measure).into(),
+        subtitle: format!("{rows} × {columns} points{averaged}"),
+        rows: vec![vec![pairs_panel(format!("localization {}", short(summary.localization)), measure, values, axes)]],
+        size: PIXELS as u32,
+    }
+}
+
+/// `others` says what each place was compared with.
+pub fn plane(measure: Measure, grid: &Grid, footprint: &Array2<f64>, survey: &Survey, others: &str) -> Figure {
+    let over_plane = |value: &dyn Fn(usize) -> f64| Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y));
+    let (footprint, caused) = (over_plane(&|point| footprint[[0, point]]), over_plane(&|point| survey.points[point].caused));
+    let panel = |title: String, heatmap| Panel { title, x: grid_axis(grid, 0), y: grid_axis(grid, 1), content: Content::Heatmap(heatmap) };
+    let source = (grid.at[grid.varied[0].0], grid.at[grid.varied[1].0]);
+    let sizes = Colours { signed: false, ..Colours::fitting("root mean square of I(x′, ·)", caused.iter().map(|size| size.min(1.0))) };
+    let panels = vec![
+        panel(
+            format!("Footprint of training at the dot, ({}, {})", short(source.0), short(source.1)),
+            Heatmap { colours: colours(measure, &footprint), values: footprint, marker: Some(source) },
+        ),
+        panel("Interference caused by training at each place".into(), Heatmap { values: caused, colours: sizes, marker: None }),
+    ];
+    let subtitle = format!("{0} × {0} places, each compared with {others}; localization {1}", grid.count, short(survey.summary.localization));
+    Figure { title: name(measure).into(), subtitle, rows: vec![panels], size: 720 }
+}
+
+/// Curves, on axes that have room for them all.
+pub fn curves_panel(title: &str, x: Axis, y_label: &str, logarithmic: bool, curves: Vec<Curve>) -> Panel {
+    let heights = curves.iter().flat_map(|curve| curve.points.iter().map(|point| point.1).chain(curve.band.iter().flat_map(|band| [band.0, band.1])));
+    let y = if logarithmic {
+        let exponents = Axis::around("", heights.map(f64::ln)).range;
+        Axis::logarithmic(y_label, exponents.start.exp()..exponents.end.exp())
+    } else {
+        Axis::around(y_label, heights)
+    };
+    Panel { title: title.into(), x, y, content: Content::Curves(curves) }
+}

@@ -1,0 +1,56 @@
+//! `gradgram predict`.
+
+use std::fmt::Debug;
+use std::io::Write;
+use std::path::PathBuf;
+
+use gradgram::formats::{write_file, write_npy};
+use gradgram::ndarray::Array2;
+use gradgram::{Engine, Matrix, Result};
+
+use crate::Common;
+use crate::arguments::{ModelArgs, TableArgs, refuse};
+use crate::report::say;
+
+/// Writes a model's outputs for some points
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  gradgram predict --model net.safetensors --activation relu --points x.csv --out y.csv")]
+pub struct Predict {
+    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped
+    #[arg(long, value_name = "FILE")]
+    points: PathBuf,
+    /// A .npy or a .csv file
+    #[arg(long, value_name = "FILE")]
+    out: PathBuf,
+    #[command(flatten)]
+    model: ModelArgs,
+    #[command(flatten)]
+    table: TableArgs,
+}
+
+impl Predict {
+    pub fn run(self, common: Common) -> Result<()> {
+        let write: fn(&mut dyn Write, &Matrix) -> Result<()> = match self.out.extension().map(|end| end.to_ascii_lowercase()) {
+            Some(end) if end == "npy" => write_npy,
+            Some(end) if end == "csv" => |out, matrix| match matrix {
+                Matrix::F32(values) => write_csv(out, values),
+                Matrix::F64(values) => write_csv(out, values),
+            },
+            _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
+        };
+        let (engine, model) = (Engine::new(common.backend)?, self.model.load()?);
+        let points = self.table.read(&self.points, &self.model.model, &model)?;
+        let network = model.network;
+        let (outputs, ran) = engine.predict(&network, &points)?;
+        write_file(&self.out, |out| write(out, &outputs))?;
+        Ok(say!("wrote {} ({} × {}; ran on {ran})", self.out.display(), points.nrows(), network.outputs())?)
+    }
+}
+
+fn write_csv(out: &mut dyn Write, values: &Array2<impl Debug>) -> Result<()> {
+    writeln!(out, "{}", (0..values.ncols()).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(","))?;
+    for ((_, column), value) in values.indexed_iter() {
+        write!(out, "{value:?}{}", if column + 1 < values.ncols() { ',' } else { '\n' })?;
+    }
+    Ok(())
+}

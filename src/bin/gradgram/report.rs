@@ -1,0 +1,141 @@
+//! What the commands print and write besides pictures. Results go to standard output, notes to
+//! standard error.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use gradgram::plot::short;
+use gradgram::{Engine, PointSummary, Ran, Result, Summary};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+/// `println!` that returns an error where that would panic, as on a closed pipe.
+macro_rules! say {
+    ($($line:tt)*) => {{
+        use std::io::Write;
+        writeln!(std::io::stdout(), $($line)*)
+    }};
+}
+pub(crate) use say;
+
+pub fn note(text: impl Display) {
+    _ = writeln!(io::stderr(), "note: {text}");
+}
+
+pub fn notes(path: &Path, notes: &[String]) {
+    notes.iter().for_each(|text| note(format_args!("{}: {text}", path.display())));
+}
+
+/// A bar on standard error, shown only on a terminal. With no length it is a spinner.
+pub fn progress(length: Option<u64>) -> ProgressBar {
+    let template = if length.is_some() { "{bar:30} {percent:>3}%  {eta} left  {msg}" } else { "{spinner} {elapsed}  {msg}" };
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+pub fn list_files(paths: &[PathBuf]) -> Result<()> {
+    Ok(paths.iter().try_for_each(|path| say!("wrote {}", path.display()))?)
+}
+
+/// A count with its thousands set apart.
+pub fn grouped(count: u64) -> String {
+    indicatif::HumanCount(count).to_string()
+}
+
+/// Values that are not finite become `null`.
+pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
+    serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from)?;
+    Ok(writeln!(out)?)
+}
+
+pub fn write_points(out: &mut dyn Write, points: &[PointSummary]) -> Result<()> {
+    writeln!(out, "point,caused,received,gradient_norm")?;
+    for (index, PointSummary { caused, received, gradient_norm }) in points.iter().enumerate() {
+        writeln!(out, "{index},{caused:?},{received:?},{gradient_norm:?}")?;
+    }
+    Ok(())
+}
+
+/// Times a command, and the part of it that is computation.
+pub struct Clock {
+    began: Instant,
+    compute: Duration,
+}
+
+#[derive(Serialize)]
+pub struct Seconds {
+    /// Finding and opening a GPU.
+    startup: f64,
+    /// From weights and points in memory to results in memory.
+    compute: f64,
+    pub total: f64,
+}
+
+impl Clock {
+    pub fn start() -> Self {
+        Self { began: Instant::now(), compute: Duration::ZERO }
+    }
+
+    pub fn compute<T>(&mut self, engine: &Engine, work: impl FnOnce() -> T) -> T {
+        let (start, startup) = (Instant::now(), engine.startup());
+        let result = work();
+        self.compute += start.elapsed().saturating_sub(engine.startup() - startup);
+        result
+    }
+
+    pub fn seconds(&self, engine: &Engine) -> Seconds {
+        Seconds { startup: engine.startup().as_secs_f64(), compute: self.compute.as_secs_f64(), total: self.began.elapsed().as_secs_f64() }
+    }
+}
+
+/// A map's summary.json.
+#[derive(Serialize)]
+pub struct MapReport {
+    pub points: usize,
+    /// The number of points felt at, if they are not the points trained at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub against: Option<usize>,
+    pub parameters: usize,
+    #[serde(flatten)]
+    pub ran: Ran,
+    #[serde(flatten)]
+    pub summary: Summary,
+    pub seconds: Seconds,
+}
+
+impl MapReport {
+    pub fn print(&self) -> Result<()> {
+        let (summary, norms) = (&self.summary, self.summary.squared_gradient_norm);
+        let optional = |value: Option<f64>| value.filter(|value| !value.is_nan()).map(short);
+        let against = self.against.map(|count| format!(" against {count}")).unwrap_or_default();
+        let lines = [
+            ("points", Some(format!("{}{against}", self.points))),
+            ("parameters", Some(self.parameters.to_string())),
+            ("localization", Some(short(summary.localization))),
+            ("  without the diagonal", optional(summary.localization_without_diagonal)),
+            ("mean I²", Some(short(summary.mean_squared_interference))),
+            ("  for the median point", Some(short(summary.median_point_mean_squared_interference))),
+            ("  share from the worst 1%", optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%")),
+            ("mean |I|", Some(short(summary.mean_abs_interference))),
+            ("effective rank", optional(summary.effective_rank)),
+            ("|g|²: least, median, greatest", Some([norms.least, norms.median, norms.greatest].map(short).join(", "))),
+            ("points with no gradient", (summary.zero_gradient_points > 0).then(|| summary.zero_gradient_points.to_string())),
+            ("ran on", Some(format!("{} ({} s)", self.ran, short(self.seconds.compute)))),
+        ];
+        for (name, value) in lines {
+            value.map_or(Ok(()), |value| say!("{name:<31}{value}"))?;
+        }
+        self.warn();
+        Ok(())
+    }
+
+    pub fn warn(&self) {
+        if !self.summary.mean_squared_interference.is_finite() {
+            note("the mean of I² is beyond float64, because some gradients are vanishingly small; try --measure cosine");
+        } else if self.summary.is_dominated() {
+            note("a few points with small gradients dominate the mean of I²; read the median point's, or try --measure cosine");
+        }
+    }
+}

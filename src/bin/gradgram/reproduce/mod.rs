@@ -1,0 +1,67 @@
+//! `gradgram reproduce`.
+
+mod retraining;
+pub mod sweep;
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use gradgram::formats::Staged;
+use gradgram::plot::Figure;
+use gradgram::{Engine, Result};
+
+use crate::Common;
+use crate::report::{list_files, say, write_json};
+
+/// Repeats a paper's experiment, and puts the results beside the paper's
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  gradgram reproduce example-2 --seeds 41 --out results")]
+pub struct Reproduce {
+    experiment: Experiment,
+    /// The number of runs that medians are taken over, from --seed on [default: 101 or 41]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
+    seeds: Option<u64>,
+    /// The folder for the figures and summary.json
+    #[arg(long, value_name = "DIR")]
+    out: PathBuf,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Experiment {
+    /// Retraining a radial basis network at one point (Weaver, Baird and Polycarpou, Figs. 1–3)
+    #[value(name = "example-1")]
+    Example1,
+    /// Learning a sine from a slowly sweeping input (the same, Fig. 4)
+    #[value(name = "example-2")]
+    Example2,
+}
+
+/// What an experiment found.
+struct Findings {
+    figures: Vec<(&'static str, Figure)>,
+    summary: serde_json::Value,
+    lines: Vec<String>,
+}
+
+impl Reproduce {
+    pub fn run(self, common: Common) -> Result<()> {
+        let engine = Engine::new(common.backend)?;
+        let seeds = |usual: u64| -> Range<u64> {
+            let count = self.seeds.unwrap_or(usual);
+            let first = common.seed.unwrap_or(0).min(u64::MAX - count);
+            first..first + count
+        };
+        let findings = match self.experiment {
+            Experiment::Example1 => retraining::run(seeds(101))?,
+            Experiment::Example2 => sweep::run(&engine, seeds(41))?,
+        };
+        let mut files = Staged::default();
+        for (name, figure) in &findings.figures {
+            files.write(&self.out.join(name), |out| figure.write(out))?;
+        }
+        files.write(&self.out.join("summary.json"), |out| write_json(out, &findings.summary))?;
+        let paths = files.commit()?;
+        say!("{}\n", findings.lines.join("\n"))?;
+        list_files(&paths)
+    }
+}

@@ -1,0 +1,103 @@
+//! The reverse pass through the Gram kernel, for one panel of points. pull.wgsl has the formula.
+
+use std::iter::zip;
+use std::ops::Range;
+
+use bytemuck::cast_slice;
+use fearless_simd::prelude::*;
+
+use super::gram::Square;
+use super::products::{Products, lanes, tall};
+use super::{Batch, LANES, Row};
+use crate::engine::kernels::{Pair, Place};
+use crate::engine::pairs::Scale;
+
+/// Adds to `pulls`, for the panel `index` of the pair's right side, the terms of all left points.
+#[inline(always)]
+pub(super) fn pull<S: Simd>(simd: S, pair: &Pair<Batch, &[Scale]>, index: usize, pulls: &mut [Row]) {
+    if tall::<S>() { pull_by::<S, 8>(simd, pair, index, pulls) } else { pull_by::<S, 4>(simd, pair, index, pulls) }
+}
+
+#[inline(always)]
+fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, index: usize, pulls: &mut [Row]) {
+    let [left, right] = &pair.sides;
+    let own = right.batch.panel(index);
+    let (mut trained, mut felt) = (Row::ZERO, Row::ZERO);
+    for (lane, scale) in zip(0..LANES, &right.about[right.points.clone()][index * LANES..]) {
+        (trained.0[lane], felt.0[lane]) = (scale.trained, scale.felt);
+    }
+
+    // For each block, the dot products of its sensitivities and of its inputs. Rows are left points.
+    let mut squares = vec![[[Row([1.0; LANES]); LANES]; 2]; pair.blocks.len()];
+    for (other_index, scales) in left.about[left.points.clone()].chunks(LANES).enumerate() {
+        let other = left.batch.panel(other_index);
+        let mut rates = [Row::ZERO; LANES];
+        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut squares) {
+            dots::<S, HEIGHT>(simd, other, own, &block.sensitivities, sensitivities);
+            if let Some(rows) = &block.inputs {
+                dots::<S, HEIGHT>(simd, other, own, rows, inputs);
+            }
+            for (cosine, (a, b)) in zip(flat(&mut rates), zip(flat(sensitivities), flat(inputs))) {
+                *cosine += *a * *b;
+            }
+        }
+        for (j, (rate, scale)) in zip(&mut rates, scales).enumerate() {
+            for lane in 0..LANES {
+                let (cosine, outward, inward) = (rate.0[lane], trained.0[lane] * scale.felt, felt.0[lane] * scale.trained);
+                rate.0[lane] = cosine * outward * outward + cosine * inward * inward;
+            }
+            if pair.place == Place::Diagonal && other_index == index {
+                rate.0[j] = 0.0;
+            }
+        }
+
+        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut squares) {
+            let Some(rows) = &block.inputs else {
+                add_pulls::<S, HEIGHT>(simd, other, &rates[..scales.len()], &block.sensitivities, pulls);
+                continue;
+            };
+            for (rate, (a, b)) in zip(flat(&mut rates), zip(flat(sensitivities), flat(inputs))) {
+                (*a, *b) = (*a * *rate, *b * *rate);
+            }
+            add_pulls::<S, HEIGHT>(simd, other, &inputs[..scales.len()], &block.sensitivities, pulls);
+            add_pulls::<S, HEIGHT>(simd, other, &sensitivities[..scales.len()], rows, pulls);
+        }
+    }
+}
+
+#[inline(always)]
+fn flat(square: &mut Square) -> &mut [f32] {
+    bytemuck::cast_slice_mut(square)
+}
+
+#[inline(always)]
+fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows: &Range<usize>, out: &mut Square) {
+    let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[rows.clone()]), &right[rows.clone()]);
+    for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
+        for lane in lanes::<S>() {
+            Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane).store(out, lane);
+        }
+    }
+}
+
+/// `pulls[k][i]` += Σⱼ `factors[k][j]` × `rates[j][i]`, for k in `rows`.
+#[inline(always)]
+fn add_pulls<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row], rates: &[Row], rows: &Range<usize>, pulls: &mut [Row]) {
+    let (whole, rest) = factors[rows.clone()].as_chunks::<HEIGHT>();
+    let (whole_out, rest_out) = pulls[rows.clone()].as_chunks_mut::<HEIGHT>();
+    for (factors, out) in zip(whole, whole_out) {
+        add_strip(simd, factors, rates, out);
+    }
+    for (factors, out) in zip(rest, rest_out) {
+        add_strip(simd, std::array::from_ref(factors), rates, std::array::from_mut(out));
+    }
+}
+
+#[inline(always)]
+fn add_strip<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row; HEIGHT], rates: &[Row], out: &mut [Row; HEIGHT]) {
+    for lane in lanes::<S>() {
+        let mut products = Products::<S, HEIGHT>::sum(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
+        products.add(simd, out, lane);
+        products.store(out, lane);
+    }
+}

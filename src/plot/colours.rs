@@ -1,0 +1,79 @@
+//! Colours for signed values, and the bar that explains them.
+
+use plotters::prelude::*;
+
+use super::axis::tick_label;
+use super::{Area, Drawn, INK, text};
+use plotters::style::text_anchor::{HPos, VPos};
+
+/// Diverging colours: white at 0, red up to `limit` and blue down to its negative. Values beyond
+/// turn to gold and to green, on a logarithmic scale that ends at ten times the limit.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Colours {
+    /// What the colours show.
+    pub label: String,
+    /// The value of the deepest red.
+    pub limit: f64,
+    /// False for a quantity that is never negative, whose bar starts at 0.
+    pub signed: bool,
+}
+
+/// The length of each end of the bar, where the way from 0 to the limit is 1.
+const BEYOND: f64 = 0.25;
+
+/// The pixels that a bar takes, with its labels.
+pub(super) const BAR_WIDTH: u32 = 140;
+
+impl Colours {
+    /// Colours from −1 to 1.
+    pub fn unit(label: impl Into<String>) -> Self {
+        Self { label: label.into(), limit: 1.0, signed: true }
+    }
+
+    /// Colours up to a round number that 99% of the values stay within.
+    pub fn fitting(label: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
+        let mut sizes: Vec<_> = values.into_iter().map(f64::abs).filter(|size| size.is_normal()).collect();
+        let index = sizes.len() * 99 / 100;
+        let size = if sizes.is_empty() { 1.0 } else { *sizes.select_nth_unstable_by(index, f64::total_cmp).1 };
+        let decade = 10_f64.powf(size.log10().floor());
+        Self { limit: (size / decade).ceil() * decade, ..Self::unit(label) }
+    }
+
+    /// Where a value lies along the bar.
+    fn place(&self, value: f64) -> f64 {
+        let size = value.abs() / self.limit;
+        if size <= 1.0 { size } else { 1.0 + BEYOND * size.log10().min(1.0) }.copysign(value)
+    }
+
+    pub(super) fn of(&self, value: f64) -> [u8; 3] {
+        colour_at(self.place(value))
+    }
+
+    /// Draws the bar beside a plot that spans the rows from `top` to `bottom`.
+    pub(super) fn draw_bar(&self, area: &Area, top: i32, bottom: i32) -> Drawn {
+        let (left, right) = (8, 32);
+        let (highest, lowest) = (1.0 + BEYOND, if self.signed { -1.0 - BEYOND } else { 0.0 });
+        let per_row = (highest - lowest) / f64::from(bottom - top);
+        for row in top..=bottom {
+            let [red, green, blue] = colour_at(highest - f64::from(row - top) * per_row);
+            area.draw(&Rectangle::new([(left, row), (right, row + 1)], RGBColor(red, green, blue).filled()))?;
+        }
+        area.draw(&Rectangle::new([(left, top), (right, bottom)], INK))?;
+        for multiple in [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0].into_iter().filter(|&multiple| self.signed || multiple >= 0.0) {
+            let value = multiple * self.limit;
+            let row = top + ((highest - self.place(value)) / per_row).round() as i32;
+            let bound = if multiple.abs() < 10.0 { "" } else if multiple > 0.0 { "≥ " } else { "≤ " };
+            area.draw(&PathElement::new([(right, row), (right + 5, row)], INK))?;
+            area.draw_text(&format!("{bound}{}", tick_label(value, 0.0)), &text(19, HPos::Left, VPos::Center), (right + 9, row))?;
+        }
+        let upright = text(22, HPos::Center, VPos::Center).transform(FontTransform::Rotate270);
+        area.draw_text(&self.label, &upright, (BAR_WIDTH as i32 - 22, (top + bottom) / 2))
+    }
+}
+
+fn colour_at(place: f64) -> [u8; 3] {
+    let within = colorous::RED_BLUE.eval_continuous(0.5 - 0.5 * place.clamp(-1.0, 1.0)).as_array();
+    let far = if place > 0.0 { [255.0, 205.0, 0.0] } else { [40.0, 225.0, 150.0] };
+    let beyond = (place.abs() - 1.0).max(0.0) / BEYOND;
+    [0, 1, 2].map(|channel| (f64::from(within[channel]) * (1.0 - beyond) + far[channel] * beyond).round() as u8)
+}

@@ -1,0 +1,11 @@
+//! Changing a network's weights: from a stream, or by conjugate gradients on a batch.
+
+mod localize;
+mod online;
+mod scg;
+mod vector;
+
+pub use self::localize::{LocalizeOptions, Localized, Preserve};
+pub(crate) use self::online::State;
+pub use self::online::{LearnOptions, Learner, Method};
+pub use self::scg::{Progress, Scg, Stop};

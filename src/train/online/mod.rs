@@ -1,0 +1,175 @@
+//! Learning from a stream, one sample at a time.
+
+mod anchors;
+mod descent;
+mod least;
+mod options;
+mod own_map;
+mod solver;
+mod units;
+
+use std::iter::zip;
+
+use serde::{Deserialize, Serialize};
+
+use self::descent::{Descent, Domain, Work};
+use self::least::LeastInterference;
+pub use self::options::{LearnOptions, Method};
+use self::solver::Solver;
+use self::units::Units;
+use crate::error::{Result, ensure};
+use crate::network::Network;
+use crate::pointwise::Pointwise;
+
+/// The most rows, anchors times outputs, in least interference's system of equations.
+const MAX_ROWS: usize = 4096;
+
+/// All that a learner knows besides its weights. It is part of the model file format.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct State {
+    units: Units,
+    rule: Rule,
+    steps: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Rule {
+    Descent(Descent),
+    LeastInterference(LeastInterference),
+}
+
+enum Room {
+    Descent(Work),
+    LeastInterference(Box<Solver>),
+}
+
+/// A network that learns from a stream. Its memory is fixed, and an update allocates nothing.
+///
+/// ```
+/// use gradgram::{Function, Init, LearnOptions, Learner, Network};
+///
+/// let network = Network::mlp(&[1, 16, 16, 1], Function::Tanh, Init::FanIn, 0)?;
+/// let mut learner = Learner::new(network, &LearnOptions::default())?;
+/// for step in 0..1000 {
+///     let x = f64::from(step) / 200.0; // one slow pass, never to return
+///     learner.update(&[x], &[x.sin()])?;
+/// }
+/// assert!((learner.predict(&[1.0])?[0] - 1.0_f64.sin()).abs() < 0.05);
+/// # Ok::<(), gradgram::Error>(())
+/// ```
+pub struct Learner {
+    /// In its own units.
+    pub(crate) network: Network,
+    pub(crate) state: State,
+    pointwise: Pointwise,
+    room: Room,
+    point: Vec<f64>,
+    outputs: Vec<f64>,
+}
+
+impl Learner {
+    /// A learner that starts from nothing: the network's weights are only a random start. Least
+    /// interference then fits its own units to the stream, whatever their scale and offset.
+    pub fn new(network: Network, options: &LearnOptions) -> Result<Self> {
+        let state = options.state(&network, false)?;
+        Self::resume(network, state)
+    }
+
+    /// A learner that starts from what the network already computes, in the network's own units.
+    pub fn from_trained(network: Network, options: &LearnOptions) -> Result<Self> {
+        let state = options.state(&network, true)?;
+        Self::resume(network, state)
+    }
+
+    pub(crate) fn resume(network: Network, state: State) -> Result<Self> {
+        network.check()?;
+        ensure!(state.fits(&network), "the learner's saved state does not fit its network");
+        let room = match &state.rule {
+            Rule::Descent(_) => Room::Descent(Work::new(&network)),
+            Rule::LeastInterference(least) => Room::LeastInterference(Box::new(Solver::new(&network, least.anchors.capacity() + 1)?)),
+        };
+        let (point, outputs) = (vec![0.0; network.inputs()], vec![0.0; network.outputs()]);
+        Ok(Self { pointwise: Pointwise::new(&network), network, state, room, point, outputs })
+    }
+
+    /// Learns that the outputs at `x` should be `y`. After an error the learner is as it was.
+    pub fn update(&mut self, x: &[f64], y: &[f64]) -> Result<()> {
+        check("input", x, self.point.len())?;
+        check("target", y, self.outputs.len())?;
+        let State { units, rule, steps } = &mut self.state;
+        match (rule, &mut self.room) {
+            (Rule::Descent(descent), Room::Descent(work)) => {
+                zip(&mut self.point, units.point(x)).for_each(|(own, x)| *own = x);
+                descent.update(&mut self.network, &mut self.pointwise, work, &self.point, y, *steps)?;
+            }
+            (Rule::LeastInterference(least), Room::LeastInterference(solver)) => {
+                least.update(self.network.parameters_mut(), units, solver, x, y, &mut self.outputs);
+            }
+            _ => unreachable!("the room is made for the rule"),
+        }
+        *steps += 1;
+        Ok(())
+    }
+
+    /// The outputs at `x`.
+    pub fn predict(&mut self, x: &[f64]) -> Result<&[f64]> {
+        check("input", x, self.point.len())?;
+        let units = &self.state.units;
+        zip(&mut self.point, units.point(x)).for_each(|(own, x)| *own = x);
+        let outputs = zip(self.pointwise.forward(&self.network, &self.point), &units.outputs);
+        zip(&mut self.outputs, outputs).for_each(|(out, (&value, unit))| *out = unit.outward(value));
+        Ok(&self.outputs)
+    }
+
+    /// The network as it now is, with any scaling built in, so that it takes and gives the user's units.
+    pub fn network(&self) -> Result<Network> {
+        let Units { inputs, outputs } = &self.state.units;
+        if self.state.units.are_same() {
+            return Ok(self.network.clone());
+        }
+        let before = inputs.iter().map(|unit| (-unit.centre, unit.scale())).unzip();
+        self.network.scaled(before, outputs.iter().map(|unit| (unit.centre, unit.radius)).unzip())
+    }
+
+    /// The number of samples that it has learned from.
+    pub fn steps(&self) -> u64 {
+        self.state.steps
+    }
+
+    /// Its rule.
+    pub fn method(&self) -> Method {
+        match &self.state.rule {
+            Rule::Descent(Descent { localizing: None, .. }) => Method::Backprop,
+            Rule::Descent(_) => Method::Localizing,
+            Rule::LeastInterference(_) => Method::LeastInterference,
+        }
+    }
+}
+
+fn check(what: &str, values: &[f64], count: usize) -> Result<()> {
+    ensure!(values.len() == count, "there are {} {what}s, but the network has {count}", values.len());
+    ensure!(values.iter().all(|value| value.abs() < 1e150), "the {what}s are {values:?}; each must be finite and below 1e150");
+    Ok(())
+}
+
+impl State {
+    /// Whether every size agrees with the network's, which in a damaged file it may not.
+    fn fits(&self, network: &Network) -> bool {
+        let (inputs, outputs) = (network.inputs(), network.outputs());
+        let rule = match &self.rule {
+            Rule::Descent(descent) => descent.localizing.as_ref().is_none_or(|localizing| match &localizing.domain {
+                Domain::Box(ranges) => ranges.len() == inputs,
+                Domain::Points(points) => !points.is_empty() && points.iter().all(|point| point.len() == inputs),
+            }),
+            Rule::LeastInterference(LeastInterference { anchors, origin, .. }) => {
+                let capacity = anchors.capacity();
+                [anchors.inputs, anchors.outputs, anchors.points.len(), anchors.values.len()] == [inputs, outputs, capacity * inputs, capacity * outputs]
+                    && anchors.permanent <= anchors.len
+                    && (anchors.len.max(1)..MAX_ROWS / outputs).contains(&capacity)
+                    && origin.as_ref().is_none_or(|origin| origin.len() == network.parameters().len())
+            }
+        };
+        rule && (self.units.inputs.len(), self.units.outputs.len()) == (inputs, outputs)
+    }
+}

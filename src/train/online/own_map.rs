@@ -1,0 +1,86 @@
+//! Definition 1 for a learner's own rule: where its next step would be felt.
+
+use std::iter::zip;
+
+use ndarray::{Array2, Axis};
+use rand::SeedableRng;
+use rand::rngs::Xoshiro256PlusPlus;
+
+use super::descent::{Domain, Localizing, pick};
+use super::solver::Solver;
+use super::{Learner, Rule};
+use crate::engine::Engine;
+use crate::error::{Result, ensure};
+use crate::points::Points;
+use crate::pointwise::{Pointwise, Tape};
+
+/// The most numbers in all the points' gradients.
+const MAX_GRADIENTS: usize = 1 << 27;
+
+/// The points over which the localizing term's expected value is taken.
+const DOMAIN_SAMPLE: usize = 4096;
+
+impl Learner {
+    /// Interference under this learner's own rule, as it now stands (Eq. 3): g(x″)·H(x′) / g(x′)·H(x′),
+    /// where H is the direction of its step for an error of 1. Row = x′. With several outputs, both
+    /// products are summed over them. A random rule's H is its expected value.
+    pub fn interference<'p>(&self, engine: &Engine, points: impl Into<Points<'p>>) -> Result<Array2<f64>> {
+        let (points, network) = (points.into(), &self.network);
+        points.check(network.inputs())?;
+        let (count, outputs) = (network.parameters().len(), network.outputs());
+        ensure!(points.len() * count * outputs <= MAX_GRADIENTS, "a learner's own map is limited to {} points of this network", MAX_GRADIENTS / (count * outputs));
+
+        let (graph, mut tape, mut seed) = (&network.graph, Tape::new(&network.graph), vec![0.0; outputs]);
+        let inward = |point| self.state.units.point(&points.point(point)).collect::<Vec<_>>();
+        let mut gradients = vec![0.0; points.len() * outputs * count];
+        for (row, gradient) in gradients.chunks_mut(count).enumerate() {
+            tape.forward(graph, network.parameters(), &[&inward(row / outputs)]);
+            tape.backward(graph, network.parameters(), network.output, pick(&mut seed, row % outputs), gradient);
+        }
+
+        let mut directions = vec![0.0; gradients.len()];
+        match &self.state.rule {
+            Rule::Descent(descent) => {
+                let (nu, pull) = descent.localizing.as_ref().map_or(Ok((1.0, vec![0.0; count])), |rule| self.expected_pull(engine, rule))?;
+                let mut pointwise = Pointwise::new(network);
+                for (row, direction) in directions.chunks_mut(count).enumerate() {
+                    pointwise.gradient(network, &inward(row / outputs), pick(&mut seed, row % outputs), direction);
+                    zip(direction, &pull).for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
+                }
+            }
+            Rule::LeastInterference(least) => {
+                let mut solver = Solver::new(network, least.anchors.len + 1)?;
+                for (point, directions) in directions.chunks_mut(outputs * count).enumerate() {
+                    least.load(&self.state.units, &mut solver, Some((&points.point(point), &seed)));
+                    let typical = solver.linearize(network.parameters());
+                    for (output, direction) in directions.chunks_mut(count).enumerate() {
+                        solver.aim_at_unit_error(least.anchors.len * outputs + output);
+                        if solver.solve(least.damping * typical) {
+                            direction.copy_from_slice(&solver.step);
+                        }
+                    }
+                }
+            }
+        }
+
+        let by_point = |values| Array2::from_shape_vec((points.len(), outputs * count), values).expect("there is a row for each point");
+        let changes = by_point(directions).dot(&by_point(gradients).t());
+        let inverse = changes.diag().mapv(|own| if own == 0.0 { 0.0 } else { own.recip() });
+        Ok(changes * inverse.insert_axis(Axis(1)))
+    }
+
+    /// ν, and the expected value of I ∇I, which is half the gradient of Ī.
+    fn expected_pull(&self, engine: &Engine, Localizing { nu, domain, seed, .. }: &Localizing) -> Result<(f64, Vec<f64>)> {
+        let (network, mut rng) = (&self.network, Xoshiro256PlusPlus::seed_from_u64(*seed));
+        let mut sample = vec![0.0; DOMAIN_SAMPLE * network.inputs()];
+        match domain {
+            Domain::Points(points) if points.len() <= DOMAIN_SAMPLE => sample = points.concat(),
+            _ => sample.chunks_mut(network.inputs()).for_each(|point| domain.draw(&mut rng, point)),
+        }
+        let sample = Array2::from_shape_vec((sample.len() / network.inputs(), network.inputs()), sample).expect("the points are whole");
+        let mut gradient = vec![0.0; network.parameters().len()];
+        let value = engine.mean_squared_interference(network, &sample)?.evaluate(network.parameters(), &mut gradient)?;
+        ensure!(value.is_finite(), "the interference over the localizing rule's domain overflows");
+        Ok((*nu, gradient.iter().map(|slope| 0.5 * slope).collect()))
+    }
+}
