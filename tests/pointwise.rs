@@ -4,7 +4,7 @@ mod common;
 
 use common::{Random, assert_close};
 use gradgram::ndarray::{Array1, array, aview1};
-use gradgram::{Builder, Network, Pointwise};
+use gradgram::{Backend, Builder, Engine, MapOptions, Measure, Network, Pointwise};
 
 const STEP: f64 = 1e-6;
 
@@ -90,5 +90,47 @@ fn activations_have_their_usual_values() {
         let found = Pointwise::new(&network).forward(&network, &[1.0]).to_vec();
         assert_close(found[0], below, 1e-11, name);
         assert_close(found[1], above, 1e-11, name);
+    }
+}
+
+#[test]
+fn the_gradient_of_interference_matches_finite_differences() {
+    let reference = Engine::new(Backend::Reference).unwrap();
+    for seed in 0..100 {
+        let mut random = Random::new(500 + seed);
+        let network = random.network();
+        let (points, direction) = (random.matrix(6, network.inputs(), 1.5), random.vector(network.parameters().len(), 1.0));
+        let figures = |network: &Network| {
+            let map = reference.map(network, &points, &MapOptions::default()).unwrap().matrix(Measure::Interference).unwrap().into_f64();
+            array![map[[0, 1]], map.pow2().mean().unwrap()]
+        };
+        let (values, slopes) = (figures(&network), difference(&network, &direction, figures));
+
+        let mut gradients = [(); 2].map(|()| vec![0.0; direction.len()]);
+        let found = [
+            Pointwise::new(&network).interference(&network, &points.row(0).to_vec(), &points.row(1).to_vec(), &mut gradients[0]),
+            reference.mean_squared_interference(&network, &points).unwrap().evaluate(network.parameters(), &mut gradients[1]).unwrap(),
+        ];
+        for (index, name) in ["I", "Ī"].into_iter().enumerate() {
+            let size = 1.0 + values[index].abs() + slopes[index].abs();
+            assert_close(found[index], values[index], 1e-12 * size, format_args!("seed {seed}, {name}"));
+            assert_close(direction.dot(&aview1(&gradients[index])), slopes[index], 1e-6 * size, format_args!("seed {seed}, ∇{name}"));
+        }
+    }
+}
+
+#[test]
+fn the_gradient_of_squared_error_matches_finite_differences() {
+    let reference = Engine::new(Backend::Reference).unwrap();
+    for seed in 0..50 {
+        let mut random = Random::new(700 + seed);
+        let network = random.network();
+        let (points, targets) = (random.matrix(5, network.inputs(), 1.5), random.matrix(5, network.outputs(), 1.0));
+        let error = |network: &Network| array![(reference.predict(network, &points).unwrap().0.into_f64() - &targets).pow2().sum() / 10.0];
+        let (direction, mut gradient) = (random.vector(network.parameters().len(), 1.0), vec![0.0; network.parameters().len()]);
+        let value = reference.squared_error(&network, &points, targets.view()).unwrap().evaluate(network.parameters(), &mut gradient).unwrap();
+        let slope = difference(&network, &direction, error)[0];
+        assert_close(value, error(&network)[0], 1e-12 * value, seed);
+        assert_close(direction.dot(&aview1(&gradient)), slope, 1e-6 * (1.0 + value + slope.abs()), seed);
     }
 }

@@ -15,6 +15,7 @@ use super::stages::Block;
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::network::{Function, Network, TensorId, Value};
+use crate::pointwise::pick;
 
 /// Where the backward passes start.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,7 +46,7 @@ impl Seeds {
 }
 
 pub(super) fn one_hot(index: usize, width: usize) -> Vec<f64> {
-    (0..width).map(|i| f64::from(i == index)).collect()
+    pick(index).take(width).collect()
 }
 
 /// The program that gives each point's factors and, last, its gradient's length.

@@ -92,7 +92,7 @@ impl Objective for Exact {
         gradient.fill(0.0);
         for (point, target) in zip(self.points.rows(), self.targets.rows()) {
             tape.forward(graph, weights, &[&point.to_vec(), &target.to_vec()]);
-            tape.backward(graph, weights, self.cost, &[share], gradient);
+            tape.backward(graph, weights, self.cost, std::iter::once(share), gradient);
             mean += share * tape.value(graph, self.cost)[0];
         }
         Ok(mean)

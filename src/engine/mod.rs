@@ -22,6 +22,8 @@ mod reference;
 mod shares;
 mod stages;
 mod table;
+#[cfg(test)]
+mod tests;
 mod tiles;
 
 pub use self::choice::{Backend, Engine, Limits, Ran};

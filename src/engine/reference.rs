@@ -15,7 +15,7 @@ use super::stages::pieces;
 use super::tiles::check_length;
 use super::{Limits, memory};
 use crate::error::Result;
-use crate::pointwise::{Pointwise, length};
+use crate::pointwise::Pointwise;
 
 pub(super) struct Reference<'a> {
     job: Arc<Job<'a>>,
@@ -51,7 +51,7 @@ impl<'a> Reference<'a> {
                     gradient[tensor.range.clone()].fill(0.0);
                 }
             }
-            let length = length(row.iter().copied());
+            let length = length(row);
             if length > 0.0 {
                 row.iter_mut().for_each(|x| *x /= length);
             }
@@ -86,6 +86,13 @@ impl<'a> Reference<'a> {
         }
         Ok(())
     }
+}
+
+/// The Euclidean length, also where the squares would overflow or vanish.
+fn length(values: &[f64]) -> f64 {
+    let largest = values.iter().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+    let scale = largest.recip();
+    largest * values.iter().map(|x| (x * scale).powi(2)).sum::<f64>().sqrt()
 }
 
 /// The numbers in one point's gradients, for all of its seeds.

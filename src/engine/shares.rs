@@ -34,7 +34,7 @@ impl Shares {
         let end = graph.tensors.last().map_or(0, |tensor| tensor.range.end);
         let products: Vec<_> = shares.iter().map(product).chain(cost.map(|cost| (cost, one, end))).collect();
 
-        let mut outputs: Vec<_> = products.iter().flat_map(|&(left, right, _)| [left, right]).chain(extras.iter().copied()).collect();
+        let mut outputs: Vec<_> = products.iter().flat_map(|&(left, right, _)| [left, right]).chain(extras.iter().copied()).chain([one]).collect();
         outputs.sort();
         outputs.dedup();
         let rows: HashMap<_, _> = outputs.iter().copied().zip(spans(&graph, &outputs)).collect();

@@ -28,7 +28,7 @@ pub(super) struct Table {
 pub(super) struct Contents {
     pub numbers: Vec<f32>,
     nodes: Vec<Value>,
-    tape: Tape<f64>,
+    tape: Tape,
 }
 
 impl Table {

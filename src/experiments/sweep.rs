@@ -62,7 +62,7 @@ impl Way {
             Self::RandomInputs | Self::Backprop => Learner::from_trained(network, &backprop),
             Self::Localizing => Learner::from_trained(network, &LearnOptions { method: Method::Localizing, ranges: [0.0..1.0].into(), ..backprop }),
             Self::LocalizeFirst => {
-                let (points, options) = (Grid::line(0.0..1.0, 64).points()?, LocalizeOptions { preserve: Preserve::Nothing, iterations: 200 });
+                let (points, options) = (Grid::line(0.0..1.0, 64).points()?, LocalizeOptions { preserve: Preserve::Nothing, ..LocalizeOptions::default() });
                 let local = engine.localize(&network, &points, options, |_| ControlFlow::Continue(()))?;
                 Learner::from_trained(local.network, &LearnOptions { rate: None, ..backprop })
             }
@@ -118,7 +118,7 @@ pub struct Outcome {
     pub curve: Vec<Checkpoint>,
     /// The step at which the error was first seen below the threshold.
     pub first_below: Option<u64>,
-    /// The step from which it was always seen below.
+    /// The step from which it was always seen below, if that covers the last tenth of the run.
     pub stays_below: Option<u64>,
 }
 
@@ -155,6 +155,7 @@ impl Trial {
                 outcome.curve.push(Checkpoint { step, error: error(&mut outcome.learner, f64::INFINITY)?, interference });
             }
         }
+        outcome.stays_below = outcome.stays_below.filter(|&step| step <= self.way.budget() / 10 * 9);
         Ok(outcome)
     }
 }

@@ -171,7 +171,7 @@ impl Architecture {
             return Err(invalid!("the architecture does not use tensor {stray}"));
         }
         for op in self.nodes.into_iter().skip(1) {
-            let derived = matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. });
+            let derived = matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. } | Op::Dense { transposed: true, .. });
             ensure!(!derived, "the model's architecture is damaged: it has a node that no network has");
             builder.graph.push(op)?;
         }

@@ -1,42 +1,56 @@
-//! NumPy's .npy format.
+//! NumPy's .npy format: a magic string, a version, and a Python dictionary that describes the array.
 
 use std::io::{Read, Write};
 
-use npyz::{AutoSerialize, DType, Endianness, NpyHeader, Order, TypeChar, WriteOptions, WriterBuilder};
+use ndarray::Array2;
+use py_literal::Value;
 
 use super::element::{Element, Kind, Layout};
 use crate::engine::Matrix;
 use crate::error::{Result, ensure, invalid};
 
+const MAGIC: &[u8] = b"\x93NUMPY";
+
 /// NumPy refuses longer headers too.
-const LONGEST_HEADER: usize = 10_000;
+const LONGEST_HEADER: u32 = 10_000;
 
 pub(super) fn recognizes(start: &[u8]) -> bool {
-    start.starts_with(b"\x93NUMPY")
+    start.starts_with(MAGIC)
 }
 
 pub(super) fn read_header(reader: &mut impl Read) -> Result<Layout> {
-    let damaged = |cause: std::io::Error| invalid!("the .npy header is damaged or cut short ({})", cause.kind());
-    let mut start = [0; 12];
-    reader.read_exact(&mut start).map_err(damaged)?;
-    let length = start[8..if start[6] == 1 { 10 } else { 12 }].iter().rfold(0, |length, &byte| length << 8 | usize::from(byte));
-    ensure!(length <= LONGEST_HEADER, "the .npy header claims to be {length} bytes long, so the file is damaged");
-    let header = NpyHeader::from_reader(start.chain(reader)).map_err(damaged)?;
+    let damaged = || invalid!("the .npy header is damaged");
+    let (mut start, mut length) = ([0; 8], [0; 4]);
+    reader.read_exact(&mut start)?;
+    reader.read_exact(&mut length[..if start[6] == 1 { 2 } else { 4 }])?;
+    let mut text = vec![0; Some(u32::from_le_bytes(length)).filter(|&length| length <= LONGEST_HEADER).ok_or_else(damaged)? as usize];
+    reader.read_exact(&mut text)?;
+    // This also keeps deep nesting, which takes the parser exponential time, away from it.
+    let nested = text.iter().filter(|byte| b"([{".contains(byte)).count() > 2;
+    ensure!(!nested, "the array holds records; save real numbers or integers");
 
-    let unusable = || invalid!("the array's type is {}; save real numbers or integers", header.dtype().descr());
-    let DType::Plain(plain) = header.dtype() else { return Err(unusable()) };
-    let kind = match plain.type_char() {
-        TypeChar::Bool | TypeChar::Uint => Kind::Unsigned,
-        TypeChar::Int => Kind::Signed,
-        TypeChar::Float => Kind::Float,
-        _ => return Err(unusable()),
+    let header: Value = String::from_utf8_lossy(&text).trim().parse().map_err(|_| damaged())?;
+    let field = |name: &str| header.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value);
+    let description = field("descr").and_then(Value::as_string).ok_or_else(damaged)?;
+    let shape = field("shape").and_then(Value::as_tuple).and_then(|shape| shape.iter().map(|length| length.as_integer()?.try_into().ok()).collect());
+    Ok(Layout {
+        element: element(description).ok_or_else(|| invalid!("the array's type is '{description}'; save real numbers or integers"))?,
+        shape: shape.ok_or_else(damaged)?,
+        column_major: field("fortran_order").and_then(Value::as_boolean).ok_or_else(damaged)?,
+    })
+}
+
+/// Reads a type such as `<f4`.
+fn element(description: &str) -> Option<Element> {
+    let (order, kind, size) = (description.get(..1)?, description.get(1..2)?, description.get(2..)?);
+    let kind = match kind {
+        "b" | "u" => Kind::Unsigned,
+        "i" => Kind::Signed,
+        "f" => Kind::Float,
+        _ => return None,
     };
-    let element = Element { kind, size: plain.size_field() as usize, big_endian: plain.endianness() == Endianness::Big };
-    if !element.decode(&[], &mut Vec::new()) {
-        return Err(unusable());
-    }
-    let shape = header.shape().iter().map(|&length| length as usize).collect();
-    Ok(Layout { element, shape, column_major: header.order() == Order::Fortran })
+    let element = Element { kind, size: size.parse().ok()?, big_endian: order == ">" };
+    (["<", ">", "|"].contains(&order) && element.decode(&[], &mut Vec::new())).then_some(element)
 }
 
 /// Writes a matrix as a .npy file of float32 or float64.
@@ -47,9 +61,11 @@ pub fn write_npy(out: &mut dyn Write, matrix: &Matrix) -> Result<()> {
     }
 }
 
-fn write<T: AutoSerialize + bytemuck::Pod>(out: &mut dyn Write, values: &ndarray::Array2<T>) -> Result<()> {
-    let shape = [values.nrows() as u64, values.ncols() as u64];
-    WriteOptions::new_header_only().dtype(T::default_dtype()).shape(&shape).writer(&mut *out).write_header_only()?;
+fn write<T: bytemuck::Pod>(out: &mut dyn Write, values: &Array2<T>) -> Result<()> {
+    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+    let header = format!("{{'descr': '{order}f{}', 'fortran_order': False, 'shape': {:?}, }}", size_of::<T>(), values.dim());
+    // The data start at byte 128.
+    out.write_all(&[MAGIC, &[1, 0, 118, 0], format!("{header:<117}\n").as_bytes()].concat())?;
     let values = values.as_standard_layout();
     Ok(out.write_all(bytemuck::cast_slice(values.as_slice().expect("the standard layout is contiguous")))?)
 }

@@ -50,7 +50,7 @@ pub(crate) enum Op {
     Constant(Vec<f64>),
     /// A tensor, as a vector.
     Parameter(TensorId),
-    /// W x + b, or Wᵀ x + b.
+    /// W x + b. Backward passes also have Wᵀ x.
     Dense { input: Value, weight: TensorId, bias: Option<TensorId>, transposed: bool },
     /// The function's derivative of this order, where 0 is the function itself.
     Apply { input: Value, function: Function, order: u8 },
@@ -114,6 +114,15 @@ impl Graph {
 
     pub fn width(&self, value: Value) -> usize {
         self.node(value).span.len()
+    }
+
+    pub fn span(&self, value: Value) -> Range<usize> {
+        self.node(value).span.clone()
+    }
+
+    /// Where a tensor lies in θ.
+    pub fn range(&self, id: TensorId) -> Range<usize> {
+        self.tensor(id).range.clone()
     }
 
     pub fn tensor(&self, id: TensorId) -> &Tensor {

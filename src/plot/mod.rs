@@ -1,12 +1,12 @@
 //! Figures as PNG files: heatmaps and curves, with titles, axes and colour bars.
 
 mod axis;
+mod canvas;
 mod colours;
 mod curves;
 mod heatmap;
 
 use std::io::{self, Write};
-use std::sync::Once;
 
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
@@ -15,17 +15,19 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 pub use self::axis::{Axis, Ticks, short};
+use self::canvas::{Canvas, Fault};
 use self::colours::BAR_WIDTH;
 pub use self::colours::Colours;
 pub use self::curves::{Curve, Stroke};
 pub use self::heatmap::Heatmap;
 use crate::error::Result;
 
-type Area<'a> = DrawingArea<BitMapBackend<'a>, Shift>;
-type Chart<'a, 'b> = ChartContext<'a, BitMapBackend<'b>, Cartesian2d<Axis, Axis>>;
-type Drawn = Result<(), DrawingAreaErrorKind<<BitMapBackend<'static> as DrawingBackend>::ErrorType>>;
+type Area<'a> = DrawingArea<Canvas<'a>, Shift>;
+type Chart<'a, 'b> = ChartContext<'a, Canvas<'b>, Cartesian2d<Axis, Axis>>;
+type Drawn = Result<(), DrawingAreaErrorKind<Fault>>;
 
-const FONT: &str = "gradgram";
+/// The canvas has one face, whatever is asked for.
+const FONT: &str = "sans-serif";
 const INK: RGBColor = RGBColor(30, 30, 30);
 
 /// The pixels around a plot, and above the first row.
@@ -83,14 +85,11 @@ fn centred(area: &Area, line: &str, size: u32, room: u32, at: (u32, u32)) -> Dra
 impl Figure {
     /// Draws the figure and writes it as a PNG.
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        static REGISTER: Once = Once::new();
-        REGISTER.call_once(|| _ = plotters::style::register_font(FONT, FontStyle::Normal, dejavu::sans::regular()));
-
         let row_width = |row: &Vec<Panel>| row.len() as u32 * (LEFT + self.size + RIGHT) + bars(row).flatten().count() as u32 * BAR_WIDTH;
         let width = self.rows.iter().map(row_width).max().unwrap_or(self.size);
         let height = HEADING + self.rows.len() as u32 * (TOP + self.size + BOTTOM);
         let mut pixels = vec![255; (width * height * 3) as usize];
-        self.draw(&BitMapBackend::with_buffer(&mut pixels, (width, height)).into_drawing_area()).map_err(io::Error::other)?;
+        self.draw(&Canvas(BitMapBackend::with_buffer(&mut pixels, (width, height))).into_drawing_area()).map_err(io::Error::other)?;
         let encoder = PngEncoder::new_with_quality(out, CompressionType::Fast, FilterType::Adaptive);
         match encoder.write_image(&pixels, width, height, ExtendedColorType::Rgb8) {
             Err(image::ImageError::IoError(error)) => Err(error.into()),
@@ -132,7 +131,7 @@ impl Panel {
         let plot_width = area.dim_in_pixel().0 - LEFT - RIGHT;
         centred(area, &self.title, 25, plot_width + 2 * RIGHT, (LEFT + plot_width / 2, TOP / 2 + 4))?;
         let mut builder = ChartBuilder::on(area);
-        builder.margin_top(TOP).margin_right(RIGHT).y_label_area_size(LEFT).x_label_area_size(BOTTOM - 10).margin_bottom(10);
+        builder.margin_top(TOP).margin_right(RIGHT).margin_left(12).y_label_area_size(LEFT - 12).x_label_area_size(BOTTOM - 10).margin_bottom(10);
         let mut chart = builder.build_cartesian_2d(self.x.clone(), self.y.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x.label).y_desc(&self.y.label).x_labels(8).y_labels(8).max_light_lines(0);

@@ -1,65 +1,39 @@
-//! The numbers that the passes run on: plain ones, and duals that carry a directional derivative.
+//! The numbers that the passes run on: plain ones, and pairs that take two points through at once.
 
 use std::ops::{Add, AddAssign, Mul};
 
-pub(crate) trait Number: Copy + From<f64> + Add<Output = Self> + Mul<Output = Self> + AddAssign {
-    fn real(self) -> f64;
+/// The same quantity at two points, in one vector register.
+pub(crate) type Pair = wide::f64x2;
 
-    /// A function of this number, given the function's value and slope at the real part.
-    fn chain(self, value: f64, slope: f64) -> Self;
+/// One real number for each point.
+pub(crate) trait Number: Copy + From<f64> + Add<Output = Self> + Mul<Output = Self> + Mul<f64, Output = Self> + AddAssign {
+    /// Three functions of each point's number.
+    fn spread(self, functions: impl Fn(f64) -> [f64; 3]) -> [Self; 3];
+
+    /// Each point's numbers, folded into one.
+    fn fold(numbers: &[Self], start: f64, fold: impl Fn(f64, f64) -> f64 + Copy) -> Self;
 }
 
 impl Number for f64 {
-    fn real(self) -> f64 {
-        self
+    #[inline(always)]
+    fn spread(self, functions: impl Fn(f64) -> [f64; 3]) -> [Self; 3] {
+        functions(self)
     }
 
-    fn chain(self, value: f64, _: f64) -> Self {
-        value
-    }
-}
-
-/// `real` + ε `tangent`, where ε² = 0.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Dual {
-    pub real: f64,
-    pub tangent: f64,
-}
-
-impl Number for Dual {
-    fn real(self) -> f64 {
-        self.real
-    }
-
-    fn chain(self, value: f64, slope: f64) -> Self {
-        Self { real: value, tangent: slope * self.tangent }
+    fn fold(numbers: &[Self], start: f64, fold: impl Fn(f64, f64) -> f64 + Copy) -> Self {
+        numbers.iter().copied().fold(start, fold)
     }
 }
 
-impl From<f64> for Dual {
-    fn from(real: f64) -> Self {
-        Self { real, tangent: 0.0 }
+impl Number for Pair {
+    #[inline(always)]
+    fn spread(self, functions: impl Fn(f64) -> [f64; 3]) -> [Self; 3] {
+        let [first, second] = self.to_array();
+        let (first, second) = (functions(first), functions(second));
+        [0, 1, 2].map(|index| Self::new([first[index], second[index]]))
     }
-}
 
-impl Add for Dual {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        Self { real: self.real + other.real, tangent: self.tangent + other.tangent }
-    }
-}
-
-impl AddAssign for Dual {
-    fn add_assign(&mut self, other: Self) {
-        *self = *self + other;
-    }
-}
-
-impl Mul for Dual {
-    type Output = Self;
-
-    fn mul(self, other: Self) -> Self {
-        Self { real: self.real * other.real, tangent: self.real * other.tangent + self.tangent * other.real }
+    fn fold(numbers: &[Self], start: f64, fold: impl Fn(f64, f64) -> f64 + Copy) -> Self {
+        Self::new([0, 1].map(|point| numbers.iter().map(|pair| pair.to_array()[point]).fold(start, fold)))
     }
 }

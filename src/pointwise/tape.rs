@@ -7,143 +7,154 @@ use super::number::Number;
 use crate::network::Value;
 use crate::network::graph::{Graph, Node, Op, Reduction};
 
-/// Every node's value at one point, and the room for a backward pass over them.
+/// Every node's value at one point, and its sensitivities after a backward pass.
 #[derive(Clone, Debug)]
-pub(crate) struct Tape<T> {
-    values: Vec<T>,
-    /// For an elementwise function's node, its slope.
-    slopes: Vec<T>,
-    sensitivities: Vec<T>,
+pub(crate) struct Tape<T = f64> {
+    pub(super) values: Vec<T>,
+    /// For an elementwise function's node, its slope and its curvature.
+    pub(super) bends: Vec<[T; 2]>,
+    pub(super) sensitivities: Vec<T>,
 }
 
 impl<T: Number> Tape<T> {
     pub fn new(graph: &Graph) -> Self {
-        let zeros = || vec![T::from(0.0); graph.total_width()];
-        Self { values: zeros(), slopes: zeros(), sensitivities: zeros() }
+        let (zero, length) = (T::from(0.0), graph.total_width());
+        Self { values: vec![zero; length], bends: vec![[zero; 2]; length], sensitivities: vec![zero; length] }
     }
 
     pub fn value(&self, graph: &Graph, value: Value) -> &[T] {
-        &self.values[graph.node(value).span.clone()]
+        &self.values[graph.span(value)]
     }
 
-    pub fn forward(&mut self, graph: &Graph, parameters: &[T], inputs: &[&[f64]]) {
-        graph.nodes.iter().for_each(|node| self.evaluate(graph, node, parameters, inputs));
+    pub fn forward(&mut self, graph: &Graph, parameters: &[f64], inputs: &[&[T]]) {
+        for node in &graph.nodes {
+            self.evaluate(graph, node, parameters, inputs);
+        }
     }
 
     /// Evaluates one node, whose operands have been evaluated.
     #[inline(always)]
-    pub fn evaluate(&mut self, graph: &Graph, node: &Node, parameters: &[T], inputs: &[&[f64]]) {
+    pub fn evaluate(&mut self, graph: &Graph, node: &Node, parameters: &[f64], inputs: &[&[T]]) {
         let (earlier, out) = self.values[..node.span.end].split_at_mut(node.span.start);
-        let of = |value: &Value| &earlier[graph.node(*value).span.clone()];
-        let tensor = |id| &parameters[graph.tensor(id).range.clone()];
+        let of = |value: &Value| &earlier[graph.span(*value)];
+        let tensor = |id| &parameters[graph.range(id)];
         match &node.op {
-            Op::Input { index, .. } => zip(out, inputs[*index]).for_each(|(out, &x)| *out = x.into()),
-            Op::Constant(values) => zip(out, values).for_each(|(out, &x)| *out = x.into()),
-            Op::Parameter(id) => out.copy_from_slice(tensor(*id)),
+            Op::Input { index, .. } => set(out, inputs[*index].iter().copied()),
+            Op::Constant(values) => set(out, values.iter().map(|&x| x.into())),
+            Op::Parameter(id) => set(out, tensor(*id).iter().map(|&x| x.into())),
             Op::Dense { input, weight, bias, transposed } => {
-                match bias {
-                    Some(bias) => out.copy_from_slice(tensor(*bias)),
-                    None => out.fill(T::from(0.0)),
+                let (fed, weights) = (of(input), tensor(*weight));
+                let start = |index: usize| bias.map_or(0.0, |bias| tensor(bias)[index]).into();
+                if *transposed {
+                    set(out, (0..).map(start));
+                    add_transposed(out, weights, fed);
+                } else {
+                    let sum = |(index, row): (usize, &[f64])| zip(row, fed).fold(start(index), |sum: T, (&w, &x)| sum + x * w);
+                    set(out, rows(weights, fed.len()).enumerate().map(sum));
                 }
-                add_product(out, tensor(*weight), of(input), *transposed);
             }
             Op::Apply { input, function, order } => {
-                for ((out, slope), &z) in zip(zip(out, &mut self.slopes[node.span.clone()]), of(input)) {
-                    let known = derivatives(*function, z.real());
-                    let nth = |n: u8| known.get(usize::from(order + n)).copied().unwrap_or(f64::NAN);
-                    (*out, *slope) = (z.chain(nth(0), nth(1)), z.chain(nth(1), nth(2)));
+                for ((out, bend), &z) in zip(zip(out, &mut self.bends[node.span.clone()]), of(input)) {
+                    let [value, slope, curvature] = z.spread(#[inline(always)] |z| derivatives(*function, z));
+                    // Only a network's own nodes, which are of order 0, are differentiated here.
+                    (*out, *bend) = (if *order == 0 { value } else { [slope, curvature][usize::from(order - 1)] }, [slope, curvature]);
                 }
             }
-            Op::Add([a, b]) => out.iter_mut().enumerate().for_each(|(i, out)| *out = at(of(a), i) + at(of(b), i)),
-            Op::Multiply([a, b]) => out.iter_mut().enumerate().for_each(|(i, out)| *out = at(of(a), i) * at(of(b), i)),
-            Op::Reduce { input, reduction } => {
-                let reals = of(input).iter().map(|x| x.real());
-                out[0] = match reduction {
-                    Reduction::Sum => of(input).iter().fold(T::from(0.0), |sum, &x| sum + x),
-                    Reduction::Max => reals.fold(f64::MIN, f64::max).into(),
-                    Reduction::Length => length(reals).into(),
-                };
-            }
+            Op::Add([a, b]) => set(out, (0..).map(|i| at(of(a), i) + at(of(b), i))),
+            Op::Multiply([a, b]) => set(out, (0..).map(|i| at(of(a), i) * at(of(b), i))),
+            Op::Reduce { input, reduction: Reduction::Sum } => out[0] = T::fold(of(input), 0.0, |sum, x| sum + x),
+            Op::Reduce { input, reduction: Reduction::Max } => out[0] = T::fold(of(input), f64::MIN, f64::max),
+            Op::Reduce { input, reduction: Reduction::Length } => out[0] = T::fold(of(input), 0.0, f64::hypot),
             Op::Slice { input, range } => out.copy_from_slice(&of(input)[range.clone()]),
-            Op::Concat(parts) => zip(out, parts.iter().flat_map(of)).for_each(|(out, &x)| *out = x),
+            Op::Concat(parts) => set(out, parts.iter().flat_map(of).copied()),
         }
     }
 
     /// Adds ∇θ (`seed` · `output`) to `gradient`, at the point of the last forward pass.
-    pub fn backward(&mut self, graph: &Graph, parameters: &[T], output: Value, seed: &[f64], gradient: &mut [T]) {
-        let span = |value: &Value| graph.node(*value).span.clone();
-        let range = |id| graph.tensor(id).range.clone();
+    pub fn backward(&mut self, graph: &Graph, parameters: &[f64], output: Value, seed: impl Iterator<Item = f64>, gradient: &mut [T]) {
         self.sensitivities.fill(T::from(0.0));
-        zip(&mut self.sensitivities[span(&output)], seed).for_each(|(own, &seed)| *own = seed.into());
+        set(&mut self.sensitivities[graph.span(output)], seed.map(T::from));
         for node in graph.nodes[..=output.0].iter().rev().filter(|node| node.trainable) {
             let (earlier, own) = self.sensitivities[..node.span.end].split_at_mut(node.span.start);
             let own = &*own;
-            match &node.op {
-                Op::Parameter(id) => add(&mut gradient[range(*id)], own.iter().copied()),
-                Op::Dense { input, weight, bias, transposed } => {
-                    let fed = &self.values[span(input)];
-                    let (left, right) = if *transposed { (fed, own) } else { (own, fed) };
-                    for (row, &left) in zip(gradient[range(*weight)].chunks_exact_mut(right.len()), left) {
-                        zip(row, right).for_each(|(sum, &right)| *sum += left * right);
+            match node.op {
+                Op::Dense { input, weight, bias, .. } => {
+                    let fed = &self.values[graph.span(input)];
+                    for (row, &d) in zip(rows_mut(&mut gradient[graph.range(weight)], fed.len()), own) {
+                        zip(row, fed).for_each(|(sum, &x)| *sum += d * x);
                     }
                     if let Some(bias) = bias {
-                        add(&mut gradient[range(*bias)], own.iter().copied());
+                        add(&mut gradient[graph.range(bias)], own.iter().copied());
                     }
-                    if graph.node(*input).trainable {
-                        add_product(&mut earlier[span(input)], &parameters[range(*weight)], own, !transposed);
+                    if graph.node(input).trainable {
+                        add_transposed(&mut earlier[graph.span(input)], &parameters[graph.range(weight)], own);
                     }
                 }
                 Op::Apply { input, .. } => {
-                    add(&mut earlier[span(input)], zip(own, &self.slopes[node.span.clone()]).map(|(&d, &slope)| d * slope));
+                    add(&mut earlier[graph.span(input)], zip(own, &self.bends[node.span.clone()]).map(|(&d, &[slope, _])| d * slope));
                 }
-                Op::Add(pair) => pair.iter().for_each(|operand| add(&mut earlier[span(operand)], own.iter().copied())),
                 Op::Multiply([a, b]) => {
                     for (operand, other) in [(a, b), (b, a)] {
-                        let other = &self.values[span(other)];
-                        add(&mut earlier[span(operand)], own.iter().enumerate().map(|(i, &d)| d * at(other, i)));
+                        let other = &self.values[graph.span(other)];
+                        add(&mut earlier[graph.span(operand)], own.iter().enumerate().map(|(i, &d)| d * at(other, i)));
                     }
                 }
-                Op::Reduce { input, reduction: Reduction::Sum } => earlier[span(input)].iter_mut().for_each(|d| *d += own[0]),
-                Op::Slice { input, range } => add(&mut earlier[span(input)][range.clone()], own.iter().copied()),
-                Op::Concat(parts) => zip(parts.iter().flat_map(span), own).for_each(|(i, &d)| earlier[i] += d),
-                Op::Input { .. } | Op::Constant(_) | Op::Reduce { .. } => {}
+                _ => hand_back(graph, &node.op, own, earlier, gradient),
             }
         }
+    }
+}
+
+/// The backward step of a node that only adds or moves its operands.
+pub(super) fn hand_back<T: Number>(graph: &Graph, op: &Op, own: &[T], earlier: &mut [T], gradient: &mut [T]) {
+    let terms = || own.iter().copied();
+    match op {
+        Op::Parameter(id) => add(&mut gradient[graph.range(*id)], terms()),
+        Op::Add(pair) => pair.iter().for_each(|&operand| add(&mut earlier[graph.span(operand)], terms())),
+        Op::Reduce { input, reduction: Reduction::Sum } => earlier[graph.span(*input)].iter_mut().for_each(|d| *d += own[0]),
+        Op::Slice { input, range } => add(&mut earlier[graph.span(*input)][range.clone()], terms()),
+        Op::Concat(parts) => zip(parts.iter().flat_map(|&part| graph.span(part)), terms()).for_each(|(i, d)| earlier[i] += d),
+        _ => {}
     }
 }
 
 /// Element `index` of a vector that is repeated if its width is 1.
 #[inline(always)]
-fn at<T: Copy>(vector: &[T], index: usize) -> T {
+pub(super) fn at<T: Copy>(vector: &[T], index: usize) -> T {
     vector[index.min(vector.len() - 1)]
+}
+
+#[inline(always)]
+pub(super) fn set<T>(out: &mut [T], values: impl Iterator<Item = T>) {
+    for (out, value) in zip(out, values) {
+        *out = value;
+    }
 }
 
 /// Adds terms to a vector. One of width 1 was repeated on the way forward, so it takes them all.
 #[inline(always)]
-fn add<T: Number>(sums: &mut [T], terms: impl Iterator<Item = T>) {
+pub(super) fn add<T: Number>(sums: &mut [T], terms: impl Iterator<Item = T>) {
     match sums {
         [sum] => terms.for_each(|term| *sum += term),
         _ => zip(sums, terms).for_each(|(sum, term)| *sum += term),
     }
 }
 
-/// `out` += W x, or Wᵀ x.
+/// A matrix's rows. `chunks_exact` would spend a division, which takes as long as a short row.
 #[inline(always)]
-fn add_product<T: Number>(out: &mut [T], weights: &[T], x: &[T], transposed: bool) {
-    if transposed {
-        for (row, &x) in zip(weights.chunks_exact(out.len()), x) {
-            zip(&mut *out, row).for_each(|(out, &w)| *out += w * x);
-        }
-    } else {
-        for (out, row) in zip(out, weights.chunks_exact(x.len())) {
-            *out = zip(row, x).fold(*out, |sum, (&w, &x)| sum + w * x);
-        }
-    }
+pub(super) fn rows<T>(mut matrix: &[T], width: usize) -> impl Iterator<Item = &[T]> {
+    std::iter::from_fn(move || matrix.split_off(..width))
 }
 
-/// The Euclidean length, also where the squares would overflow or vanish.
-pub(crate) fn length(values: impl Iterator<Item = f64> + Clone) -> f64 {
-    let largest = values.clone().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
-    let scale = largest.recip();
-    largest * values.map(|x| (x * scale).powi(2)).sum::<f64>().sqrt()
+#[inline(always)]
+pub(super) fn rows_mut<T>(mut matrix: &mut [T], width: usize) -> impl Iterator<Item = &mut [T]> {
+    std::iter::from_fn(move || matrix.split_off_mut(..width))
+}
+
+/// `out` += Wᵀ x.
+#[inline(always)]
+fn add_transposed<T: Number>(out: &mut [T], weights: &[f64], x: &[T]) {
+    for (row, &x) in zip(rows(weights, out.len()), x) {
+        zip(&mut *out, row).for_each(|(out, &w)| *out += x * w);
+    }
 }

@@ -36,12 +36,12 @@ pub struct LocalizeOptions {
 
 impl Preserve {
     /// ν, unless another is given.
-    pub const NU: f64 = 0.999;
+    pub const NU: f64 = 0.99;
 }
 
 impl Default for LocalizeOptions {
     fn default() -> Self {
-        Self { preserve: Preserve::Outputs { nu: Preserve::NU }, iterations: 200 }
+        Self { preserve: Preserve::Outputs { nu: Preserve::NU }, iterations: 500 }
     }
 }
 
@@ -63,8 +63,10 @@ pub struct Localized {
     pub stop: Stop,
 }
 
-/// The weight, beside Ī, of an untrained network's mean θ² and of its mean f².
-const SMALLNESS: f64 = 0.01;
+/// The weights, beside Ī, of an untrained network's mean θ² and of its mean f². They were chosen on
+/// Example 2, with seeds from 1000 up.
+const SMALL_WEIGHTS: f64 = 0.001;
+const SMALL_OUTPUTS: f64 = 0.1;
 
 impl Engine {
     /// Lowers the network's interference over the points. `report` hears of each iteration, and may cancel.
@@ -89,7 +91,7 @@ impl Engine {
             }
             Preserve::Nothing => {
                 let zeros = Array2::zeros(original.dim());
-                (zeros, 2.0 * SMALLNESS / network.outputs() as f64, SMALLNESS / network.parameters().len() as f64)
+                (zeros, 2.0 * SMALL_OUTPUTS / network.outputs() as f64, SMALL_WEIGHTS / network.parameters().len() as f64)
             }
         };
         let mut interference = self.mean_squared_interference(network, points)?;

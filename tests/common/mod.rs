@@ -2,6 +2,8 @@
 
 #![allow(dead_code, reason = "each test crate uses its own share")]
 
+pub mod files;
+
 use gradgram::ndarray::{Array1, Array2};
 use gradgram::{Builder, Function, Network, Result, Value};
 use rand::rngs::Xoshiro256PlusPlus;

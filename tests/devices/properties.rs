@@ -11,7 +11,7 @@ crate::tests![kernels_match_the_reference, outputs_and_gradients_match_the_refer
 /// Engines that cut jobs up in different ways. Each keeps its pipelines from case to case.
 pub fn engines(backend: Backend) -> Vec<Engine> {
     let whole = Limits::default();
-    let limits = [whole, Limits { tile: 13, ..whole }, Limits { tile: 130, memory: 1, gpu_buffer: 16 << 20 }];
+    let limits = [whole, Limits { tile: 13, ..whole }, Limits { tile: 130, memory: 1, gpu_buffer: 64 << 20 }];
     limits.map(|limits| Engine::with_limits(backend, limits).unwrap()).into()
 }
 

@@ -27,7 +27,7 @@ pub struct Story {
 }
 
 /// Of the first 41 seeds, the one whose step counts lie closest to the medians. `reproduce example-2` names it.
-const TYPICAL_SEED: u64 = 0;
+const TYPICAL_SEED: u64 = 22;
 
 const WAYS: [Way; 3] = [Way::Backprop, Way::Localizing, Way::LeastInterference];
 

@@ -5,11 +5,13 @@
 use std::f32::consts::{FRAC_1_PI, LOG2_E};
 use std::iter::zip;
 
+use fearless_simd::prelude::*;
+
 use crate::network::Function;
 
 /// Writes the function's derivative of order `ORDER` at each input.
 #[inline(always)]
-pub(super) fn apply<const ORDER: usize>(function: Function, input: &[f32], out: &mut [f32]) {
+pub(super) fn apply<S: Simd, const ORDER: usize>(function: Function, input: &[f32], out: &mut [f32]) {
     macro_rules! each {
         ($z:ident => $derivatives:expr) => {
             for (out, &$z) in zip(out, input) {
@@ -18,18 +20,18 @@ pub(super) fn apply<const ORDER: usize>(function: Function, input: &[f32], out: 
         };
     }
     match function {
-        Function::Sigmoid => each!(z => sigmoid(z)),
-        Function::Tanh => each!(z => tanh(z)),
+        Function::Sigmoid => each!(z => sigmoid::<S>(z)),
+        Function::Tanh => each!(z => tanh::<S>(z)),
         Function::Relu => each!(z => leaky_relu(z, 0.0)),
         Function::LeakyRelu(slope) => each!(z => leaky_relu(z, slope as f32)),
-        Function::Elu(alpha) => each!(z => elu(z, alpha as f32)),
-        Function::Gelu => each!(z => gelu(z)),
-        Function::GeluTanh => each!(z => gelu_tanh(z)),
-        Function::Silu => each!(z => gated(z, sigmoid(z))),
-        Function::Softplus => each!(z => softplus(z)),
-        Function::Sin => each!(z => sine(z, 0.0, 1.0)),
-        Function::RaisedSin => each!(z => sine(z, 0.5, 0.5)),
-        Function::Exp => each!(z => [exp(z); 3]),
+        Function::Elu(alpha) => each!(z => elu::<S>(z, alpha as f32)),
+        Function::Gelu => each!(z => gelu::<S>(z)),
+        Function::GeluTanh => each!(z => gelu_tanh::<S>(z)),
+        Function::Silu => each!(z => gated(z, sigmoid::<S>(z))),
+        Function::Softplus => each!(z => softplus::<S>(z)),
+        Function::Sin => each!(z => sine::<S>(z, 0.0, 1.0)),
+        Function::RaisedSin => each!(z => sine::<S>(z, 0.5, 0.5)),
+        Function::Exp => each!(z => [exp::<S>(z); 3]),
         Function::Reciprocal => each!(z => reciprocal(z)),
         Function::Sqrt => each!(z => sqrt(z)),
     }
@@ -40,41 +42,43 @@ const ROUND: f32 = 12_582_912.0;
 
 /// Coefficients run from the constant term up.
 #[inline(always)]
-fn polynomial<const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+fn polynomial<S: Simd, const N: usize>(x: f32, coefficients: [f32; N]) -> f32 {
+    // Without the instruction, `mul_add` is a slow call.
+    let fused = S::f32s::LEN >= 8 || cfg!(target_arch = "aarch64");
     let mut sum = coefficients[N - 1];
     for power in (0..N - 1).rev() {
-        sum = sum * x + coefficients[power];
+        sum = if fused { sum.mul_add(x, coefficients[power]) } else { sum * x + coefficients[power] };
     }
     sum
 }
 
 /// eᶻ as 2ᵏ (1 + m), returned as 2ᵏ and m.
 #[inline(always)]
-fn exp_parts(z: f32) -> (f32, f32) {
+fn exp_parts<S: Simd>(z: f32) -> (f32, f32) {
     let z = z.clamp(-88.0, 89.0);
     let shifted = z * LOG2_E + ROUND;
     let k = shifted - ROUND;
     // ln 2 in two parts, the first so short that its product with k is exact.
     let r = z - k * (355.0 / 512.0) + k * 2.121_944_4e-4;
-    let series = polynomial(r, [1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]);
+    let series = polynomial::<S, _>(r, [1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0, 1.0 / 720.0, 1.0 / 5040.0]);
     (f32::from_bits(shifted.to_bits().wrapping_add(127) << 23), r * series)
 }
 
 #[inline(always)]
-fn exp(z: f32) -> f32 {
-    let (power, rest) = exp_parts(z);
+fn exp<S: Simd>(z: f32) -> f32 {
+    let (power, rest) = exp_parts::<S>(z);
     power * (1.0 + rest)
 }
 
 #[inline(always)]
-fn exp_m1(z: f32) -> f32 {
-    let (power, rest) = exp_parts(z);
+fn exp_m1<S: Simd>(z: f32) -> f32 {
+    let (power, rest) = exp_parts::<S>(z);
     power * rest + (power - 1.0)
 }
 
 #[inline(always)]
-fn sigmoid(z: f32) -> [f32; 3] {
-    let e = exp(-z.abs());
+fn sigmoid<S: Simd>(z: f32) -> [f32; 3] {
+    let e = exp::<S>(-z.abs());
     let high = 1.0 / (1.0 + e);
     let low = e * high;
     let (value, complement) = if z > 0.0 { (high, low) } else { (low, high) };
@@ -82,9 +86,9 @@ fn sigmoid(z: f32) -> [f32; 3] {
 }
 
 #[inline(always)]
-fn tanh(z: f32) -> [f32; 3] {
-    let m = exp_m1(-2.0 * z.abs());
-    let (value, slope) = ((m / (2.0 + m)).copysign(z), 4.0 * sigmoid(2.0 * z)[1]);
+fn tanh<S: Simd>(z: f32) -> [f32; 3] {
+    let m = exp_m1::<S>(-2.0 * z.abs());
+    let (value, slope) = ((m / (2.0 + m)).copysign(z), 4.0 * sigmoid::<S>(2.0 * z)[1]);
     [value, slope, -2.0 * value * slope]
 }
 
@@ -95,8 +99,8 @@ fn leaky_relu(z: f32, leak: f32) -> [f32; 3] {
 }
 
 #[inline(always)]
-fn elu(z: f32, alpha: f32) -> [f32; 3] {
-    let (value, slope) = (alpha * exp_m1(z), alpha * exp(z));
+fn elu<S: Simd>(z: f32, alpha: f32) -> [f32; 3] {
+    let (value, slope) = (alpha * exp_m1::<S>(z), alpha * exp::<S>(z));
     if z > 0.0 { [z, 1.0, 0.0] } else { [value, slope, slope] }
 }
 
@@ -107,37 +111,37 @@ fn gated(z: f32, [gate, slope, curvature]: [f32; 3]) -> [f32; 3] {
 }
 
 #[inline(always)]
-fn gelu(z: f32) -> [f32; 3] {
-    let density = 0.398_942_3 * exp(-0.5 * z * z);
+fn gelu<S: Simd>(z: f32) -> [f32; 3] {
+    let density = 0.398_942_3 * exp::<S>(-0.5 * z * z);
     // Mills' ratio, fitted by least squares for |z| up to 15, to a relative 2e-7.
     let t = 1.0 / (1.0 + 0.25 * z.abs());
     let fit = [0.250_139_42, 0.247_221_34, 0.257_999_57, 0.091_004_685, 0.484_618_25, -0.483_200_22, 0.711_768_03, -0.367_245_6, 0.061_008_442];
-    let tail = density * t * polynomial(t, fit);
+    let tail = density * t * polynomial::<S, _>(t, fit);
     gated(z, [if z > 0.0 { 1.0 - tail } else { tail }, density, -z * density])
 }
 
 #[inline(always)]
-fn gelu_tanh(z: f32) -> [f32; 3] {
+fn gelu_tanh<S: Simd>(z: f32) -> [f32; 3] {
     let (linear, cubic) = (1.595_769_2, 0.071_354_814);
     let near = z.clamp(-20.0, 20.0);
-    let [gate, slope, curvature] = sigmoid(near * (linear + cubic * near * near));
+    let [gate, slope, curvature] = sigmoid::<S>(near * (linear + cubic * near * near));
     let rate = linear + 3.0 * cubic * near * near;
     gated(z, [gate, slope * rate, curvature * rate * rate + slope * 6.0 * cubic * near])
 }
 
 #[inline(always)]
-fn softplus(z: f32) -> [f32; 3] {
+fn softplus<S: Simd>(z: f32) -> [f32; 3] {
     // ln(1 + e) = 2 artanh(s), where s is at most 1/3.
-    let e = exp(-z.abs());
+    let e = exp::<S>(-z.abs());
     let s = e / (2.0 + e);
-    let series = polynomial(s * s, [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0]);
-    let [slope, curvature, _] = sigmoid(z);
+    let series = polynomial::<S, _>(s * s, [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0]);
+    let [slope, curvature, _] = sigmoid::<S>(z);
     [z.max(0.0) + 2.0 * s * series, slope, curvature]
 }
 
 /// `centre` + `amplitude` sin z.
 #[inline(always)]
-fn sine(z: f32, centre: f32, amplitude: f32) -> [f32; 3] {
+fn sine<S: Simd>(z: f32, centre: f32, amplitude: f32) -> [f32; 3] {
     let shifted = z * FRAC_1_PI + ROUND;
     let k = shifted - ROUND;
     // π in three parts, the first two so short that their products with k are exact.
@@ -145,7 +149,7 @@ fn sine(z: f32, centre: f32, amplitude: f32) -> [f32; 3] {
     let signed = f32::from_bits(amplitude.to_bits() ^ (shifted.to_bits() << 31));
     let odd = [1.0, -1.0 / 6.0, 1.0 / 120.0, -1.0 / 5040.0, 1.0 / 362_880.0, -1.0 / 39_916_800.0, 1.0 / 6.227_021e9];
     let even = [1.0, -1.0 / 2.0, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0, 1.0 / 4.790_016e8];
-    let (sin, cos) = (signed * r * polynomial(r * r, odd), signed * polynomial(r * r, even));
+    let (sin, cos) = (signed * r * polynomial::<S, _>(r * r, odd), signed * polynomial::<S, _>(r * r, even));
     [centre + sin, cos, -sin]
 }
 

@@ -17,7 +17,7 @@ use crate::engine::stages::{Block, Stage, Then, runs};
 pub(super) const SPAN: usize = 4;
 
 /// The rows of one stage, which stay in the first-level cache while a square uses them.
-const DEPTH: usize = 64;
+pub(super) const DEPTH: usize = 64;
 
 /// The rows that all of a tile's squares go through before any goes further, so that each is
 /// fetched from beyond the second-level cache only once.

@@ -8,11 +8,13 @@ mod dense;
 mod elementwise;
 mod functions;
 mod gram;
+mod line;
 mod outer;
 mod panels;
 mod products;
 mod pull;
 mod reduce;
+pub(super) mod small;
 mod steps;
 mod sums;
 mod tile;
@@ -78,7 +80,7 @@ const CHUNK: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Cpu {
-    level: Level,
+    pub level: Level,
 }
 
 impl Cpu {

@@ -30,6 +30,14 @@ impl Panels {
         }
     }
 
+    /// Fills `out` from the start of one row of the results.
+    #[inline(always)]
+    pub fn widen(&self, row: usize, out: &mut [f64]) {
+        for (out, panel) in zip(out.chunks_mut(LANES), &self.results) {
+            zip(out, &panel[row].0).for_each(|(out, &value)| *out = value.into());
+        }
+    }
+
     /// One row of the results, panel by panel.
     pub fn row(&self, row: usize) -> impl Iterator<Item = &[f32; LANES]> {
         self.results.iter().map(move |panel| &panel[row].0)

@@ -6,11 +6,13 @@ use std::ops::Range;
 use bytemuck::cast_slice;
 use fearless_simd::prelude::*;
 
-use super::gram::Square;
+use super::gram::{DEPTH, Square};
+use super::line::Line;
 use super::products::{Products, lanes, tall};
 use super::{Batch, LANES, Row};
 use crate::engine::kernels::{Pair, Place};
 use crate::engine::pairs::Scale;
+use crate::engine::stages::pieces;
 
 /// Adds to `pulls`, for the panel `index` of the pair's right side, the terms of all left points.
 #[inline(always)]
@@ -28,36 +30,37 @@ fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
     }
 
     // For each block, the dot products of its sensitivities and of its inputs. Rows are left points.
-    let mut squares = vec![[[Row([1.0; LANES]); LANES]; 2]; pair.blocks.len()];
+    let mut squares = vec![Row([1.0; LANES]); 2 * LANES * pair.blocks.len()];
+    let squares: &mut [[Square; 2]] = squares.as_chunks_mut().0.as_chunks_mut().0;
+    let mut rates = [Row::ZERO; LANES];
     for (other_index, scales) in left.about[left.points.clone()].chunks(LANES).enumerate() {
         let other = left.batch.panel(other_index);
-        let mut rates = [Row::ZERO; LANES];
-        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut squares) {
+        let rates = &mut rates[..scales.len()];
+        rates.fill(Row::ZERO);
+        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut *squares) {
             dots::<S, HEIGHT>(simd, other, own, &block.sensitivities, sensitivities);
             if let Some(rows) = &block.inputs {
                 dots::<S, HEIGHT>(simd, other, own, rows, inputs);
             }
-            for (cosine, (a, b)) in zip(flat(&mut rates), zip(flat(sensitivities), flat(inputs))) {
-                *cosine += *a * *b;
+            for (cosines, (a, b)) in zip(&mut *rates, zip(sensitivities, inputs)) {
+                *cosines = Line::of(simd, a).mul_add(Line::of(simd, b), Line::of(simd, cosines)).row();
             }
         }
-        for (j, (rate, scale)) in zip(&mut rates, scales).enumerate() {
-            for lane in 0..LANES {
-                let (cosine, outward, inward) = (rate.0[lane], trained.0[lane] * scale.felt, felt.0[lane] * scale.trained);
-                rate.0[lane] = cosine * outward * outward + cosine * inward * inward;
-            }
+        for (j, (rate, scale)) in zip(&mut *rates, scales).enumerate() {
+            let (cosines, outward, inward) = (Line::of(simd, rate), Line::of(simd, &trained) * scale.felt, Line::of(simd, &felt) * scale.trained);
+            *rate = (cosines * outward).mul_add(outward, cosines * inward * inward).row();
             if pair.place == Place::Diagonal && other_index == index {
                 rate.0[j] = 0.0;
             }
         }
 
-        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut squares) {
+        for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut *squares) {
             let Some(rows) = &block.inputs else {
-                add_pulls::<S, HEIGHT>(simd, other, &rates[..scales.len()], &block.sensitivities, pulls);
+                add_pulls::<S, HEIGHT>(simd, other, rates, &block.sensitivities, pulls);
                 continue;
             };
-            for (rate, (a, b)) in zip(flat(&mut rates), zip(flat(sensitivities), flat(inputs))) {
-                (*a, *b) = (*a * *rate, *b * *rate);
+            for (rate, (a, b)) in zip(&*rates, zip(&mut *sensitivities, &mut *inputs)) {
+                (*a, *b) = ((Line::of(simd, a) * Line::of(simd, rate)).row(), (Line::of(simd, b) * Line::of(simd, rate)).row());
             }
             add_pulls::<S, HEIGHT>(simd, other, &inputs[..scales.len()], &block.sensitivities, pulls);
             add_pulls::<S, HEIGHT>(simd, other, &sensitivities[..scales.len()], rows, pulls);
@@ -66,16 +69,18 @@ fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
 }
 
 #[inline(always)]
-fn flat(square: &mut Square) -> &mut [f32] {
-    bytemuck::cast_slice_mut(square)
-}
-
-#[inline(always)]
 fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows: &Range<usize>, out: &mut Square) {
-    let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[rows.clone()]), &right[rows.clone()]);
-    for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
-        for lane in lanes::<S>() {
-            Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane).store(out, lane);
+    // Summed in the same runs as the survey's cosines, whose terms nearly cancel these.
+    for run in pieces(rows.clone(), DEPTH) {
+        let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[run.clone()]), &right[run.clone()]);
+        for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
+            for lane in lanes::<S>() {
+                let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);
+                if run.start > rows.start {
+                    products.add(simd, out, lane);
+                }
+                products.store(out, lane);
+            }
         }
     }
 }

@@ -1,50 +1,49 @@
 //! Sums, maxima and lengths down one panel's rows.
 
-use std::iter::zip;
+use fearless_simd::Simd;
 
-use super::{LANES, Row};
+use super::Row;
+use super::line::Line;
 use crate::network::graph::Reduction;
 
 #[inline(always)]
-pub(super) fn reduce(reduction: Reduction, rows: &[Row]) -> Row {
+pub(super) fn reduce<S: Simd>(simd: S, reduction: Reduction, rows: &[Row]) -> Row {
     match reduction {
-        Reduction::Sum => sum(rows, |x, _| x),
-        Reduction::Max => largest(rows, f32::MIN, |x| x),
+        Reduction::Sum => sum(simd, rows, None),
+        Reduction::Max => largest(simd, rows, false),
         Reduction::Length => {
-            let largest = largest(rows, f32::MIN_POSITIVE, f32::abs);
-            let mut scale = largest;
-            scale.0.iter_mut().for_each(|x| *x = 1.0 / *x);
-            let mut length = sum(rows, |x, lane| (x * scale.0[lane]) * (x * scale.0[lane]));
-            zip(&mut length.0, largest.0).for_each(|(length, largest)| *length = largest * length.sqrt());
-            length
+            let largest = largest(simd, rows, true);
+            largest * sum(simd, rows, Some(largest.recip())).sqrt()
         }
     }
+    .row()
 }
 
 #[inline(always)]
-fn largest(rows: &[Row], least: f32, size: impl Fn(f32) -> f32) -> Row {
-    let mut largest = Row([least; LANES]);
+fn largest<S: Simd>(simd: S, rows: &[Row], by_size: bool) -> Line<S> {
+    let mut largest = Line::splat(simd, if by_size { f32::MIN_POSITIVE } else { f32::MIN });
     for row in rows {
-        for lane in 0..LANES {
-            let x = size(row.0[lane]);
-            largest.0[lane] = if x > largest.0[lane] { x } else { largest.0[lane] };
-        }
+        let line = Line::of(simd, row);
+        largest = largest.max(if by_size { line.abs() } else { line });
     }
     largest
 }
 
-/// In two levels, since one long f32 sum loses digits.
+/// Of the rows or, given a scale, of their scaled squares. One long f32 sum would lose digits, so
+/// it is taken in two levels.
 #[inline(always)]
-fn sum(rows: &[Row], term: impl Fn(f32, usize) -> f32) -> Row {
-    let mut total = Row::ZERO;
+fn sum<S: Simd>(simd: S, rows: &[Row], scale: Option<Line<S>>) -> Line<S> {
+    let mut total = Line::splat(simd, 0.0);
     for rows in rows.chunks(128) {
-        let mut part = Row::ZERO;
+        let mut part = Line::splat(simd, 0.0);
         for row in rows {
-            for lane in 0..LANES {
-                part.0[lane] += term(row.0[lane], lane);
-            }
+            let line = Line::of(simd, row);
+            part = match scale {
+                Some(scale) => (line * scale).mul_add(line * scale, part),
+                None => part + line,
+            };
         }
-        zip(&mut total.0, part.0).for_each(|(total, part)| *total += part);
+        total = total + part;
     }
     total
 }

@@ -6,7 +6,8 @@ use std::ops::Range;
 use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::{Level, Simd, dispatch};
 
-use super::{LANES, Row, dense, elementwise, functions, reduce};
+use super::elementwise::Operand;
+use super::{Row, dense, elementwise, functions, reduce};
 use crate::engine::program::{Program, Source, Work};
 
 thread_local! {
@@ -34,20 +35,20 @@ fn perform<S: Simd>(simd: S, work: &Work, operands: &Operands, out: &mut [Row]) 
         Work::Apply { input, function, order } => {
             let (input, out) = (cast_slice(operands.from(input)), cast_slice_mut(out));
             match order {
-                0 => functions::apply::<0>(function, input, out),
-                1 => functions::apply::<1>(function, input, out),
-                _ => functions::apply::<2>(function, input, out),
+                0 => functions::apply::<S, 0>(function, input, out),
+                1 => functions::apply::<S, 1>(function, input, out),
+                _ => functions::apply::<S, 2>(function, input, out),
             }
         }
-        Work::Add(pair) => elementwise::combine(operands, pair, out, |a, b| a + b),
-        Work::Multiply(pair) => elementwise::combine(operands, pair, out, |a, b| a * b),
-        Work::Copy(source) => elementwise::copy(operands, source, out),
-        Work::Reduce { ref input, reduction } => out[0] = reduce::reduce(reduction, operands.rows(input)),
+        Work::Add([a, b]) => elementwise::add(simd, operands.find(a), operands.find(b), out),
+        Work::Multiply([a, b]) => elementwise::multiply(simd, operands.find(a), operands.find(b), out),
+        Work::Copy(source) => elementwise::copy(simd, operands.find(source), out),
+        Work::Reduce { ref input, reduction } => out[0] = reduce::reduce(simd, reduction, operands.rows(input)),
     }
 }
 
 /// All that a step may read.
-pub(super) struct Operands<'a> {
+struct Operands<'a> {
     /// The rows that it does not write, as runs, each with the number of its first row.
     runs: [(usize, &'a [Row]); 3],
     table: &'a [f32],
@@ -77,8 +78,8 @@ impl Operands<'_> {
     }
 
     #[inline(always)]
-    pub fn row(&self, source: Source, index: usize) -> Row {
-        let index = if source.repeated { 0 } else { index };
-        if source.in_table { Row([self.table[source.start + index]; LANES]) } else { self.from(source.start)[index] }
+    fn find(&self, Source { start, in_table, repeated }: Source) -> Operand<'_> {
+        let (rows, numbers) = if in_table { (None, &self.table[start..]) } else { (Some(self.from(start)), &[][..]) };
+        Operand { rows, numbers, step: usize::from(!repeated) }
     }
 }

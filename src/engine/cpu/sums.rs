@@ -2,26 +2,28 @@
 
 use std::iter::zip;
 
+use fearless_simd::Simd;
+
+use super::LANES;
 use super::gram::Tile;
-use super::{LANES, Row};
+use super::line::Line;
 use crate::engine::pairs::Scale;
 
 /// [`Patch::sums`](crate::engine::kernels::Patch), for a tile with one row for each scale.
 #[inline(always)]
-pub(super) fn sums(tile: &Tile, scales: &[Scale], columns: usize) -> Vec<[f32; 3]> {
+pub(super) fn sums<S: Simd>(simd: S, tile: &Tile, scales: &[Scale], columns: usize) -> Vec<[f32; 3]> {
     let mut found = Vec::with_capacity(columns.next_multiple_of(LANES));
     for panel in 0..columns.div_ceil(LANES) {
-        let [mut caused, mut absolute, mut received] = [Row::ZERO; 3];
+        let [mut caused, mut absolute, mut received] = [Line::splat(simd, 0.0); 3];
         for (squares, scales) in zip(tile, scales.chunks(LANES)) {
             for (row, scale) in zip(&squares[panel], scales) {
-                for lane in 0..LANES {
-                    let (outward, inward) = (row.0[lane] * scale.felt, row.0[lane] * scale.trained);
-                    caused.0[lane] += outward * outward;
-                    absolute.0[lane] += outward.abs();
-                    received.0[lane] += inward * inward;
-                }
+                let (outward, inward) = (Line::of(simd, row) * scale.felt, Line::of(simd, row) * scale.trained);
+                caused = outward.mul_add(outward, caused);
+                absolute = absolute + outward.abs();
+                received = inward.mul_add(inward, received);
             }
         }
+        let (caused, absolute, received) = (caused.row(), absolute.row(), received.row());
         found.extend((0..LANES).map(|lane| [caused.0[lane], absolute.0[lane], received.0[lane]]));
     }
     found.truncate(columns);

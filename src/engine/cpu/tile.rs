@@ -3,12 +3,13 @@
 use std::iter::zip;
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, dispatch};
 use ndarray::{ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::gram::{Gram, SPAN, Tile, Want, row};
-use super::{Batch, LANES, TASK, average, sums};
+use super::line::Line;
+use super::{Batch, LANES, Row, TASK, average, sums};
 use crate::engine::kernels::{Destination, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
 use crate::engine::program::MOVE;
@@ -83,7 +84,7 @@ pub(super) fn matrix(level: Level, pair: &Pair<Batch, &[Scale]>, out: Option<Des
         grid.gram.tile(tile, want, |tiles| {
             for (side, view) in views.into_iter().enumerate() {
                 if let Some(view) = view {
-                    dispatch!(level, _ => write(tiles[side], scales[side], scales[1 - side], view));
+                    dispatch!(level, simd => write(simd, tiles[side], scales[side], scales[1 - side], view));
                 }
             }
         });
@@ -91,15 +92,14 @@ pub(super) fn matrix(level: Level, pair: &Pair<Batch, &[Scale]>, out: Option<Des
 }
 
 #[inline(always)]
-fn write(tile: &Tile, rows: &[Scale], columns: &[Scale], mut out: ArrayViewMut2<f32>) {
-    let mut felt = [[0.0; LANES]; SPAN];
-    zip(felt.as_flattened_mut(), columns).for_each(|(felt, scale)| *felt = scale.felt);
+fn write<S: Simd>(simd: S, tile: &Tile, rows: &[Scale], columns: &[Scale], mut out: ArrayViewMut2<f32>) {
+    let mut felt = [Row::ZERO; SPAN];
+    zip(bytemuck::cast_slice_mut::<_, f32>(&mut felt), columns).for_each(|(felt, scale)| *felt = scale.felt);
     for (index, (out, scale)) in zip(out.rows_mut(), rows).enumerate() {
         let out = out.into_slice().expect("a matrix's rows are contiguous");
         for (out, (cosines, felt)) in zip(out.chunks_mut(LANES), zip(row(tile, index), &felt)) {
             // The scales are multiplied first, which keeps a kernel exactly symmetric.
-            let mut values = cosines.0;
-            zip(&mut values, felt).for_each(|(value, felt)| *value *= scale.trained * felt);
+            let values = (Line::of(simd, cosines) * (Line::of(simd, felt) * scale.trained)).row().0;
             match out.first_chunk_mut() {
                 Some(whole) => *whole = values,
                 None => out.copy_from_slice(&values[..out.len()]),
@@ -118,12 +118,12 @@ pub(super) fn survey(level: Level, pair: &Pair<Batch, Weights>) -> Vec<Patch> {
                 let [rows, columns] = [&points[first], &points[1 - first]];
                 let scales = &pair.sides[first].about.interference[rows.clone()];
                 let pixels = pair.picture(first, [rows, columns]);
-                dispatch!(level, _ => Patch {
+                dispatch!(level, simd => Patch {
                     side: 1 - first,
                     corner: [rows.start, columns.start],
-                    sums: sums::sums(tiles[first], scales, columns.len()),
+                    sums: sums::sums(simd, tiles[first], scales, columns.len()),
                     pixels: match pixels {
-                        Some((scales, edges)) => Some(average::average(tiles[first], scales, edges)),
+                        Some((scales, edges)) => Some(average::average(simd, tiles[first], scales, edges)),
                         None => None,
                     },
                 })

@@ -118,7 +118,7 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
     };
     let numbers = |record: &Record| count(record, &|cell| is_number(cell) || (is_missing(cell) && !cell.is_empty()));
     let words = |record: &Record| count(record, &|cell| !is_number(cell) && !is_missing(cell));
-    let is_full = |record: &&Record| record.cells.len() >= width;
+    let is_full = |record: &&Record| record.cells.len() == width || (record.cells.len() > width && sample.separator != b' ');
     let is_data = |record: &Record| {
         let numbered = numbers(record) > 0 && (words(record) == 0 || (is_full(&record) && sample.separator != b' '));
         !record.is_comment() && (numbered || (!numeric.contains(&true) && is_full(&record)))

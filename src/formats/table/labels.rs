@@ -42,7 +42,7 @@ impl Labels {
         }
         let check = |labels: &mut Vec<String>| {
             ensure!(columns.len() == 1, "there are {} columns, and labels need one", columns.len());
-            if labels.len() == count + 1 && !labels[1..].contains(&labels[0]) {
+            if labels.len() == count + 1 && labels[0].parse::<f64>().is_err() && !labels[1..].contains(&labels[0]) {
                 labels.remove(0);
             }
             (labels.len() == count).then_some(()).ok_or_else(|| invalid!("there are {} labels for {count} points", labels.len()))

@@ -57,11 +57,13 @@ impl Anchors {
 
     /// Takes in an input. It becomes an anchor if there is room, or if it is farther from all than
     /// the closest two are from each other, which then merge. Otherwise the nearest counts it.
-    pub fn absorb(&mut self, x: &[f64], value: &[f64], units: &[Unit]) {
-        let nearest = (0..self.len).map(|anchor| (anchor, distance(x, self.point(anchor), units))).min_by(|a, b| a.1.total_cmp(&b.1));
-        let Some((nearest, gap)) = nearest else { return self.put(0, x, value, 1.0) };
+    /// Returns whether any anchor has a new place.
+    pub fn absorb(&mut self, x: &[f64], value: &[f64], units: &[Unit]) -> bool {
+        let gaps = (0..self.len).map(|anchor| (anchor, distance(x, self.point(anchor), units)));
+        let (nearest, gap) = gaps.fold((0, f64::INFINITY), |nearest, other| if other.1 < nearest.1 { other } else { nearest });
         if gap > 0.0 && self.len < self.capacity() {
-            return self.put(self.len, x, value, 1.0);
+            self.put(self.len, x, value, 1.0);
+            return true;
         }
         let (kept, freed, closest) = self.closest.unwrap_or_else(|| self.closest_pair(units));
         self.closest = Some((kept, freed, closest));
@@ -71,6 +73,7 @@ impl Anchors {
         } else {
             self.counts[nearest] = (self.counts[nearest] + 1.0).min(MAX_COUNT);
         }
+        gap > closest
     }
 
     fn closest_pair(&self, units: &[Unit]) -> (usize, usize, f64) {

@@ -15,7 +15,15 @@ use super::solver::Solver;
 use super::units::{Unit, Units};
 use crate::train::vector::norm;
 
-pub(super) fn knob(name: &str, default: f64) -> f64 { static K: std::sync::LazyLock<Vec<(String, f64)>> = std::sync::LazyLock::new(|| std::env::vars().filter(|v| v.0.starts_with("K_")).map(|(k, v)| (k[2..].to_owned(), v.parse().unwrap())).collect()); K.iter().find(|k| k.0 == name).map_or(default, |k| k.1) } //TUNE
+/// The bounds on λ, as a share of the mean of |g|². Below the lower one, noise is fitted between the anchors.
+const DAMPING: Range<f64> = 1e-2..1e4;
+
+/// The longest step, as a share of the length of θ.
+const LONGEST_STEP: f64 = 0.1;
+
+/// A refit ends at this mean squared error, in the network's units, or after so many steps.
+const REFIT_TOLERANCE: f64 = 1e-7;
+const REFIT_STEPS: usize = 50;
 
 /// The times that λ is raised for one step before the step is given up.
 const ATTEMPTS: usize = 4;
@@ -43,30 +51,43 @@ impl LeastInterference {
         let predicted = zip(&solver.predicted, units.outputs.iter().cycle()).map(|(&value, unit)| unit.outward(value));
         let used = anchors.len * anchors.outputs;
         zip(anchors.values[..used].iter_mut().chain(&mut *scratch), predicted).for_each(|(slot, value)| *slot = value);
-        anchors.absorb(x, scratch, &units.inputs);
+        if anchors.absorb(x, scratch, &units.inputs) {
+            self.place(units, solver);
+        }
     }
 
-    /// Gives the solver the anchors, and a sample after them.
+    /// Gives the solver the anchors' targets, and a sample after them.
     ///
     /// An anchor's target is what the last step meant its output to be, not what it is. So whatever
     /// the network's curvature added to one step, the next takes back.
     pub fn load(&self, units: &Units, solver: &mut Solver, sample: Option<(&[f64], &[f64])>) {
         let anchors = &self.anchors;
-        let own = |anchor| (anchors.point(anchor), &anchors.values[anchor * anchors.outputs..], anchors.counts[anchor]);
-        for (index, (x, y, weight)) in (0..anchors.len).map(own).chain(sample.map(|(x, y)| (x, y, 1.0))).enumerate() {
-            solver.set_last(index, units.point(x), zip(&units.outputs, y).map(|(unit, &y)| unit.inward(y)), weight);
+        let values = zip(anchors.values.chunks(anchors.outputs), anchors.counts[..anchors.len].iter().copied());
+        let inward = |(y, weight)| (zip(&units.outputs, y).map(|(unit, y): (_, &f64)| unit.inward(*y)), weight);
+        solver.set_targets(values.chain(sample.map(|(_, y)| (y, 1.0))).map(inward));
+        if let Some((x, _)) = sample {
+            solver.set_point(anchors.len, units.point(x));
         }
+    }
+
+    /// Tells the solver where the anchors are. It remembers them from step to step.
+    pub fn place(&self, units: &Units, solver: &mut Solver) {
+        (0..self.anchors.len).for_each(|anchor| solver.set_point(anchor, units.point(self.anchors.point(anchor))));
     }
 
     /// The safeguard: a step is tried before it is taken. If the outputs do not move as predicted,
     /// λ rises, and a step that makes things worse is never taken.
     fn step(&mut self, parameters: &mut [f64], solver: &mut Solver) {
         let typical = solver.linearize(parameters);
-        let longest = knob("CAP", 0.1) * norm(parameters).max(1.0);
+        let longest = LONGEST_STEP * norm(parameters).max(1.0);
         for _ in 0..ATTEMPTS {
             let trust = if solver.solve(self.damping * typical) { solver.try_step(parameters, longest) } else { 0.0 };
-            let factor = if trust > knob("HI", 0.75) { knob("DOWN", 0.7) } else if trust > knob("LO", 0.25) { 1.0 } else { knob("UP", 4.0) };
-            self.damping = (self.damping * factor).clamp(knob("MIN", 1e-2), 1e4);
+            let factor = match trust {
+                ..0.25 => 4.0,
+                0.75.. => 0.7,
+                _ => 1.0,
+            };
+            self.damping = (self.damping * factor).clamp(DAMPING.start, DAMPING.end);
             if trust > 0.0 {
                 return;
             }
@@ -91,20 +112,19 @@ impl LeastInterference {
         changed
     }
 
-    /// Finds weights that give the anchors their old outputs in the new units.
+    /// Finds weights that give the anchors their old outputs in the new units. Starting over from the
+    /// first weights keeps the noise of a stream's narrow beginning from leaving them large.
     fn refit(&mut self, parameters: &mut [f64], units: &Units, solver: &mut Solver) {
         self.anchors.forget_distances();
         if self.anchors.len == 0 {
             return;
         }
-        if let Some(origin) = &self.origin {
-            let keep = knob("KEEP", 0.0);
-            zip(&mut *parameters, origin).for_each(|(weight, first)| *weight = keep * *weight + (1.0 - keep) * first);
-        }
+        self.origin.iter().for_each(|origin| parameters.copy_from_slice(origin));
+        self.place(units, solver);
         self.load(units, solver, None);
-        for _ in 0..knob("REFIT", 50.0) as usize {
+        for _ in 0..REFIT_STEPS {
             self.step(parameters, solver);
-            if solver.mean_cost() < knob("TOL", 1e-7) {
+            if solver.mean_cost() < REFIT_TOLERANCE {
                 break;
             }
         }

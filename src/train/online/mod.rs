@@ -87,7 +87,11 @@ impl Learner {
         ensure!(state.fits(&network), "the learner's saved state does not fit its network");
         let room = match &state.rule {
             Rule::Descent(_) => Room::Descent(Work::new(&network)),
-            Rule::LeastInterference(least) => Room::LeastInterference(Box::new(Solver::new(&network, least.anchors.capacity() + 1)?)),
+            Rule::LeastInterference(least) => {
+                let mut solver = Solver::new(&network, least.anchors.capacity() + 1)?;
+                least.place(&state.units, &mut solver);
+                Room::LeastInterference(Box::new(solver))
+            }
         };
         let (point, outputs) = (vec![0.0; network.inputs()], vec![0.0; network.outputs()]);
         Ok(Self { pointwise: Pointwise::new(&network), network, state, room, point, outputs })

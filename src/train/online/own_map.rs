@@ -6,13 +6,13 @@ use ndarray::{Array2, Axis};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::descent::{Domain, Localizing, pick};
+use super::descent::{Domain, Localizing};
 use super::solver::Solver;
 use super::{Learner, Rule};
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::points::Points;
-use crate::pointwise::{Pointwise, Tape};
+use crate::pointwise::{Tape, pick};
 
 /// The most numbers in all the points' gradients.
 const MAX_GRADIENTS: usize = 1 << 27;
@@ -30,34 +30,33 @@ impl Learner {
         let (count, outputs) = (network.parameters().len(), network.outputs());
         ensure!(points.len() * count * outputs <= MAX_GRADIENTS, "a learner's own map is limited to {} points of this network", MAX_GRADIENTS / (count * outputs));
 
-        let (graph, mut tape, mut seed) = (&network.graph, Tape::new(&network.graph), vec![0.0; outputs]);
-        let inward = |point| self.state.units.point(&points.point(point)).collect::<Vec<_>>();
-        let mut gradients = vec![0.0; points.len() * outputs * count];
-        for (row, gradient) in gradients.chunks_mut(count).enumerate() {
-            tape.forward(graph, network.parameters(), &[&inward(row / outputs)]);
-            tape.backward(graph, network.parameters(), network.output, pick(&mut seed, row % outputs), gradient);
-        }
-
-        let mut directions = vec![0.0; gradients.len()];
+        let (graph, mut tape) = (&network.graph, Tape::new(&network.graph));
+        let mut gradients_of = |value| {
+            let mut gradients = vec![0.0; points.len() * outputs * count];
+            for (row, gradient) in gradients.chunks_mut(count).enumerate() {
+                let x: Vec<_> = self.state.units.point(&points.point(row / outputs)).collect();
+                tape.forward(graph, network.parameters(), &[&x]);
+                tape.backward(graph, network.parameters(), value, pick(row % outputs), gradient);
+            }
+            gradients
+        };
+        // Backprop's directions, which the other rules change.
+        let (gradients, mut directions) = (gradients_of(network.output), gradients_of(network.logits));
         match &self.state.rule {
             Rule::Descent(descent) => {
                 let (nu, pull) = descent.localizing.as_ref().map_or(Ok((1.0, vec![0.0; count])), |rule| self.expected_pull(engine, rule))?;
-                let mut pointwise = Pointwise::new(network);
-                for (row, direction) in directions.chunks_mut(count).enumerate() {
-                    pointwise.gradient(network, &inward(row / outputs), pick(&mut seed, row % outputs), direction);
-                    zip(direction, &pull).for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
-                }
+                zip(&mut directions, pull.iter().cycle()).for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
             }
             Rule::LeastInterference(least) => {
                 let mut solver = Solver::new(network, least.anchors.len + 1)?;
+                least.place(&self.state.units, &mut solver);
                 for (point, directions) in directions.chunks_mut(outputs * count).enumerate() {
-                    least.load(&self.state.units, &mut solver, Some((&points.point(point), &seed)));
+                    least.load(&self.state.units, &mut solver, Some((&points.point(point), &self.outputs)));
                     let typical = solver.linearize(network.parameters());
                     for (output, direction) in directions.chunks_mut(count).enumerate() {
                         solver.aim_at_unit_error(least.anchors.len * outputs + output);
-                        if solver.solve(least.damping * typical) {
-                            direction.copy_from_slice(&solver.step);
-                        }
+                        let solved = solver.solve(least.damping * typical);
+                        zip(direction, &solver.step).for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
                     }
                 }
             }

@@ -15,7 +15,7 @@ use crate::pictures::curves_panel;
 use crate::report::{grouped, progress};
 
 /// The sweeps that are compared, and the most seeds for each.
-const PERIODS: [u64; 5] = [10, 40, PERIOD, 640, 2560];
+const PERIODS: [u64; 6] = [20, 40, 80, PERIOD, 320, 640];
 const PERIOD_SEEDS: usize = 11;
 
 /// Infinite for a run that never got there.
@@ -52,7 +52,7 @@ pub(super) fn run(engine: &Engine, seeds: Range<u64>) -> Result<Findings> {
         "median_steps_to_stay_below": each(&|_, outcomes| stays_below(outcomes).into()),
         "budget": each(&|way, _| way.budget().into()),
         "never_below": each(&|_, outcomes| failures(outcomes)[0].into()),
-        "above_at_the_end": each(&|_, outcomes| failures(outcomes)[1].into()),
+        "rose_again": each(&|_, outcomes| failures(outcomes)[1].into()),
         "typical_seed": all[most_typical(&outcomes[1..3])],
         "slower_sweeps": { "seeds": few.len(), "periods": PERIODS, "median_steps": swept.iter().zip(&slowing).map(medians).collect::<Value>() },
         "localizing_steps_per_second": steps_per_second(engine)?,
@@ -70,9 +70,9 @@ fn stays_below(outcomes: &[Outcome]) -> f64 {
     quartiles(outcomes.iter().map(|outcome| steps(outcome.stays_below)))[1]
 }
 
-/// The runs that were never below the threshold, and those that were above it at the end.
+/// The runs that were never below the threshold, and those that were but did not stay.
 fn failures(outcomes: &[Outcome]) -> [usize; 2] {
-    [outcomes.iter().filter(|run| run.first_below.is_none()).count(), outcomes.iter().filter(|run| run.stays_below.is_none()).count()]
+    [outcomes.iter().filter(|run| run.first_below.is_none()).count(), outcomes.iter().filter(|run| run.first_below.is_some() && run.stays_below.is_none()).count()]
 }
 
 /// The run whose step counts, in all these ways together, are closest to the medians.
@@ -92,11 +92,11 @@ fn steps_per_second(engine: &Engine) -> Result<f64> {
 fn table(runs: &[(Way, &[Outcome])]) -> Vec<String> {
     let line = |cells: [String; 7]| {
         let [way, median, quartiles, paper, stays, never, above] = cells;
-        format!("{way:<19} {median:>9} {quartiles:>20} {paper:>8} {stays:>14} {never:>12} {above:>17}")
+        format!("{way:<19} {median:>9} {quartiles:>20} {paper:>8} {stays:>14} {never:>12} {above:>11}")
     };
     let mut lines = vec![
         format!("Steps until the L1 error is below {THRESHOLD}, over {} seeds\n", runs[0].1.len()),
-        line(["", "median", "quartiles", "paper", "to stay below", "never below", "above at the end"].map(String::from)),
+        line(["", "median", "quartiles", "paper", "to stay below", "never below", "rose again"].map(String::from)),
     ];
     for &(way, outcomes) in runs {
         let count = |steps: f64| if steps.is_finite() { grouped(steps as u64) } else { format!(">{}", grouped(way.budget())) };
