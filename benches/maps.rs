@@ -56,7 +56,9 @@ fn main() -> Result<()> {
     }
     let adapter = Adapter::all().into_iter().next();
     println!("cpu: {}\ngpu: {}\n", Engine::describe_cpu(), adapter.as_ref().map_or("none".into(), Adapter::to_string));
-    let wanted = |&backend: &Backend| arguments.backend.is_none_or(|only| only == backend) && (backend != Backend::Gpu || adapter.is_some());
+    let wanted = |&backend: &Backend| {
+        arguments.backend.is_none_or(|only| only == backend) && (backend != Backend::Gpu || adapter.is_some())
+    };
     let backends = [Backend::Cpu, Backend::Gpu, Backend::Reference].into_iter().filter(wanted);
     let engines = backends.map(|backend| Ok((backend, Engine::new(backend)?))).collect::<Result<Vec<_>>>()?;
 
@@ -71,11 +73,18 @@ fn main() -> Result<()> {
         let few = (REFERENCE_WORK / (network.parameters().len() * network.outputs())).isqrt().min(count);
         for (backend, engine) in &engines {
             let software = *backend == Backend::Gpu && adapter.as_ref().is_some_and(|adapter| !adapter.is_hardware());
-            let used = if *backend == Backend::Reference { few } else { count.min(if software { SOFTWARE_POINTS } else { count }) };
-            let [matrix, device, gradients, survey] = time(engine, &network, points.slice(s![..used, ..])).map(|seconds| seconds * 1e3);
+            let used = if *backend == Backend::Reference {
+                few
+            } else {
+                count.min(if software { SOFTWARE_POINTS } else { count })
+            };
+            let [matrix, device, gradients, survey] =
+                time(engine, &network, points.slice(s![..used, ..])).map(|seconds| seconds * 1e3);
             let error = error(engine, &network, points.slice(s![..few.min(512), ..]))?;
             let backend = if software { "software".into() } else { backend.to_string() };
-            println!("{name:<11} {backend:<10} {used:>7} {matrix:>11.2} {device:>13.2} {gradients:>13.2} {survey:>11.2} {error:>11.1e}");
+            println!(
+                "{name:<11} {backend:<10} {used:>7} {matrix:>11.2} {device:>13.2} {gradients:>13.2} {survey:>11.2} {error:>11.1e}"
+            );
         }
     }
     Ok(())
@@ -94,9 +103,12 @@ fn time(engine: &Engine, network: &Network, points: ArrayView2<f32>) -> [f64; 4]
 
 /// The greatest difference from the reference's kernel, relative to √(K′K″).
 fn error(engine: &Engine, network: &Network, points: ArrayView2<f32>) -> Result<f64> {
-    let kernel = |engine: &Engine| engine.map(network, points, &MapOptions::default())?.matrix(Measure::Kernel).map(Matrix::into_f64);
+    let kernel = |engine: &Engine| {
+        engine.map(network, points, &MapOptions::default())?.matrix(Measure::Kernel).map(Matrix::into_f64)
+    };
     let (found, exact) = (kernel(engine)?, kernel(&Engine::new(Backend::Reference)?)?);
-    let errors = exact.indexed_iter().map(|((i, j), k)| (found[[i, j]] - k).abs() / (exact[[i, i]] * exact[[j, j]]).sqrt());
+    let errors =
+        exact.indexed_iter().map(|((i, j), k)| (found[[i, j]] - k).abs() / (exact[[i, i]] * exact[[j, j]]).sqrt());
     Ok(errors.max_by(f64::total_cmp).unwrap_or(f64::NAN))
 }
 

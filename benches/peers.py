@@ -132,7 +132,11 @@ def main() -> None:
     workloads = WORKLOADS
     peers: dict[str, Callable[[nn.Sequential, Tensor], Any]]
     if options.cuda:
-        workloads = [(name[:5] if "-" in name else name, *rest, count) for count in (4096, 16384) for name, *rest, _ in WORKLOADS[1:]]
+        workloads = [
+            (name[:5] if "-" in name else name, *rest, count)
+            for count in (4096, 16384)
+            for name, *rest, _ in WORKLOADS[1:]
+        ]
         peers = {"on device": cuda_left, "read back": cuda_read_back, "pinned": cuda_pinned}
     else:
         peers = {"torch": with_torch, "numpy": with_numpy, "jax": jax_peer()}

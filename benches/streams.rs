@@ -8,7 +8,7 @@
 use std::f64::consts::TAU;
 
 use clap::Parser;
-use gradgram::ndarray::{Array1, Array2, aview1, aview_mut1};
+use gradgram::ndarray::{Array1, Array2, aview_mut1, aview1};
 use gradgram::{Function, Init, LearnOptions, Learner, Method, Network, Pointwise};
 use rand::rngs::Xoshiro256PlusPlus as Rng;
 use rand::{RngExt, SeedableRng};
@@ -56,8 +56,14 @@ impl Stream {
             Kind::NoisyOrbit => (2, 6000, 0.05, 3.0),
             Kind::Collapse => (2, 10_000, 0.05, 3.0),
         };
-        let waves = [(); 3].map(|()| (Array1::from_shape_simple_fn(inputs, || rng.random_range(-frequency..frequency)), rng.random_range(0.0..TAU)));
-        let function = |x: &[f64]| waves.iter().map(|(wave, phase)| 0.5 * (wave.dot(&aview1(x)) + phase).sin()).sum::<f64>();
+        let waves = [(); 3].map(|()| {
+            (
+                Array1::from_shape_simple_fn(inputs, || rng.random_range(-frequency..frequency)),
+                rng.random_range(0.0..TAU),
+            )
+        });
+        let function =
+            |x: &[f64]| waves.iter().map(|(wave, phase)| 0.5 * (wave.dot(&aview1(x)) + phase).sin()).sum::<f64>();
         let place = |rng: &mut Rng, time: f64| match kind {
             Kind::SlowPass => vec![2.0 * time - 1.0],
             Kind::NoisyOrbit => {
@@ -73,17 +79,22 @@ impl Stream {
             samples.push((x.clone(), function(&x) + noise * normal));
         }
         let covered = if matches!(kind, Kind::Collapse) { 0.2 } else { 1.0 };
-        let tests = (0..1000).map(|index| place(&mut rng, covered * (f64::from(index) + 0.37) / 1000.0)).map(|x| (x.clone(), function(&x))).collect();
+        let tests = (0..1000)
+            .map(|index| place(&mut rng, covered * (f64::from(index) + 0.37) / 1000.0))
+            .map(|x| (x.clone(), function(&x)))
+            .collect();
         Self { samples, tests, network: Network::mlp(&[inputs, 16, 16, 1], Function::Tanh, Init::FanIn, seed).unwrap() }
     }
 
     fn error(&self, network: &Network) -> f64 {
         let mut pointwise = Pointwise::new(network);
-        self.tests.iter().map(|(x, y)| (pointwise.forward(network, x)[0] - y).abs()).sum::<f64>() / self.tests.len() as f64
+        self.tests.iter().map(|(x, y)| (pointwise.forward(network, x)[0] - y).abs()).sum::<f64>()
+            / self.tests.len() as f64
     }
 
     fn ours(&self, method: Method) -> Network {
-        let mut learner = Learner::new(self.network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
+        let mut learner =
+            Learner::new(self.network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
         self.samples.iter().for_each(|(x, y)| learner.update(x, &[*y]).unwrap());
         learner.network().unwrap()
     }
@@ -91,14 +102,19 @@ impl Stream {
     /// The weights' covariance starts as the identity.
     fn kalman(&self, measurement_noise: f64, process_noise: f64) -> Network {
         let (mut network, count) = (self.network.clone(), self.network.parameters().len());
-        let (mut pointwise, mut covariance, mut gradient) = (Pointwise::new(&network), Array2::<f64>::eye(count), vec![0.0; count]);
+        let (mut pointwise, mut covariance, mut gradient) =
+            (Pointwise::new(&network), Array2::<f64>::eye(count), vec![0.0; count]);
         for (x, y) in &self.samples {
             let error = pointwise.forward(&network, x)[0] - y;
             pointwise.backward(&network, &[1.0], &mut gradient);
             let gain = covariance.dot(&aview1(&gradient));
             let variance = measurement_noise + gain.dot(&aview1(&gradient));
             aview_mut1(network.parameters_mut()).scaled_add(-error / variance, &gain);
-            covariance.rows_mut().into_iter().zip(&gain).for_each(|(mut row, own)| row.scaled_add(-own / variance, &gain));
+            covariance
+                .rows_mut()
+                .into_iter()
+                .zip(&gain)
+                .for_each(|(mut row, own)| row.scaled_add(-own / variance, &gain));
             covariance.diag_mut().map_inplace(|own| *own += process_noise);
         }
         network
@@ -106,7 +122,8 @@ impl Stream {
 
     /// Each step is on the new sample and 31 drawn from all so far.
     fn adam(&self, rate: f64) -> Network {
-        let (mut network, count, mut rng) = (self.network.clone(), self.network.parameters().len(), Rng::seed_from_u64(0));
+        let (mut network, count, mut rng) =
+            (self.network.clone(), self.network.parameters().len(), Rng::seed_from_u64(0));
         let (mut pointwise, mut gradient) = (Pointwise::new(&network), vec![0.0; count]);
         let (mut mean, mut square) = (Array1::<f64>::zeros(count), Array1::<f64>::zeros(count));
         for step in 0..self.samples.len() {
@@ -119,7 +136,8 @@ impl Stream {
             }
             (mean, square) = (0.9 * mean + 0.1 * &batch, 0.999 * square + 0.001 * batch.pow2());
             let [first, second] = [0.9_f64, 0.999].map(|decay| 1.0 - decay.powi(step as i32 + 1));
-            aview_mut1(network.parameters_mut()).scaled_add(-rate / first, &(&mean / ((&square / second).sqrt() + 1e-8)));
+            aview_mut1(network.parameters_mut())
+                .scaled_add(-rate / first, &(&mean / ((&square / second).sqrt() + 1e-8)));
         }
         network
     }
@@ -137,11 +155,17 @@ fn main() {
         };
         let (mut kalman, mut adam) = (f64::NAN, f64::NAN);
         if !arguments.alone {
-            let settings = [0.01, 0.1, 1.0].into_iter().flat_map(|measurement| [0.0, 1e-6, 1e-4].map(|process| (measurement, process)));
-            kalman = settings.map(|(measurement, process)| errors(&|stream| stream.kalman(measurement, process)).0).fold(kalman, f64::min);
-            adam = [1e-3, 3e-3, 1e-2].into_iter().map(|rate| errors(&|stream| stream.adam(rate)).0).fold(adam, f64::min);
+            let settings = [0.01, 0.1, 1.0]
+                .into_iter()
+                .flat_map(|measurement| [0.0, 1e-6, 1e-4].map(|process| (measurement, process)));
+            kalman = settings
+                .map(|(measurement, process)| errors(&|stream| stream.kalman(measurement, process)).0)
+                .fold(kalman, f64::min);
+            adam =
+                [1e-3, 3e-3, 1e-2].into_iter().map(|rate| errors(&|stream| stream.adam(rate)).0).fold(adam, f64::min);
         }
-        let (backprop, (ours, worst)) = (errors(&|stream| stream.ours(Method::Backprop)).0, errors(&|stream| stream.ours(Method::default())));
+        let (backprop, (ours, worst)) =
+            (errors(&|stream| stream.ours(Method::Backprop)).0, errors(&|stream| stream.ours(Method::default())));
         println!("{:<11} {backprop:>9.4} {kalman:>9.4} {adam:>17.4} {ours:>19.4} ({worst:.4})", format!("{kind:?}"));
     }
 }

@@ -134,11 +134,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             fetched = fetch(next, corner, thread);
         }
 
-        //INNER
         for (var row = 0u; row < stage.rows; row += 4) {
             running = add_four_rows(running, buffer, row, own);
         }
-        //END
 
         if stage.then != CONTINUE {
             if stage.then == HOLD {

@@ -35,4 +35,8 @@ pub use self::network::{Builder, Function, Init, Layer, Network, Outputs, Select
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;
 pub use self::train::{LearnOptions, Learner, LocalizeOptions, Localized, Method, Preserve, Progress, Scg, Stop};
-#[rustfmt::skip] pub(crate) fn tick(n: &'static str) { static L: std::sync::Mutex<Option<std::time::Instant>> = std::sync::Mutex::new(None); if std::env::var_os("TUNE_T").is_some() { let mut l = L.lock().unwrap(); print!(" {n} {}", l.map_or(0, |t| t.elapsed().as_micros())); *l = Some(std::time::Instant::now()); } } //TUNE
+
+/// The manual's examples, run as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/library.md")]
+struct Manual;

@@ -24,7 +24,10 @@ impl Desk {
         let (folder, points) = (Folder::new(), Random::new(0).matrix(40, 2, 1.0));
         let network = Network::mlp(&[2, 8, 3], Function::Tanh, Init::Uniform(1.5), 0).unwrap();
         network.save(folder.path("net")).unwrap();
-        folder.write("points", points.rows().into_iter().fold("a,b\n".to_owned(), |text, row| text + &format!("{},{}\n", row[0], row[1])));
+        folder.write(
+            "points",
+            points.rows().into_iter().fold("a,b\n".to_owned(), |text, row| text + &format!("{},{}\n", row[0], row[1])),
+        );
         Self { folder, network, points }
     }
 
@@ -91,7 +94,10 @@ fn the_bare_command_tells_the_story() {
     let localization = |stage: &str| number(&summary["stages"][stage]["localization"]);
     assert!(localization("localizing") > localization("backprop") && localization("backprop") > localization("before"));
     assert!(number(&summary["stages"]["least_interference"]["error"]) < 0.05);
-    assert_eq!((&summary["points"], &summary["parameters"], desk.table("story/points.csv").dim()), (&64.into(), &141.into(), (64, 4)));
+    assert_eq!(
+        (&summary["points"], &summary["parameters"], desk.table("story/points.csv").dim()),
+        (&64.into(), &141.into(), (64, 4))
+    );
     assert!(desk.colour("story/interference.png") > 0.15);
 }
 
@@ -103,8 +109,16 @@ fn map_keeps_the_files_order_whatever_the_pictures() {
     for extra in ["--backend cpu", "--backend reference --order file", "--labels labels", "--against points"] {
         desk.run(&format!("map --model net --points points --save-matrix --out out {extra}"));
         assert!((desk.table("out/matrix.npy") - &expected).iter().all(|error| error.abs() < 1e-5));
-        assert_eq!(String::from_utf8_lossy(&desk.bytes("out/matrix.npy")[..40]).contains("<f8"), extra.contains("reference"));
-        assert_close(number(&desk.json("out/summary.json")["localization"]), 1.0 / expected.pow2().mean().unwrap(), 1e-5, extra);
+        assert_eq!(
+            String::from_utf8_lossy(&desk.bytes("out/matrix.npy")[..40]).contains("<f8"),
+            extra.contains("reference")
+        );
+        assert_close(
+            number(&desk.json("out/summary.json")["localization"]),
+            1.0 / expected.pow2().mean().unwrap(),
+            1e-5,
+            extra,
+        );
         for (point, row) in desk.table("out/points.csv").rows().into_iter().enumerate() {
             assert_close(row[1], expected.row(point).pow2().mean().unwrap().sqrt(), 1e-5, "caused");
             assert_close(row[2], expected.column(point).pow2().mean().unwrap().sqrt(), 1e-5, "received");
@@ -116,9 +130,14 @@ fn map_keeps_the_files_order_whatever_the_pictures() {
 #[test]
 fn similarity_puts_like_points_together() {
     let desk = Desk::new();
-    let points = Array2::from_shape_fn((1500, 2), |(row, column)| [[-1.0, 1.0], [1.0, 1.0], [0.0, -1.0]][row % 3][column] + row as f64 * 1e-5);
+    let points = Array2::from_shape_fn((1500, 2), |(row, column)| {
+        [[-1.0, 1.0], [1.0, 1.0], [0.0, -1.0]][row % 3][column] + row as f64 * 1e-5
+    });
     for count in [30, 1500] {
-        let mut order = Engine::new(Backend::Cpu).unwrap().similarity_order(&desk.network, points.slice(s![..count, ..]), &Default::default()).unwrap();
+        let mut order = Engine::new(Backend::Cpu)
+            .unwrap()
+            .similarity_order(&desk.network, points.slice(s![..count, ..]), &Default::default())
+            .unwrap();
         assert_eq!(order.chunk_by(|a, b| a % 3 == b % 3).count(), 3);
         order.sort();
         assert!(order.into_iter().eq(0..count));
@@ -128,7 +147,10 @@ fn similarity_puts_like_points_together() {
 #[test]
 fn map_against_other_points() {
     let desk = Desk::new();
-    desk.folder.write("others", (0..7).map(|row| format!("{} {}\n", desk.points[[row, 0]], desk.points[[row, 1]])).collect::<String>());
+    desk.folder.write(
+        "others",
+        (0..7).map(|row| format!("{} {}\n", desk.points[[row, 0]], desk.points[[row, 1]])).collect::<String>(),
+    );
     desk.run("map --model net --points points --against others --save-matrix --out out");
     let expected = desk.interference().slice_move(s![.., ..7]);
     assert!((desk.table("out/matrix.npy") - &expected).iter().all(|error| error.abs() < 1e-5));
@@ -142,7 +164,9 @@ fn grids_over_a_line_and_a_plane() {
     let desk = Desk::new();
     desk.folder.write("line", "0.25,-1\n0.25,0.5\n0.25,2\n");
     desk.folder.write("plane", "-1,0\n-1,3\n1,0\n1,3\n");
-    for (grid, file) in [("--grid 3 --range -1:2 --vary 1 --at 0.25,0", "line"), ("--grid 2 --range -1:1 --range 0:3", "plane")] {
+    for (grid, file) in
+        [("--grid 3 --range -1:2 --vary 1 --at 0.25,0", "line"), ("--grid 2 --range -1:1 --range 0:3", "plane")]
+    {
         desk.run(&format!("map --model net {grid} --save-matrix --out grid"));
         desk.run(&format!("map --model net --points {file} --save-matrix --out file"));
         assert_eq!(desk.table("grid/matrix.npy"), desk.table("file/matrix.npy"));
@@ -151,7 +175,10 @@ fn grids_over_a_line_and_a_plane() {
         assert!(desk.colour("grid/interference.png") > 0.3);
     }
     desk.run("map --model net --grid 130 --range -1:1 --out large");
-    assert_eq!([&desk.json("large/summary.json")["points"], &desk.json("large/summary.json")["against"]], [130 * 130, 64 * 64]);
+    assert_eq!(
+        [&desk.json("large/summary.json")["points"], &desk.json("large/summary.json")["against"]],
+        [130 * 130, 64 * 64]
+    );
 }
 
 #[test]
@@ -167,7 +194,8 @@ fn results_do_not_depend_on_the_number_of_threads() {
 #[test]
 fn predict_inspect_and_devices() {
     let desk = Desk::new();
-    let expected = Engine::new(Backend::Reference).unwrap().predict(&desk.network, &(&desk.points / 2.0)).unwrap().0.into_f64();
+    let expected =
+        Engine::new(Backend::Reference).unwrap().predict(&desk.network, &(&desk.points / 2.0)).unwrap().0.into_f64();
     for name in ["y.csv", "y.NPY"] {
         desk.run(&format!("predict --model net --points points --divide-by 2 --out {name}"));
         assert!((desk.table(name) - &expected).iter().all(|error| error.abs() < 1e-5));
@@ -201,11 +229,17 @@ fn bad_input_gives_one_error_and_leaves_earlier_results() {
         assert_one_error(desk.command(&format!("map {arguments} --save-matrix --out out")).output().unwrap(), cause);
     }
     let mut without_gpu = desk.command("map --model net --points points --backend gpu --out out");
-    assert_one_error(without_gpu.env("WGPU_ADAPTER_NAME", "no such adapter").output().unwrap(), "no GPU adapter was found");
+    assert_one_error(
+        without_gpu.env("WGPU_ADAPTER_NAME", "no such adapter").output().unwrap(),
+        "no GPU adapter was found",
+    );
 
     // This run fails after it has written all but its last file.
     std::fs::create_dir_all(desk.folder.path("blocked/summary.json")).unwrap();
-    assert_one_error(desk.command("map --model net --points points --out blocked").output().unwrap(), "summary.json: this is a folder");
+    assert_one_error(
+        desk.command("map --model net --points points --out blocked").output().unwrap(),
+        "summary.json: this is a folder",
+    );
     let files = |name| std::fs::read_dir(desk.folder.path(name)).unwrap().count();
     assert_eq!((files("blocked"), files("out"), desk.bytes("out/summary.json")), (1, 3, earlier));
 }
@@ -213,7 +247,12 @@ fn bad_input_gives_one_error_and_leaves_earlier_results() {
 #[test]
 fn localize_writes_a_more_local_model() {
     let desk = Desk::new();
-    let localization = |model| number(&serde_json::from_str::<Value>(&desk.run(&format!("localization --model {model} --points points"))).unwrap()["localization"]);
+    let localization = |model| {
+        number(
+            &serde_json::from_str::<Value>(&desk.run(&format!("localization --model {model} --points points")))
+                .unwrap()["localization"],
+        )
+    };
     desk.run("localize --model net --points points --out held");
     desk.run("localize --model net --points points --untrained --out free");
     assert!(localization("net") < localization("held") && localization("held") < localization("free"));
@@ -239,7 +278,10 @@ fn learn_resumes_as_if_it_had_never_stopped() {
 
     desk.run("learn --data whole --target 1 --method localizing --range 5000:5600 --hidden 10,10 --activation sigmoid --out other");
     assert_eq!(desk.json("other/summary.json")["parameters"], 141);
-    assert_one_error(desk.command("learn --data whole --target 1 --method localizing --out other").output().unwrap(), "--range or --protect");
+    assert_one_error(
+        desk.command("learn --data whole --target 1 --method localizing --out other").output().unwrap(),
+        "--range or --protect",
+    );
 }
 
 #[test]
@@ -248,7 +290,10 @@ fn a_bad_row_is_named_and_what_came_before_it_is_saved() {
     desk.stream("good", 0..100);
     desk.folder.write("bad", [desk.bytes("good"), b"5100,oops\n5101,0\n".to_vec()].concat());
     desk.run("learn --data good --target force --out expected");
-    assert_one_error(desk.command("learn --data bad --target force --out saved").output().unwrap(), "bad: line 102, column force is 'oops'");
+    assert_one_error(
+        desk.command("learn --data bad --target force --out saved").output().unwrap(),
+        "bad: line 102, column force is 'oops'",
+    );
     assert_eq!(desk.bytes("saved/model.safetensors"), desk.bytes("expected/model.safetensors"));
 }
 
@@ -279,6 +324,10 @@ fn the_papers_examples_come_out() {
 
     desk.run("reproduce example-2 --seeds 3 --out two");
     let steps = |way: &str| number(&desk.json("two/summary.json")["median_steps"][way]);
-    assert!(steps("least_interference") <= 250.0 && steps("localize_first") <= 3000.0 && steps("backprop") > 10.0 * steps("random_inputs"));
+    assert!(
+        steps("least_interference") <= 250.0
+            && steps("localize_first") <= 3000.0
+            && steps("backprop") > 10.0 * steps("random_inputs")
+    );
     assert!(desk.colour("two/figure-4.png") > 0.01);
 }

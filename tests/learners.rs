@@ -35,7 +35,8 @@ fn learn(learner: &mut Learner, steps: std::ops::Range<usize>) {
 /// The mean absolute error after one slow pass over a sine, in units of its amplitude.
 fn slow_pass(options: &LearnOptions, place: impl Fn(f64) -> f64, (centre, amplitude): (f64, f64)) -> f64 {
     let mut learner = Learner::new(network(1, 1, 0), options).unwrap();
-    let samples = || (0..=1500).map(|step| f64::from(step) / 1500.0).map(|t| (place(t), centre + amplitude * (TAU * t).sin()));
+    let samples =
+        || (0..=1500).map(|step| f64::from(step) / 1500.0).map(|t| (place(t), centre + amplitude * (TAU * t).sin()));
     samples().for_each(|(x, y)| learner.update(&[x], &[y]).unwrap());
     samples().map(|(x, y)| (learner.predict(&[x]).unwrap()[0] - y).abs() / amplitude / 1501.0).sum()
 }
@@ -49,8 +50,15 @@ fn least_interference_remembers_what_backprop_forgets() {
 #[test]
 fn units_and_offsets_make_no_difference() {
     let plain = slow_pass(&LearnOptions::default(), |t| t, (0.0, 1.0));
-    for (shift, scale, targets) in [(0.0, 1.0, (0.0, 1e-8)), (0.0, 1.0, (0.0, 1e8)), (1e6, 1e-2, (300.0, 0.01)), (-5e-7, 1e-7, (-1e9, 1e4))] {
-        assert_close(slow_pass(&LearnOptions::default(), |t| shift + scale * t, targets), plain, 0.1 * plain, format_args!("{targets:?}"));
+    for (shift, scale, targets) in
+        [(0.0, 1.0, (0.0, 1e-8)), (0.0, 1.0, (0.0, 1e8)), (1e6, 1e-2, (300.0, 0.01)), (-5e-7, 1e-7, (-1e9, 1e4))]
+    {
+        assert_close(
+            slow_pass(&LearnOptions::default(), |t| shift + scale * t, targets),
+            plain,
+            0.1 * plain,
+            format_args!("{targets:?}"),
+        );
     }
 }
 
@@ -62,34 +70,72 @@ fn no_stream_makes_it_diverge() {
         let mut random = Random::new(seed);
         let (inputs, outputs, noise) = (random.count(8), random.pick(&[1, 1, 2]), random.pick(&[0.0, 0.01, 0.1, 0.3]));
         let speeds = random.vector(inputs, 1.0).mapv(|x| x + x.signum()) * 10_f64.powf(random.number(1.3) - 1.7);
-        let [scales, target_scales] = [inputs, outputs].map(|count| random.vector(count, 3.0).mapv(|power| 10_f64.powf(power)));
-        let [shifts, target_shifts] = [&scales, &target_scales].map(|scales| random.vector(scales.len(), 20.0) * scales);
+        let [scales, target_scales] =
+            [inputs, outputs].map(|count| random.vector(count, 3.0).mapv(|power| 10_f64.powf(power)));
+        let [shifts, target_shifts] =
+            [&scales, &target_scales].map(|scales| random.vector(scales.len(), 20.0) * scales);
         let waves = random.matrix(outputs, inputs, 3.0 / (inputs as f64).sqrt());
         let truth = |step: usize| {
             let place = (&speeds * step as f64 + 1.0).sin();
             (&place * &scales + &shifts, (waves.dot(&place) + 0.5).sin())
         };
         let mut learner = Learner::new(network(inputs, outputs, seed), &LearnOptions::default()).unwrap();
-        let predict = |learner: &mut Learner, x: &Array1<f64>| (&aview1(learner.predict(&x.to_vec()).unwrap()) - &target_shifts) / &target_scales;
+        let predict = |learner: &mut Learner, x: &Array1<f64>| {
+            (&aview1(learner.predict(&x.to_vec()).unwrap()) - &target_shifts) / &target_scales
+        };
 
         for step in 0..3000 {
             let (x, y) = truth(step);
             let y = (y + random.vector(outputs, 1.7) * noise) * &target_scales + &target_shifts;
             learner.update(&x.to_vec(), &y.to_vec()).unwrap();
-            assert!(predict(&mut learner, &truth(step / 2).0).iter().all(|output| output.abs() < 4.0), "seed {seed}, step {step}");
+            assert!(
+                predict(&mut learner, &truth(step / 2).0).iter().all(|output| output.abs() < 4.0),
+                "seed {seed}, step {step}"
+            );
         }
         let past: Vec<_> = (0..3000).step_by(7).map(truth).collect();
         let mean = past.iter().fold(Array1::<f64>::zeros(outputs), |sum, (_, y)| sum + y) / past.len() as f64;
         let guess: f64 = past.iter().map(|(_, y)| (y - &mean).abs().sum()).sum();
         let error: f64 = past.iter().map(|(x, y)| (predict(&mut learner, x) - y).abs().sum()).sum();
-        assert!(error < 0.5 * guess + 0.25 * noise * (outputs * past.len()) as f64, "seed {seed}: {error} against {guess}");
+        assert!(
+            error < 0.5 * guess + 0.25 * noise * (outputs * past.len()) as f64,
+            "seed {seed}: {error} against {guess}"
+        );
     });
+}
+
+/// The error at the end of 6,000 steps back and forth. `sample` is told the step and the place.
+fn swing(options: &LearnOptions, sample: impl Fn(usize, f64) -> (f64, f64)) -> f64 {
+    let mut learner = Learner::new(network(1, 1, 0), options).unwrap();
+    let samples = |steps: std::ops::Range<usize>| steps.map(|step| sample(step, (step as f64 / 100.0).sin()));
+    samples(0..6000).for_each(|(x, y)| learner.update(&[x], &[y]).unwrap());
+    samples(6000..6628).map(|(x, y)| (learner.predict(&[x]).unwrap()[0] - y).abs() / 628.0).sum()
+}
+
+#[test]
+fn one_glitch_does_not_wipe_out_what_was_learned() {
+    for glitch in [(9999.0, 0.0), (0.0, 9999.0)] {
+        let error = swing(&LearnOptions::default(), |step, x| if step == 3000 { glitch } else { (x, (4.0 * x).sin()) });
+        assert!(error < 0.02, "{glitch:?}: {error}");
+    }
+}
+
+#[test]
+fn a_shorter_memory_follows_a_change_sooner() {
+    let error = |memory| {
+        swing(&LearnOptions { memory, ..LearnOptions::default() }, |step, x| {
+            (x, (4.0 * x).sin() + f64::from(step > 3000) * x * x)
+        })
+    };
+    assert!(error(10) < 0.2 * error(200));
 }
 
 #[test]
 fn constant_columns_and_targets_are_harmless() {
     let mut learner = Learner::new(network(2, 2, 0), &LearnOptions::default()).unwrap();
-    (0..500).map(|step| (f64::from(step) / 40.0).sin()).for_each(|x| learner.update(&[7.0, x], &[x * x, -3.0]).unwrap());
+    (0..500)
+        .map(|step| (f64::from(step) / 40.0).sin())
+        .for_each(|x| learner.update(&[7.0, x], &[x * x, -3.0]).unwrap());
     let outputs = learner.predict(&[7.0, 0.5]).unwrap();
     assert_close(outputs[0], 0.25, 0.02, "the varying target");
     assert_eq!(outputs[1], -3.0);
@@ -100,7 +146,8 @@ fn protected_points_keep_a_trained_networks_outputs() {
     let trained = Network::mlp(&[1, 16, 16, 1], Function::Tanh, Init::Uniform(1.0), 2).unwrap();
     let protected = Grid::line(-1.0..0.0, 500).points().unwrap();
     let drift = |protect: Option<Array2<f64>>| {
-        let mut learner = Learner::from_trained(trained.clone(), &LearnOptions { protect, ..LearnOptions::default() }).unwrap();
+        let mut learner =
+            Learner::from_trained(trained.clone(), &LearnOptions { protect, ..LearnOptions::default() }).unwrap();
         let (before, goal) = (learner.predict(&[-0.33]).unwrap()[0], learner.predict(&[0.9]).unwrap()[0] + 1.0);
         (0..300).for_each(|_| learner.update(&[0.9], &[goal]).unwrap());
         assert_close(learner.predict(&[0.9]).unwrap()[0], goal, 0.05, "the new sample");
@@ -119,7 +166,8 @@ fn any_network_learns() {
         nearby.parameters_mut().iter_mut().for_each(|weight| *weight += random.number(0.02));
         let y = Pointwise::new(&nearby).forward(&nearby, &x).to_vec();
         for method in [Method::Backprop, Method::LeastInterference] {
-            let mut learner = Learner::from_trained(network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
+            let mut learner =
+                Learner::from_trained(network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
             let error = |learner: &mut Learner| (&aview1(learner.predict(&x).unwrap()) - &aview1(&y)).pow2().sum();
             let before = error(&mut learner);
             (0..20).for_each(|_| learner.update(&x, &y).unwrap());
@@ -153,12 +201,22 @@ fn the_localizing_step_descends_equation_10() {
     };
     let expected = [[-0.5, 0.8], [0.8, -0.5], [-0.5, -0.5], [0.8, 0.8]].map(descent);
     let step = |pairs, seed| {
-        let options = LearnOptions { method: Method::Localizing, rate: Some(0.1), nu: 0.6, protect: Some(array![[-0.5], [0.8]]), pairs, seed, ..LearnOptions::default() };
+        let options = LearnOptions {
+            method: Method::Localizing,
+            rate: Some(0.1),
+            nu: 0.6,
+            protect: Some(array![[-0.5], [0.8]]),
+            pairs,
+            seed,
+            ..LearnOptions::default()
+        };
         let mut learner = Learner::from_trained(start.clone(), &options).unwrap();
         learner.update(&[0.2], &[0.7]).unwrap();
         &aview1(learner.network().unwrap().parameters()) - &aview1(start.parameters())
     };
-    let which = |seed| expected.iter().position(|expected| (expected - step(1, seed)).abs().sum() < 1e-7).expect("a pair's step");
+    let which = |seed| {
+        expected.iter().position(|expected| (expected - step(1, seed)).abs().sum() < 1e-7).expect("a pair's step")
+    };
     let drawn: Vec<_> = (0..30).map(which).collect();
     assert!(drawn.contains(&0) && drawn.contains(&1));
 
@@ -180,12 +238,27 @@ fn reloaded(learner: &Learner) -> (Model, Learner) {
 #[test]
 fn each_rules_map_is_what_a_small_step_does() {
     let (engine, points) = (Engine::new(Backend::Cpu).unwrap(), Grid::line(-1.0..1.0, 7).points().unwrap());
-    for (method, error, tolerance) in [(Method::Backprop, 1.0, 1e-4), (Method::Localizing, 1.0, 0.01), (Method::LeastInterference, 1e-3, 0.01)] {
+    for (method, error, tolerance) in
+        [(Method::Backprop, 1.0, 1e-4), (Method::Localizing, 1.0, 0.01), (Method::LeastInterference, 1e-3, 0.01)]
+    {
         let pairs = if method == Method::Localizing { 50_000 } else { 1 };
-        let options = LearnOptions { method, rate: Some(1e-7), nu: 0.3, pairs, protect: Some(points.clone()).filter(|_| pairs > 1), ..LearnOptions::default() };
-        let mut learner = Learner::from_trained(Network::mlp(&[1, 8, 8, 1], Function::Tanh, Init::Uniform(1.0), 4).unwrap(), &options).unwrap();
+        let options = LearnOptions {
+            method,
+            rate: Some(1e-7),
+            nu: 0.3,
+            pairs,
+            protect: Some(points.clone()).filter(|_| pairs > 1),
+            ..LearnOptions::default()
+        };
+        let mut learner = Learner::from_trained(
+            Network::mlp(&[1, 8, 8, 1], Function::Tanh, Init::Uniform(1.0), 4).unwrap(),
+            &options,
+        )
+        .unwrap();
         if method == Method::LeastInterference {
-            (0..200).map(|step| (f64::from(step) / 9.0).sin()).for_each(|x| learner.update(&[0.6 * x], &[x * x]).unwrap());
+            (0..200)
+                .map(|step| (f64::from(step) / 9.0).sin())
+                .for_each(|x| learner.update(&[0.6 * x], &[x * x]).unwrap());
         }
         let map = learner.interference(&engine, &points).unwrap();
         let plain = engine.interference(&learner.network().unwrap(), &points).unwrap().mapv(f64::from);
@@ -201,7 +274,12 @@ fn each_rules_map_is_what_a_small_step_does() {
             let change = after(Some(output - error)) - after((method == Method::LeastInterference).then_some(output));
             let size = map.row(row).iter().fold(1.0, |size: f64, x| size.max(x.abs()));
             for (column, felt) in change.indexed_iter() {
-                assert_close(felt / change[row], map[[row, column]], tolerance * size, format_args!("{method:?}, I[{row}, {column}]"));
+                assert_close(
+                    felt / change[row],
+                    map[[row, column]],
+                    tolerance * size,
+                    format_args!("{method:?}, I[{row}, {column}]"),
+                );
             }
         }
     }
@@ -230,11 +308,14 @@ fn a_bad_sample_or_divergence_leaves_the_learner_as_it_was() {
         let mut learner = Learner::new(network(2, 2, 0), &options(method, 2)).unwrap();
         learn(&mut learner, 0..50);
         let before = learner.network().unwrap();
-        assert!(learner.update(&[0.0], &[0.0, 0.0]).unwrap_err().to_string().contains("1 inputs, but the network has 2"));
+        assert!(
+            learner.update(&[0.0], &[0.0, 0.0]).unwrap_err().to_string().contains("1 inputs, but the network has 2")
+        );
         assert!(learner.update(&[0.0, 0.0], &[f64::NAN, 0.0]).unwrap_err().to_string().contains("finite"));
         assert_eq!((learner.network().unwrap(), learner.steps()), (before, 50));
     }
-    let mut learner = Learner::new(network(2, 2, 0), &LearnOptions { rate: Some(100.0), ..options(Method::Backprop, 2) }).unwrap();
+    let mut learner =
+        Learner::new(network(2, 2, 0), &LearnOptions { rate: Some(100.0), ..options(Method::Backprop, 2) }).unwrap();
     let error = (0..1000).map(wander).try_for_each(|(x, y)| learner.update(&x, &y)).unwrap_err();
     assert!(error.to_string().contains("diverged"));
     assert!(learner.network().unwrap().parameters().iter().all(|weight| weight.is_finite()));

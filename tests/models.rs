@@ -19,7 +19,8 @@ fn output(tensors: &[(&str, &[usize], &[f32])], x: &[f64]) -> Vec<f64> {
 
 #[test]
 fn layer_10_comes_after_layer_2() {
-    let tensors: [(_, &[_], &[_]); 3] = [("10.weight", &[1, 1], &[3.0]), ("2.weight", &[1, 1], &[1.0]), ("2.bias", &[1], &[5.0])];
+    let tensors: [(_, &[_], &[_]); 3] =
+        [("10.weight", &[1, 1], &[3.0]), ("2.weight", &[1, 1], &[1.0]), ("2.bias", &[1], &[5.0])];
     assert_eq!(output(&tensors, &[1.0]), [18.0]);
 }
 
@@ -27,19 +28,31 @@ fn layer_10_comes_after_layer_2() {
 fn named_layers_are_ordered_by_their_shapes() {
     let (first, second): (&[f32], &[f32]) = (&[1.0, 2.0, 3.0, -4.0, 0.0, 1.0], &[1.0, 10.0, 100.0]);
     assert_eq!(output(&[("input.weight", &[3, 2], first), ("head.weight", &[1, 3], second)], &[1.0, 1.0]), [103.0]);
-    assert_eq!(output(&[("Dense_0/kernel", &[2, 3], first), ("Dense_1/kernel", &[3, 1], second)], &[1.0, 1.0]), [420.0]);
+    assert_eq!(
+        output(&[("Dense_0/kernel", &[2, 3], first), ("Dense_1/kernel", &[3, 1], second)], &[1.0, 1.0]),
+        [420.0]
+    );
 }
 
 #[test]
 fn weights_that_do_not_say_enough_are_refused() {
-    let refusal = |tensors: &[(&str, &[usize], &[f32])]| load(&state_dict(tensors), Some(Function::Relu), None).unwrap_err();
+    let refusal =
+        |tensors: &[(&str, &[usize], &[f32])]| load(&state_dict(tensors), Some(Function::Relu), None).unwrap_err();
     let (square, wide): ((&[usize], &[f32]), (&[usize], &[f32])) = ((&[2, 2], &[1.0; 4]), (&[1, 3], &[1.0; 3]));
     let two = state_dict(&[("0.weight", square.0, square.1), ("2.weight", square.0, square.1)]);
     assert!(load(&two, None, None).unwrap_err().contains("pass --activation (relu, tanh"));
-    assert!(refusal(&[("fc1.weight", square.0, square.1), ("fc2.weight", wide.0, wide.1)]).contains("do not make one chain"));
-    assert!(refusal(&[("encoder.weight", square.0, square.1), ("decoder.weight", square.0, square.1)]).contains("more than one order"));
+    assert!(
+        refusal(&[("fc1.weight", square.0, square.1), ("fc2.weight", wide.0, wide.1)])
+            .contains("do not make one chain")
+    );
+    assert!(
+        refusal(&[("encoder.weight", square.0, square.1), ("decoder.weight", square.0, square.1)])
+            .contains("more than one order")
+    );
     assert!(refusal(&[("0.weight", square.0, square.1), ("log_std", &[1], &[0.0])]).contains("log_std"));
-    assert!(refusal(&[("0.weight", square.0, square.1), ("1.weight", &[2], &[1.0; 2])]).contains("1.weight has shape [2]"));
+    assert!(
+        refusal(&[("0.weight", square.0, square.1), ("1.weight", &[2], &[1.0; 2])]).contains("1.weight has shape [2]")
+    );
     assert!(refusal(&[("0.weight", square.0, square.1), ("0.bias", &[3], &[1.0; 3])]).contains("0.bias has 3 values"));
     assert!(refusal(&[("0.weight", &[1, 2], &[1.0, f32::NAN])]).contains("0.weight holds NaN"));
     assert!(load(&two[..two.len() - 1], Some(Function::Relu), None).unwrap_err().contains("cut short"));
@@ -47,7 +60,11 @@ fn weights_that_do_not_say_enough_are_refused() {
 
 #[test]
 fn a_part_can_be_chosen() {
-    let file = state_dict(&[("actor.0.weight", &[2, 3], &[1.0; 6]), ("critic.0.weight", &[1, 5], &[1.0; 5]), ("critic_target.0.weight", &[1, 5], &[1.0; 5])]);
+    let file = state_dict(&[
+        ("actor.0.weight", &[2, 3], &[1.0; 6]),
+        ("critic.0.weight", &[1, 5], &[1.0; 5]),
+        ("critic_target.0.weight", &[1, 5], &[1.0; 5]),
+    ]);
     assert_eq!(load(&file, None, Some("critic")).unwrap().parameters().len(), 5);
     assert!(load(&file, None, Some("value")).unwrap_err().contains("the parts are actor, critic, critic_target"));
 }
@@ -85,7 +102,10 @@ fn a_damaged_architecture_is_refused_or_still_runs() {
         let digits: Vec<_> = (8..header).filter(|&index| bytes[index].is_ascii_digit()).collect();
         bytes[random.pick(&digits)] = random.pick(b"0123456789");
         match load(&bytes, None, None) {
-            Ok(network) => assert_eq!(Pointwise::new(&network).forward(&network, &vec![0.5; network.inputs()]).len(), network.outputs()),
+            Ok(network) => assert_eq!(
+                Pointwise::new(&network).forward(&network, &vec![0.5; network.inputs()]).len(),
+                network.outputs()
+            ),
             Err(_) => refused += 1,
         }
     }

@@ -6,7 +6,9 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use common::assert_close;
 use gradgram::ndarray::array;
-use gradgram::{Backend, Engine, Error, Function, Grid, Init, LocalizeOptions, Network, Objective, Preserve, Progress, Scg, Stop};
+use gradgram::{
+    Backend, Engine, Error, Function, Grid, Init, LocalizeOptions, Network, Objective, Preserve, Progress, Scg, Stop,
+};
 
 fn go_on(_: Progress) -> ControlFlow<()> {
     Continue(())
@@ -58,7 +60,9 @@ fn stops_at_once_at_a_minimum_or_on_a_plateau() {
         gradient.fill(0.0);
         Ok(4.0)
     };
-    for (scg, stop) in [minimize(&mut flat, &[1.0, 2.0], usize::MAX), minimize(&mut valley(1.0), &[1.0, 1.0], usize::MAX)] {
+    for (scg, stop) in
+        [minimize(&mut flat, &[1.0, 2.0], usize::MAX), minimize(&mut valley(1.0), &[1.0, 1.0], usize::MAX)]
+    {
         assert_eq!((stop, scg.progress().iterations), (Stop::Stationary, 0));
     }
     let mut false_slope = |_: &[f64], gradient: &mut [f64]| {
@@ -86,7 +90,9 @@ fn backs_off_from_where_the_objective_is_not_finite() {
 fn can_be_cancelled_and_taken_up_again() {
     let mut objective = valley(1.0);
     let mut scg = Scg::new(&mut objective, vec![-1.2, 1.0]).unwrap();
-    let stop = scg.run(&mut objective, 100, |progress| if progress.iterations == 3 { Break(()) } else { Continue(()) }).unwrap();
+    let stop = scg
+        .run(&mut objective, 100, |progress| if progress.iterations == 3 { Break(()) } else { Continue(()) })
+        .unwrap();
     assert_eq!((stop, scg.progress().iterations), (Stop::Cancelled, 3));
     assert_eq!(scg.run(&mut objective, 7, go_on).unwrap(), Stop::Iterations);
     assert_eq!(scg.weights(), minimize(&mut objective, &[-1.2, 1.0], 10).0.weights());
@@ -97,11 +103,18 @@ fn can_be_cancelled_and_taken_up_again() {
 
 #[test]
 fn exclusive_or_never_gives_nan() {
-    let (engine, points, targets) = (Engine::new(Backend::Cpu).unwrap(), array![[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]], array![[0.0], [1.0], [1.0], [0.0]]);
+    let (engine, points, targets) = (
+        Engine::new(Backend::Cpu).unwrap(),
+        array![[0.0, 0.0], [0.0, 1.0], [1.0, 0.0], [1.0, 1.0]],
+        array![[0.0], [1.0], [1.0], [0.0]],
+    );
     let mut solved = 0;
     for seed in 0..100 {
-        let network = Network::mlp(&[2, 4, 1], [Function::Tanh, Function::Sigmoid][seed as usize % 2], Init::Uniform(1.0), seed).unwrap();
-        let (scg, _) = minimize(&mut *engine.squared_error(&network, &points, targets.view()).unwrap(), network.parameters(), 500);
+        let network =
+            Network::mlp(&[2, 4, 1], [Function::Tanh, Function::Sigmoid][seed as usize % 2], Init::Uniform(1.0), seed)
+                .unwrap();
+        let (scg, _) =
+            minimize(&mut *engine.squared_error(&network, &points, targets.view()).unwrap(), network.parameters(), 500);
         assert!(scg.weights().iter().all(|weight| weight.is_finite()) && scg.progress().value.is_finite());
         solved += usize::from(scg.progress().value < 1e-6);
     }
@@ -112,9 +125,20 @@ fn exclusive_or_never_gives_nan() {
 fn localizing_trades_outputs_for_locality() {
     let (engine, points) = (Engine::new(Backend::Cpu).unwrap(), Grid::line(-1.0..1.0, 64).points().unwrap());
     let network = Network::mlp(&[1, 12, 12, 1], Function::Tanh, Init::Uniform(1.0), 0).unwrap();
-    let localize = |preserve| engine.localize(&network, &points, LocalizeOptions { preserve, iterations: 300 }, go_on).unwrap();
-    let (held, loose, free) = (localize(Preserve::Outputs { nu: Preserve::NU }), localize(Preserve::Outputs { nu: 0.5 }), localize(Preserve::Nothing));
-    assert!(held.after > 1.1 * held.before && held.output_change < 0.01, "{} to {}, {}", held.before, held.after, held.output_change);
+    let localize =
+        |preserve| engine.localize(&network, &points, LocalizeOptions { preserve, iterations: 300 }, go_on).unwrap();
+    let (held, loose, free) = (
+        localize(Preserve::Outputs { nu: Preserve::NU }),
+        localize(Preserve::Outputs { nu: 0.5 }),
+        localize(Preserve::Nothing),
+    );
+    assert!(
+        held.after > 1.1 * held.before && held.output_change < 0.01,
+        "{} to {}, {}",
+        held.before,
+        held.after,
+        held.output_change
+    );
     assert!(loose.after > held.after && loose.output_change > held.output_change);
     assert!(free.after > 2.0 * free.before);
     assert_close(held.after, engine.localization(&held.network, &points).unwrap(), 0.0, "the reported localization");

@@ -42,7 +42,12 @@ fn gradients_and_hessian_products_match_finite_differences() {
             let outputs = aview1(pointwise.forward(network, &x));
             if network.ends_in_softmax() { outputs.ln() } else { outputs.to_owned() }
         });
-        assert_close(slope, rise.dot(&aview1(&mixture)), 1e-6 * (1.0 + slope.abs()), format_args!("seed {seed}, slope"));
+        assert_close(
+            slope,
+            rise.dot(&aview1(&mixture)),
+            1e-6 * (1.0 + slope.abs()),
+            format_args!("seed {seed}, slope"),
+        );
 
         let mut product = vec![0.0; count];
         pointwise.hessian_product(&network, &x, &mixture, &direction.to_vec(), &mut product);
@@ -61,7 +66,12 @@ fn radial_basis_network_is_equation_13() {
     let network = builder.finish(y).unwrap();
     let bump = |c: f64, b: f64| (-((0.4 - c) * b).powi(2)).exp();
     assert_eq!(network.parameters().len(), 6);
-    assert_close(Pointwise::new(&network).forward(&network, &[0.4])[0], 0.8 * bump(0.2, 1.5) - 0.3 * bump(-0.7, -0.5), 1e-15, "f");
+    assert_close(
+        Pointwise::new(&network).forward(&network, &[0.4])[0],
+        0.8 * bump(0.2, 1.5) - 0.3 * bump(-0.7, -0.5),
+        1e-15,
+        "f",
+    );
 }
 
 /// The expected values are PyTorch's, in float64.
@@ -99,22 +109,42 @@ fn the_gradient_of_interference_matches_finite_differences() {
     for seed in 0..100 {
         let mut random = Random::new(500 + seed);
         let network = random.network();
-        let (points, direction) = (random.matrix(6, network.inputs(), 1.5), random.vector(network.parameters().len(), 1.0));
+        let (points, direction) =
+            (random.matrix(6, network.inputs(), 1.5), random.vector(network.parameters().len(), 1.0));
         let figures = |network: &Network| {
-            let map = reference.map(network, &points, &MapOptions::default()).unwrap().matrix(Measure::Interference).unwrap().into_f64();
+            let map = reference
+                .map(network, &points, &MapOptions::default())
+                .unwrap()
+                .matrix(Measure::Interference)
+                .unwrap()
+                .into_f64();
             array![map[[0, 1]], map.pow2().mean().unwrap()]
         };
         let (values, slopes) = (figures(&network), difference(&network, &direction, figures));
 
         let mut gradients = [(); 2].map(|()| vec![0.0; direction.len()]);
         let found = [
-            Pointwise::new(&network).interference(&network, &points.row(0).to_vec(), &points.row(1).to_vec(), &mut gradients[0]),
-            reference.mean_squared_interference(&network, &points).unwrap().evaluate(network.parameters(), &mut gradients[1]).unwrap(),
+            Pointwise::new(&network).interference(
+                &network,
+                &points.row(0).to_vec(),
+                &points.row(1).to_vec(),
+                &mut gradients[0],
+            ),
+            reference
+                .mean_squared_interference(&network, &points)
+                .unwrap()
+                .evaluate(network.parameters(), &mut gradients[1])
+                .unwrap(),
         ];
         for (index, name) in ["I", "Ī"].into_iter().enumerate() {
             let size = 1.0 + values[index].abs() + slopes[index].abs();
             assert_close(found[index], values[index], 1e-12 * size, format_args!("seed {seed}, {name}"));
-            assert_close(direction.dot(&aview1(&gradients[index])), slopes[index], 1e-6 * size, format_args!("seed {seed}, ∇{name}"));
+            assert_close(
+                direction.dot(&aview1(&gradients[index])),
+                slopes[index],
+                1e-6 * size,
+                format_args!("seed {seed}, ∇{name}"),
+            );
         }
     }
 }
@@ -126,9 +156,16 @@ fn the_gradient_of_squared_error_matches_finite_differences() {
         let mut random = Random::new(700 + seed);
         let network = random.network();
         let (points, targets) = (random.matrix(5, network.inputs(), 1.5), random.matrix(5, network.outputs(), 1.0));
-        let error = |network: &Network| array![(reference.predict(network, &points).unwrap().0.into_f64() - &targets).pow2().sum() / 10.0];
-        let (direction, mut gradient) = (random.vector(network.parameters().len(), 1.0), vec![0.0; network.parameters().len()]);
-        let value = reference.squared_error(&network, &points, targets.view()).unwrap().evaluate(network.parameters(), &mut gradient).unwrap();
+        let error = |network: &Network| {
+            array![(reference.predict(network, &points).unwrap().0.into_f64() - &targets).pow2().sum() / 10.0]
+        };
+        let (direction, mut gradient) =
+            (random.vector(network.parameters().len(), 1.0), vec![0.0; network.parameters().len()]);
+        let value = reference
+            .squared_error(&network, &points, targets.view())
+            .unwrap()
+            .evaluate(network.parameters(), &mut gradient)
+            .unwrap();
         let slope = difference(&network, &direction, error)[0];
         assert_close(value, error(&network)[0], 1e-12 * value, seed);
         assert_close(direction.dot(&aview1(&gradient)), slope, 1e-6 * (1.0 + value + slope.abs()), seed);

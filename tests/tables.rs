@@ -9,7 +9,9 @@ use gradgram::ndarray::{Array2, array};
 
 fn read_with(contents: impl AsRef<[u8]>, options: &TableOptions) -> Result<Array2<f64>, String> {
     let folder = Folder::new();
-    Table::read(&folder.write("points", contents), options).map(|numbers| numbers.values).map_err(|error| error.to_string())
+    Table::read(&folder.write("points", contents), options)
+        .map(|numbers| numbers.values)
+        .map_err(|error| error.to_string())
 }
 
 fn read(contents: impl AsRef<[u8]>) -> Result<Array2<f64>, String> {
@@ -24,7 +26,8 @@ fn assert_refused(contents: impl AsRef<[u8]>, cause: &str) {
 
 #[test]
 fn every_way_of_saving_a_table_gives_the_same_numbers() {
-    let utf16: Vec<_> = "\u{feff}x\ty\r\n1.5\t-2\r\n1250\t0.25\r\n3\t4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16: Vec<_> =
+        "\u{feff}x\ty\r\n1.5\t-2\r\n1250\t0.25\r\n3\t4\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let texts = [
         "1.5,-2\n1250,0.25\n3,4",
         "x,y\n1.5,-2\n1250,0.25\n3,4\n",
@@ -44,11 +47,18 @@ fn every_way_of_saving_a_table_gives_the_same_numbers() {
         "# x y\n1.5 -2\n# a remark, with a comma\n1250 0.25\n3 4\n",
         ",x,y\n0,1.5,-2\n1,1250,0.25\n2,3,4\n",
         ",0,1\n0,1.5,-2\n1,1250,0.25\n2,3,4\n",
+        "x,,y\n1.5,,-2\n1250,,0.25\n3,,4\n",
+        ",1.5,-2\n,1250,0.25\n,3,4\n",
         "Unnamed: 0,x,y\n0,1.5,-2\n1,1250,0.25\n2,3,4\n",
     ];
     let others = [utf16, b"x \xb0C,y\n1.5,-2\n1250,0.25\n3,4\n".to_vec(), gzip(texts[1].as_bytes())];
     for contents in texts.map(|text| text.as_bytes().to_vec()).into_iter().chain(others) {
-        assert_eq!(read(&contents), Ok(array![[1.5, -2.0], [1250.0, 0.25], [3.0, 4.0]]), "{}", String::from_utf8_lossy(&contents));
+        assert_eq!(
+            read(&contents),
+            Ok(array![[1.5, -2.0], [1250.0, 0.25], [3.0, 4.0]]),
+            "{}",
+            String::from_utf8_lossy(&contents)
+        );
     }
 }
 
@@ -68,6 +78,7 @@ fn what_is_wrong_or_ambiguous_is_named() {
     assert_refused("x,y\r\n1,2\r\n3,4\r\n5,NaN\r\n", "line 4, column y is NaN");
     assert_refused("x,y\nNA,NA\n3,4\n5,6\n", "line 2, column x is 'NA'");
     assert_refused("x,y\nm,s\n3,4\n5,6\n", "line 2, column x is 'm'");
+    assert_refused("x,y\n1,2\n#DIV/0!,4\n5,6\n7,8\n", "line 3, column x is '#DIV/0!'");
     assert_refused("1,2\n3\n5,6\n7,8\n", "line 2, column 1 is empty");
     assert_refused("1\n3,4\n5,6\n7,8\n", "line 1, column 1 is empty");
     assert_refused("1,2\n3,4,5\n5,6\n7,8\n", "line 2 has 3 cells");
@@ -87,7 +98,9 @@ fn headers_and_columns_can_be_chosen() {
     assert_eq!(read_with("0,1\n0.5,2.5\n", &with(Header::No)), Ok(array![[0.0, 1.0], [0.5, 2.5]]));
 
     let text = "name,Speed,angle,cost\nred car,1,2,3\nvan,4,5,6\n";
-    let picked = |inputs, ignore| read_with(text, &TableOptions { header: None, inputs: columns(inputs), ignore: columns(ignore) });
+    let picked = |inputs, ignore| {
+        read_with(text, &TableOptions { header: None, inputs: columns(inputs), ignore: columns(ignore) })
+    };
     assert_eq!(picked(&["last", "speed", "2"], &[]), Ok(array![[3.0, 1.0, 2.0], [6.0, 4.0, 5.0]]));
     assert_eq!(picked(&[], &["name", "last"]), Ok(array![[1.0, 2.0], [4.0, 5.0]]));
     assert!(picked(&["mass"], &[]).unwrap_err().contains("no column 'mass'; the columns are name, Speed, angle, cost"));
@@ -116,7 +129,10 @@ fn binary_arrays_of_every_kind() {
     assert_refused(npy("<f4", false, "(0, 3)", &[]), "no rows");
     assert_refused(npy("<c8", false, "(1, 1)", &[0; 8]), "'<c8'");
     assert_refused(npy("|O", false, "(1, 1)", &[0; 8]), "save real numbers");
-    assert_refused(npy("<f4", false, "(2, 1)", [1.0, f32::NAN].map(f32::to_le_bytes).as_flattened()), "row 1 (counted from 0), column 0 is NaN");
+    assert_refused(
+        npy("<f4", false, "(2, 1)", [1.0, f32::NAN].map(f32::to_le_bytes).as_flattened()),
+        "row 1 (counted from 0), column 0 is NaN",
+    );
     assert_refused(npy("<f8", true, "(4000000000, 100000)", &[0; 8]), "cut short");
     assert_refused(npy("<f8", false, "(9999999999999, 9999999999999, 9999999999999)", &[0; 8]), "");
 }
@@ -141,8 +157,10 @@ fn damaged_files_are_read_or_refused() {
 #[test]
 fn labels_stay_text_and_the_count_settles_the_header() {
     let folder = Folder::new();
-    let labels = |contents: &[u8]| Labels::read(&folder.write("labels", contents), 3).map_err(|error| error.to_string());
-    let expect = |classes: [&str; 2]| Ok(Labels { classes: classes.map(String::from).into(), of_points: vec![1, 0, 1] });
+    let labels =
+        |contents: &[u8]| Labels::read(&folder.write("labels", contents), 3).map_err(|error| error.to_string());
+    let expect =
+        |classes: [&str; 2]| Ok(Labels { classes: classes.map(String::from).into(), of_points: vec![1, 0, 1] });
     assert_eq!(labels(b"class 2\nAnkle boot\nclass 2\n"), expect(["Ankle boot", "class 2"]));
     assert_eq!(labels(b"label\ndog\ncat\ndog\n"), expect(["cat", "dog"]));
     assert_eq!(labels(b"digit\n10\n09\n10\n"), expect(["09", "10"]));

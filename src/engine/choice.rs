@@ -105,7 +105,8 @@ impl Engine {
         ensure!(limits.tile > 0, "a tile needs at least one point on a side");
         let (mut gpu, start) = (OnceLock::new(), Instant::now());
         if backend == Backend::Gpu {
-            let missing = "no GPU adapter was found; install a Vulkan, Metal or DirectX 12 driver, or use the cpu backend";
+            let missing =
+                "no GPU adapter was found; install a Vulkan, Metal or DirectX 12 driver, or use the cpu backend";
             let adapter = Adapter::all().into_iter().next().ok_or_else(|| Error::Gpu(missing.into()))?;
             gpu = (Some(Gpu::new(adapter, limits.gpu_buffer)?), start.elapsed()).into();
         }

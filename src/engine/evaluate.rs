@@ -50,7 +50,10 @@ impl Engine {
             Chosen::Gpu(gpu) => self.results(gpu, &program, network, points)?,
             Chosen::Reference => {
                 let seed = one_hot(output, network.outputs());
-                return each_point(network, points, count, |pointwise, x, row| pointwise.gradient(network, x, &seed, row)).map(Matrix::F64);
+                return each_point(network, points, count, |pointwise, x, row| {
+                    pointwise.gradient(network, x, &seed, row)
+                })
+                .map(Matrix::F64);
             }
         };
         // Only the factors cross from the device. Their outer products cost no more than writing them down.
@@ -67,7 +70,13 @@ impl Engine {
         Ok(Matrix::F32(gradients))
     }
 
-    fn results(&self, device: &impl Device, program: &Program, network: &Network, points: Points) -> Result<Array2<f32>> {
+    fn results(
+        &self,
+        device: &impl Device,
+        program: &Program,
+        network: &Network,
+        points: Points,
+    ) -> Result<Array2<f32>> {
         let table = program.table(network.parameters());
         let mut results = memory::matrix(points.len(), program.results)?;
         for rows in pieces(0..points.len(), self.limits.batch(device, program)?) {
@@ -93,10 +102,18 @@ pub(super) fn check_output(network: &Network, output: usize) -> Result<()> {
 }
 
 /// A row of `width` values for each point, from the reference.
-fn each_point(network: &Network, points: Points, width: usize, fill: impl Fn(&mut Pointwise, &[f64], &mut [f64]) + Sync) -> Result<Array2<f64>> {
+fn each_point(
+    network: &Network,
+    points: Points,
+    width: usize,
+    fill: impl Fn(&mut Pointwise, &[f64], &mut [f64]) + Sync,
+) -> Result<Array2<f64>> {
     let mut out = memory::matrix(points.len(), width)?;
     let rows = memory::values_mut(&mut out).par_chunks_mut(width).enumerate();
-    rows.for_each_init(|| Pointwise::new(network), |pointwise, (index, row)| fill(pointwise, &points.point(index), row));
+    rows.for_each_init(
+        || Pointwise::new(network),
+        |pointwise, (index, row)| fill(pointwise, &points.point(index), row),
+    );
     let overflow = first_not_finite(out.view());
     ensure!(overflow.is_none(), "the network overflows float64 at row {} (counted from 0)", overflow.unwrap_or(0));
     Ok(out)

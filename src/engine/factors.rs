@@ -66,7 +66,8 @@ impl Factors {
     /// from them back to θ. Its inputs are the points, the factors' pulls, and each point's ΣI² over
     /// the other points.
     pub fn with_reverse(network: &Network) -> Result<(Self, Shares)> {
-        let (mut derivation, scaled, length) = derive(network, Seeds::EachOutput, &vec![true; network.tensors().len()])?;
+        let (mut derivation, scaled, length) =
+            derive(network, Seeds::EachOutput, &vec![true; network.tensors().len()])?;
         let factors = Self::compile(derivation.graph.clone(), &scaled, length)?;
         let graph = &mut derivation.graph;
         let pulls = graph.push(Op::Input { index: 1, width: factors.depth() })?;
@@ -78,8 +79,13 @@ impl Factors {
         let mut seeded = Vec::new();
         for ((term, share), block) in scaled.iter().zip(&factors.blocks) {
             let square = graph.multiply(*share, *share)?;
-            let inputs = term.inputs.zip(block.inputs.clone()).map(|(inputs, rows)| (inputs, rows, graph.multiply(inward, square)));
-            for (factor, rows, rate) in [(term.sensitivities, block.sensitivities.clone(), Ok(inward))].into_iter().chain(inputs) {
+            let inputs = term
+                .inputs
+                .zip(block.inputs.clone())
+                .map(|(inputs, rows)| (inputs, rows, graph.multiply(inward, square)));
+            for (factor, rows, rate) in
+                [(term.sensitivities, block.sensitivities.clone(), Ok(inward))].into_iter().chain(inputs)
+            {
                 let (pull, own) = (graph.slice(pulls, rows)?, graph.multiply(factor, rate?)?);
                 seeded.push((factor, graph.add(pull, own)?));
             }

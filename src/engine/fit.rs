@@ -23,10 +23,19 @@ pub(super) const EVALUATIONS: f64 = 400.0;
 
 impl Engine {
     /// The mean over the points of ½ |outputs − `targets`|², as a function of the network's weights.
-    pub fn squared_error<'a, 'p>(&'a self, network: &Network, points: impl Into<Points<'p>>, targets: ArrayView2<f64>) -> Result<Box<dyn Objective + 'a>> {
+    pub fn squared_error<'a, 'p>(
+        &'a self,
+        network: &Network,
+        points: impl Into<Points<'p>>,
+        targets: ArrayView2<f64>,
+    ) -> Result<Box<dyn Objective + 'a>> {
         let points = checked(network, points.into())?;
         let (count, outputs) = (points.len(), network.outputs());
-        ensure!(targets.dim() == (count, outputs), "the targets' shape is {:?}, and must be ({count}, {outputs})", targets.dim());
+        ensure!(
+            targets.dim() == (count, outputs),
+            "the targets' shape is {:?}, and must be ({count}, {outputs})",
+            targets.dim()
+        );
         ensure!(targets.iter().all(|target| target.is_finite()), "every target must be finite");
 
         let mut derivation = Derivation::new(&network.graph);
@@ -36,7 +45,8 @@ impl Engine {
         let squares = graph.multiply(errors, errors)?;
         let total = graph.reduce(Reduction::Sum, squares)?;
         let cost = graph.scale(total, 0.5)?;
-        let exact = Exact { graph: graph.clone(), cost, points: points.to_f64().into_owned(), targets: targets.to_owned() };
+        let exact =
+            Exact { graph: graph.clone(), cost, points: points.to_f64().into_owned(), targets: targets.to_owned() };
         let shares = derivation.backward(&[(network.output, errors)])?;
         let shares = Shares::new(derivation.graph, &shares, Some(cost), &[])?;
 
@@ -48,12 +58,19 @@ impl Engine {
         })
     }
 
-    fn resident<'a, D: Device>(&self, device: &'a D, shares: Shares, points: Points, targets: ArrayView2<f64>) -> Result<Resident<'a, D>> {
+    fn resident<'a, D: Device>(
+        &self,
+        device: &'a D,
+        shares: Shares,
+        points: Points,
+        targets: ArrayView2<f64>,
+    ) -> Result<Resident<'a, D>> {
         let load = |rows: Range<usize>| {
             let targets = targets.slice(s![rows.clone(), ..]).mapv(|target| target as f32);
             Ok([device.load(points.to_f32(rows).view())?, device.load(targets.view())?])
         };
-        let batches = pieces(0..points.len(), self.limits.batch(device, &shares.program)?).map(load).collect::<Result<_>>()?;
+        let batches =
+            pieces(0..points.len(), self.limits.batch(device, &shares.program)?).map(load).collect::<Result<_>>()?;
         Ok(Resident { device, shares, batches, count: points.len() as f64 })
     }
 }

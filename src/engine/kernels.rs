@@ -115,7 +115,8 @@ impl<'a, B> Pair<'_, B, Weights<'a>> {
     /// How a tile whose rows belong to the side `first` falls on the picture, if it does.
     pub fn picture(&self, first: usize, [rows, columns]: [&Range<usize>; 2]) -> Option<Frame<'a>> {
         let (down, along) = (self.sides[first].about.picture?, self.sides[1 - first].about.picture?);
-        let frame = || ([&down.0[rows.clone()], &along.0[columns.clone()]], [down.1.edges(rows), along.1.edges(columns)]);
+        let frame =
+            || ([&down.0[rows.clone()], &along.0[columns.clone()]], [down.1.edges(rows), along.1.edges(columns)]);
         (first == 0 || self.place != Place::Across).then(frame)
     }
 }

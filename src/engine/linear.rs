@@ -49,7 +49,12 @@ impl Linearization {
         let sweeps = Seeds::Given.sweep(&mut derivation, network.output)?;
         let terms = terms(&mut derivation.graph, &sweeps, &vec![true; network.tensors().len()])?;
         let factors = terms.iter().flat_map(|term| [Some(term.sensitivities), term.inputs]).flatten();
-        let shares = Shares::new(derivation.graph, &sweeps[0], None, &[network.output].into_iter().chain(factors).collect::<Vec<_>>())?;
+        let shares = Shares::new(
+            derivation.graph,
+            &sweeps[0],
+            None,
+            &[network.output].into_iter().chain(factors).collect::<Vec<_>>(),
+        )?;
         let mut extras = shares.extras.iter().cloned();
         let mut next = || extras.next().unwrap_or_default();
 
@@ -81,7 +86,8 @@ impl Linearization {
         let (program, table, panels) = &mut self.forward;
         panels.run(program, program.refill(table, parameters), values.len() / self.outputs);
         for output in 0..self.outputs {
-            zip(values[output..].iter_mut().step_by(self.outputs), panels.row(output).flatten()).for_each(|(out, &value)| *out = value.into());
+            zip(values[output..].iter_mut().step_by(self.outputs), panels.row(output).flatten())
+                .for_each(|(out, &value)| *out = value.into());
         }
     }
 

@@ -25,7 +25,11 @@ use crate::pointwise::Pointwise;
 
 impl Engine {
     /// Ī, the mean of I² over all pairs of the points, as a function of the network's weights.
-    pub fn mean_squared_interference<'a, 'p>(&'a self, network: &Network, points: impl Into<Points<'p>>) -> Result<Box<dyn Objective + 'a>> {
+    pub fn mean_squared_interference<'a, 'p>(
+        &'a self,
+        network: &Network,
+        points: impl Into<Points<'p>>,
+    ) -> Result<Box<dyn Objective + 'a>> {
         let points = checked(network, points.into())?.to_f64().into_owned();
         let (factors, reverse) = Factors::with_reverse(network)?;
         let count = points.nrows() as f64;
@@ -92,7 +96,12 @@ impl Objective for Exact {
         self.network.parameters_mut().copy_from_slice(weights);
         let (network, count, outputs) = (&self.network, self.points.nrows(), self.network.outputs());
         let mut pointwise = Pointwise::new(network);
-        let passes = || self.points.rows().into_iter().flat_map(|x| (0..outputs).map(move |output| (x.to_vec(), one_hot(output, outputs))));
+        let passes = || {
+            self.points
+                .rows()
+                .into_iter()
+                .flat_map(|x| (0..outputs).map(move |output| (x.to_vec(), one_hot(output, outputs))))
+        };
         let mut gradients = memory::matrix(count, outputs * weights.len())?;
         for ((x, seed), own) in zip(passes(), memory::values_mut(&mut gradients).chunks_mut(weights.len())) {
             pointwise.gradient(network, &x, &seed, own);
@@ -103,7 +112,8 @@ impl Objective for Exact {
         let interference = &kernel * &inverse;
         // ∂Ī/∂K, where the diagonal also divides its row.
         let mut rates = &interference * &inverse;
-        zip(rates.diag_mut(), zip(interference.rows(), &inverse)).for_each(|(rate, (row, inverse))| *rate -= row.dot(&row) * inverse);
+        zip(rates.diag_mut(), zip(interference.rows(), &inverse))
+            .for_each(|(rate, (row, inverse))| *rate -= row.dot(&row) * inverse);
         let pairs = (count * count) as f64;
         let directions = ((&rates + &rates.t()) * (2.0 / pairs)).dot(&gradients);
 

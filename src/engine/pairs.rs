@@ -192,7 +192,8 @@ impl Canvas {
     }
 
     pub fn means(mut self) -> Array2<f64> {
-        let [down, along] = self.pixels.map(|side| (0..side.count).map(|pixel| side.points_in(pixel) as f64).collect::<Vec<_>>());
+        let [down, along] =
+            self.pixels.map(|side| (0..side.count).map(|pixel| side.points_in(pixel) as f64).collect::<Vec<_>>());
         self.sums.indexed_iter_mut().for_each(|((row, column), sum)| *sum /= down[row] * along[column]);
         self.sums
     }

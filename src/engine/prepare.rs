@@ -20,14 +20,20 @@ const REFERENCE_WORK: f64 = 3e11;
 
 impl Engine {
     /// Measures the gradients at the points trained at and, if they are others, those felt at.
-    pub(crate) fn pairs<'a>(&'a self, network: &'a Network, sets: &[Points<'a>], selection: &Selection) -> Result<(Box<dyn Pairs + 'a>, Ran)> {
-        crate::tick("start"); //TUNE
+    pub(crate) fn pairs<'a>(
+        &'a self,
+        network: &'a Network,
+        sets: &[Points<'a>],
+        selection: &Selection,
+    ) -> Result<(Box<dyn Pairs + 'a>, Ran)> {
         let job = Arc::new(self.job(network, sets, selection)?);
-        crate::tick("job"); //TUNE
         let factors = Factors::new(network, job.seeds, &job.counted)?;
         let [rows, columns] = sides(sets).map(|points| points.len() as f64);
         let pairs = rows * columns / if sets.len() == 1 { 2.0 } else { 1.0 };
-        let mut chosen = self.choose(&factors.program, pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64);
+        let mut chosen = self.choose(
+            &factors.program,
+            pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64,
+        );
 
         let may_refer = self.backend == Backend::Auto && pairs * (gradient_size(&job) as f64 + 100.0) < REFERENCE_WORK;
         let tiles = match chosen {
@@ -46,7 +52,13 @@ impl Engine {
     }
 
     /// `None` if the interference is beyond f32, and the reference may take over.
-    fn tiles<'a>(&self, device: &'a impl Device, job: &Arc<Job<'a>>, factors: Factors, may_refer: bool) -> Result<Option<Box<dyn Pairs + 'a>>> {
+    fn tiles<'a>(
+        &self,
+        device: &'a impl Device,
+        job: &Arc<Job<'a>>,
+        factors: Factors,
+        may_refer: bool,
+    ) -> Result<Option<Box<dyn Pairs + 'a>>> {
         let tiles = Tiles::new(device, job.clone(), Arc::new(factors), self.limits)?;
         Ok((!may_refer || tiles.unit().is_ok()).then(|| Box::new(tiles) as _))
     }
@@ -67,7 +79,9 @@ impl Engine {
         let mut picks = picks.as_deref();
         let set = |&points: &Points<'a>| {
             let own = picks.as_mut().and_then(|picks| picks.split_off(..points.len()));
-            let seeds = own.map(|own| Array2::from_shape_fn((own.len(), network.outputs()), |(point, output)| f64::from(own[point] == output)));
+            let seeds = own.map(|own| {
+                Array2::from_shape_fn((own.len(), network.outputs()), |(point, output)| f64::from(own[point] == output))
+            });
             Set { points, seeds }
         };
         Ok(Job { network, seeds, counted: selection.tensors(network)?, sets: sets.iter().map(set).collect() })
@@ -78,7 +92,9 @@ impl Engine {
         let mut picks = Vec::new();
         for &points in sets {
             let outputs = self.predict(network, points)?.0.into_f64();
-            let largest = |row: ndarray::ArrayView1<f64>| (0..row.len()).fold(0, |best, output| if row[output] > row[best] { output } else { best });
+            let largest = |row: ndarray::ArrayView1<f64>| {
+                (0..row.len()).fold(0, |best, output| if row[output] > row[best] { output } else { best })
+            };
             picks.extend(outputs.rows().into_iter().map(largest));
         }
         Ok(picks)

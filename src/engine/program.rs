@@ -29,12 +29,22 @@ pub(super) struct Source {
 #[derive(Clone, Debug)]
 pub(super) enum Work {
     /// `weights` is where the table holds the layer, as [`Table::dense`] lays it out.
-    Dense { input: Range<usize>, weights: usize },
-    Apply { input: usize, function: Function, order: u8 },
+    Dense {
+        input: Range<usize>,
+        weights: usize,
+    },
+    Apply {
+        input: usize,
+        function: Function,
+        order: u8,
+    },
     Add([Source; 2]),
     Multiply([Source; 2]),
     Copy(Source),
-    Reduce { input: Range<usize>, reduction: Reduction },
+    Reduce {
+        input: Range<usize>,
+        reduction: Reduction,
+    },
 }
 
 #[derive(Clone, Debug)]

@@ -42,7 +42,8 @@ impl<'a> Reference<'a> {
     fn directions(&self, set: &Set, points: Range<usize>) -> Result<(Array2<f64>, Vec<f64>)> {
         let network = self.job.network;
         let mut gradients = memory::matrix::<f64>(points.len(), gradient_size(&self.job))?;
-        let rows = points.into_par_iter().zip(memory::values_mut(&mut gradients).par_chunks_mut(gradient_size(&self.job)));
+        let rows =
+            points.into_par_iter().zip(memory::values_mut(&mut gradients).par_chunks_mut(gradient_size(&self.job)));
         let measure = |pointwise: &mut Pointwise, (point, row): (usize, &mut [f64])| {
             pointwise.forward(network, &set.points.point(point));
             for (seed, gradient) in zip(self.job.seeds_at(set, point), row.chunks_mut(network.parameters().len())) {

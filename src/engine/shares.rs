@@ -30,16 +30,29 @@ impl Shares {
     /// A `cost`, if there is one, is treated as the gradient of one more parameter after the last.
     pub fn new(mut graph: Graph, shares: &[Share], cost: Option<Value>, extras: &[Value]) -> Result<Self> {
         let one = graph.constant(vec![1.0])?;
-        let product = |share: &Share| (share.sensitivities, share.inputs.unwrap_or(one), graph.tensor(share.tensor).range.start);
+        let product =
+            |share: &Share| (share.sensitivities, share.inputs.unwrap_or(one), graph.tensor(share.tensor).range.start);
         let end = graph.tensors.last().map_or(0, |tensor| tensor.range.end);
         let products: Vec<_> = shares.iter().map(product).chain(cost.map(|cost| (cost, one, end))).collect();
 
-        let mut outputs: Vec<_> = products.iter().flat_map(|&(left, right, _)| [left, right]).chain(extras.iter().copied()).chain([one]).collect();
+        let mut outputs: Vec<_> = products
+            .iter()
+            .flat_map(|&(left, right, _)| [left, right])
+            .chain(extras.iter().copied())
+            .chain([one])
+            .collect();
         outputs.sort();
         outputs.dedup();
         let rows: HashMap<_, _> = outputs.iter().copied().zip(spans(&graph, &outputs)).collect();
         Ok(Self {
-            outers: products.iter().map(|(left, right, target)| Outer { left: rows[left].clone(), right: rows[right].clone(), target: *target }).collect(),
+            outers: products
+                .iter()
+                .map(|(left, right, target)| Outer {
+                    left: rows[left].clone(),
+                    right: rows[right].clone(),
+                    target: *target,
+                })
+                .collect(),
             extras: extras.iter().map(|extra| rows[extra].clone()).collect(),
             program: Program::new(graph, &outputs)?,
         })

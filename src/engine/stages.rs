@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+/// A longer dot product joins the total in parts, since one long f32 sum loses digits.
+const LONGEST_SUM: usize = 256;
+
 /// The rows of the factors that hold one term of the kernel: (D Dᵀ) ∘ (A Aᵀ), or D Dᵀ alone.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Block {
@@ -16,7 +19,7 @@ pub(super) enum Then {
     Continue = 0,
     /// They are put aside.
     Hold = 1,
-    /// They multiply those put aside, and the product joins the total.
+    /// They multiply those put aside, which stay, and the product joins the total.
     Multiply = 2,
     /// They join the total.
     Add = 3,
@@ -35,11 +38,17 @@ impl Block {
 
     /// The block's stages, each of at most `depth` rows.
     pub fn stages(&self, depth: usize) -> impl Iterator<Item = Stage> {
-        let last = if self.inputs.is_some() { Then::Multiply } else { Then::Add };
-        let factors = self.inputs.iter().map(|inputs| (inputs, Then::Hold)).chain([(&self.sensitivities, last)]);
-        factors.flat_map(move |(factor, then)| {
-            let stage = move |rows: Range<usize>| Stage { then: if rows.end == factor.end { then } else { Then::Continue }, rows };
-            pieces(factor.clone(), depth).map(stage)
+        let (held, longer, last) = match self.inputs.clone() {
+            Some(inputs) if inputs.len() > self.sensitivities.len() => {
+                (self.sensitivities.clone(), inputs, Then::Multiply)
+            }
+            Some(inputs) => (inputs, self.sensitivities.clone(), Then::Multiply),
+            None => (0..0, self.sensitivities.clone(), Then::Add),
+        };
+        let sums = [(held, Then::Hold)].into_iter().chain(pieces(longer, LONGEST_SUM).map(move |rows| (rows, last)));
+        sums.flat_map(move |(sum, then)| {
+            pieces(sum.clone(), depth)
+                .map(move |rows| Stage { then: if rows.end == sum.end { then } else { Then::Continue }, rows })
         })
     }
 
@@ -49,7 +58,9 @@ impl Block {
             Some(inputs) => pieces(inputs.clone(), depth).map(Some).collect(),
             None => vec![None],
         };
-        let with = |rows: Range<usize>| inputs.iter().map(move |inputs| Self { sensitivities: rows.clone(), inputs: inputs.clone() });
+        let with = |rows: Range<usize>| {
+            inputs.iter().map(move |inputs| Self { sensitivities: rows.clone(), inputs: inputs.clone() })
+        };
         pieces(self.sensitivities.clone(), depth).flat_map(with).collect()
     }
 }

@@ -54,8 +54,13 @@ impl Table {
 
     /// Room for the contents.
     pub fn contents(&self, graph: &Graph) -> Contents {
-        let wanted = self.starts.keys().filter_map(|entry| if let Entry::Value(value) = entry { Some(*value) } else { None });
-        Contents { numbers: vec![0.0; self.length.max(GROUP)], nodes: graph.ancestors(&wanted.collect::<Vec<_>>()), tape: Tape::new(graph) }
+        let wanted =
+            self.starts.keys().filter_map(|entry| if let Entry::Value(value) = entry { Some(*value) } else { None });
+        Contents {
+            numbers: vec![0.0; self.length.max(GROUP)],
+            nodes: graph.ancestors(&wanted.collect::<Vec<_>>()),
+            tape: Tape::new(graph),
+        }
     }
 
     pub fn fill(&self, graph: &Graph, parameters: &[f64], Contents { numbers: table, nodes, tape }: &mut Contents) {
@@ -83,7 +88,13 @@ fn narrow(out: &mut [f32], values: &[f64]) {
     zip(out, values).for_each(|(out, &value)| *out = value as f32);
 }
 
-fn pack(out: &mut [[f32; GROUP]], weights: &[f64], bias: Option<&[f64]>, (outputs, inputs): (usize, usize), transposed: bool) {
+fn pack(
+    out: &mut [[f32; GROUP]],
+    weights: &[f64],
+    bias: Option<&[f64]>,
+    (outputs, inputs): (usize, usize),
+    transposed: bool,
+) {
     for (first, group) in zip((0..outputs).step_by(GROUP), out.chunks_exact_mut(1 + inputs)) {
         let (biases, group) = group.split_at_mut(1);
         narrow(&mut biases[0], bias.map_or(&[], |bias| &bias[first..]));

@@ -7,12 +7,21 @@ use crate::{Backend, Engine, Function, Init, MapOptions, Measure, Network};
 
 /// Numbers from every CPU kernel.
 fn everything(engine: &Engine, network: &Network) -> [Vec<f64>; 5] {
-    let points = Array2::from_shape_fn((110, network.inputs()), |(row, column)| ((row * 37 + column * 11) as f64).sin());
+    let points =
+        Array2::from_shape_fn((110, network.inputs()), |(row, column)| ((row * 37 + column * 11) as f64).sin());
     let map = engine.map(network, &points, &MapOptions::default()).unwrap();
     let survey = map.survey_with_picture(Measure::Interference, 9).unwrap();
     let [mut interference, mut error] = [(); 2].map(|()| network.parameters().to_vec());
-    engine.mean_squared_interference(network, &points).unwrap().evaluate(network.parameters(), &mut interference).unwrap();
-    engine.squared_error(network, &points, Array2::ones((110, 3)).view()).unwrap().evaluate(network.parameters(), &mut error).unwrap();
+    engine
+        .mean_squared_interference(network, &points)
+        .unwrap()
+        .evaluate(network.parameters(), &mut interference)
+        .unwrap();
+    engine
+        .squared_error(network, &points, Array2::ones((110, 3)).view())
+        .unwrap()
+        .evaluate(network.parameters(), &mut error)
+        .unwrap();
     [
         map.matrix(Measure::Kernel).unwrap().into_f64().into_iter().collect(),
         survey.points.iter().flat_map(|point| [point.caused, point.received]).collect(),
@@ -32,7 +41,10 @@ fn every_vector_width_matches_the_reference() {
             engine.cpu = cpu;
             for (found, expected) in everything(&engine, &network).iter().zip(&expected) {
                 let size = expected.iter().fold(0.0, |size: f64, x| size.max(x.abs()));
-                assert!(found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-5 * size), "{activation} on {cpu:?}");
+                assert!(
+                    found.iter().zip(expected).all(|(a, b)| (a - b).abs() <= 1e-5 * size),
+                    "{activation} on {cpu:?}"
+                );
             }
         }
     }
@@ -47,12 +59,19 @@ fn every_vector_width_solves_the_small_systems() {
         let mut linear = super::Linearization::on(cpu, &network, 30).unwrap();
         points.rows().into_iter().enumerate().for_each(|(index, x)| linear.set_point(index, x.iter().copied()));
         linear.differentiate(network.parameters(), &mut vec![0.0; 2 * count]);
-        let [residuals, ridge] = [0.0, 1.5].map(|shift| (0..2 * count).map(|row| shift + (row as f64).cos()).collect::<Vec<_>>());
+        let [residuals, ridge] =
+            [0.0, 1.5].map(|shift| (0..2 * count).map(|row| shift + (row as f64).cos()).collect::<Vec<_>>());
         let (mut solution, mut step) = (residuals.clone(), network.parameters().to_vec());
         assert!(linear.solve(&ridge, &mut solution, &mut step));
 
         // J Jᵀ c + ridge ∘ c must give the residuals back.
-        let changes = [0, 1].map(|output| reference.gradients(&network, &points, output).unwrap().into_f64().dot(&ndarray::aview1(&step)));
-        assert!((0..2 * count).all(|row| (changes[row % 2][row / 2] + ridge[row] * solution[row] - residuals[row]).abs() < 1e-4), "{cpu:?}");
+        let changes = [0, 1].map(|output| {
+            reference.gradients(&network, &points, output).unwrap().into_f64().dot(&ndarray::aview1(&step))
+        });
+        assert!(
+            (0..2 * count)
+                .all(|row| (changes[row % 2][row / 2] + ridge[row] * solution[row] - residuals[row]).abs() < 1e-4),
+            "{cpu:?}"
+        );
     }
 }

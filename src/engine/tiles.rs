@@ -44,9 +44,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         // Half the budget keeps factors. The other half holds two batches that were not kept.
         let size = limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth()));
         let mut room = limits.memory / 2 / (factors.program.results * size_of::<f32>());
-        crate::tick("factors"); //TUNE
         let table = factors.program.table(job.network.parameters());
-        crate::tick("table"); //TUNE
         let mut tiles = Self { device, job: job.clone(), factors, table, batches: Vec::new(), lengths: Vec::new() };
         for set in &job.sets {
             let (mut slots, mut lengths) = (Vec::new(), Vec::with_capacity(set.points.len()));
@@ -69,7 +67,6 @@ impl<'a, D: Device> Tiles<'a, D> {
         let sources = [Some(set.points.reborrow()), set.seeds.as_ref().map(Points::from)];
         let load = |source: &Points| device.load(source.to_f32(points.clone()).view());
         let inputs = sources.iter().flatten().map(load).collect::<Result<Vec<_>>>()?;
-        crate::tick("loaded"); //TUNE
         let batch = device.run(program, &self.table, &inputs.iter().collect::<Vec<_>>())?;
         let mut lengths: Vec<f64> = device.read(&batch, self.factors.length_row())?.iter().map(|&x| x.into()).collect();
         if lengths.iter().all(|length| TRUSTED_LENGTHS.contains(length)) {
@@ -83,7 +80,8 @@ impl<'a, D: Device> Tiles<'a, D> {
         rows.into_par_iter().filter(|(_, (_, length))| !TRUSTED_LENGTHS.contains(*length)).try_for_each(
             |(point, (mut row, length))| {
                 let inputs: Vec<_> = sources.iter().flatten().map(|source| source.point(point)).collect();
-                let exact = program.exactly(self.job.network.parameters(), &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
+                let exact = program
+                    .exactly(self.job.network.parameters(), &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
                 *length = exact[self.factors.depth()];
                 row.zip_mut_with(&aview1(&exact), |narrow, &exact| *narrow = exact as f32);
                 check_length(*length, point)
@@ -128,12 +126,16 @@ impl<'a, D: Device> Tiles<'a, D> {
         }
         let scales = self.scales(Measure::Interference, self.unit()?).remove(0);
         for own in &self.batches[0] {
-            let (own_batch, mut pulls) = (self.batch(0, own)?, self.device.zeros(own.points.len(), self.factors.depth())?);
+            let (own_batch, mut pulls) =
+                (self.batch(0, own)?, self.device.zeros(own.points.len(), self.factors.depth())?);
             for other in &self.batches[0] {
                 let place = if other.points == own.points { Place::Diagonal } else { Place::Across };
                 let other_batch = self.batch(0, other)?;
-                let sides = [(other, &other_batch), (own, &own_batch)]
-                    .map(|(slot, batch)| Side { batch: &**batch, points: slot.points.clone(), about: scales.as_slice() });
+                let sides = [(other, &other_batch), (own, &own_batch)].map(|(slot, batch)| Side {
+                    batch: &**batch,
+                    points: slot.points.clone(),
+                    about: scales.as_slice(),
+                });
                 self.device.pull(&Pair { blocks: &self.factors.blocks, sides, place }, &mut pulls)?;
             }
             visit(own.points.clone(), &pulls)?;
@@ -169,7 +171,9 @@ impl<'a, D: Device> Tiles<'a, D> {
     fn fill(&self, measure: Measure, mut out: Option<ArrayViewMut2<f32>>) -> Result<()> {
         let greatest = self.extremes().1;
         if measure == Measure::Kernel && greatest * greatest > f64::from(f32::MAX) / 2.0 {
-            return Err(Error::Range(format!("a gradient's length is {greatest:.1e}, so the kernel is beyond float32")));
+            return Err(Error::Range(format!(
+                "a gradient's length is {greatest:.1e}, so the kernel is beyond float32"
+            )));
         }
         let scales = self.scales(measure, if measure == Measure::Interference { self.unit()? } else { 1.0 });
         self.each_tile(sides(&scales).map(Vec::as_slice), |pair| {

@@ -48,7 +48,12 @@ pub fn run(seed: u64) -> Result<Outcome> {
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
     let mut draw = || rng.random_range(-1.0..1.0);
     let (mut builder, x) = Builder::new(1)?;
-    let bumps = builder.radial_basis("bumps", x, &Array2::from_shape_simple_fn((2, 1), &mut draw), &Array1::from_shape_simple_fn(2, &mut draw))?;
+    let bumps = builder.radial_basis(
+        "bumps",
+        x,
+        &Array2::from_shape_simple_fn((2, 1), &mut draw),
+        &Array1::from_shape_simple_fn(2, &mut draw),
+    )?;
     let sum = builder.dense("heights", bumps, &Array2::from_shape_simple_fn((1, 2), &mut draw), None)?;
     let initial = builder.finish(sum)?;
 
@@ -76,12 +81,16 @@ pub fn basis(network: &Network, kept: usize) -> Network {
 /// The trained network, and whether it converged. One that diverges keeps its last good weights.
 fn train(network: &Network, method: Method, samples: &[(f64, f64)], seed: u64) -> Result<(Network, bool)> {
     let protect = Some(array![[SAMPLES[0].0], [SAMPLES[1].0]]);
-    let mut learner = Learner::from_trained(network.clone(), &LearnOptions { method, rate: Some(0.1), nu: 0.5, protect, seed, ..LearnOptions::default() })?;
+    let mut learner = Learner::from_trained(
+        network.clone(),
+        &LearnOptions { method, rate: Some(0.1), nu: 0.5, protect, seed, ..LearnOptions::default() },
+    )?;
     for &(x, y) in samples.iter().cycle().take(MAX_STEPS) {
         if learner.update(&[x], &[y]).is_err() {
             break;
         }
-        let fits = samples.iter().all(|&(x, y)| learner.predict(&[x]).is_ok_and(|output| (output[0] - y).abs() < TOLERANCE));
+        let fits =
+            samples.iter().all(|&(x, y)| learner.predict(&[x]).is_ok_and(|output| (output[0] - y).abs() < TOLERANCE));
         if fits && (method == Method::Backprop || interference(&learner.network()?) < TOLERANCE) {
             return Ok((learner.network()?, true));
         }

@@ -10,7 +10,10 @@ use std::ops::ControlFlow;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use crate::{Backend, Engine, Function, Grid, Init, LearnOptions, Learner, LocalizeOptions, MapOptions, Method, Network, Preserve, Result};
+use crate::{
+    Backend, Engine, Function, Grid, Init, LearnOptions, Learner, LocalizeOptions, MapOptions, Method, Network,
+    Preserve, Result,
+};
 
 /// The L1 error at which the function counts as learned.
 pub const THRESHOLD: f64 = 0.2;
@@ -37,7 +40,8 @@ pub enum Way {
 
 impl Way {
     /// Every way.
-    pub const ALL: [Self; 5] = [Self::RandomInputs, Self::Backprop, Self::Localizing, Self::LocalizeFirst, Self::LeastInterference];
+    pub const ALL: [Self; 5] =
+        [Self::RandomInputs, Self::Backprop, Self::Localizing, Self::LocalizeFirst, Self::LeastInterference];
 
     /// Its name in tables and legends.
     pub fn label(self) -> &'static str {
@@ -60,9 +64,15 @@ impl Way {
         let backprop = LearnOptions { method: Method::Backprop, rate: Some(RATE), seed, ..LearnOptions::default() };
         match self {
             Self::RandomInputs | Self::Backprop => Learner::from_trained(network, &backprop),
-            Self::Localizing => Learner::from_trained(network, &LearnOptions { method: Method::Localizing, ranges: [0.0..1.0].into(), ..backprop }),
+            Self::Localizing => Learner::from_trained(
+                network,
+                &LearnOptions { method: Method::Localizing, ranges: [0.0..1.0].into(), ..backprop },
+            ),
             Self::LocalizeFirst => {
-                let (points, options) = (Grid::line(0.0..1.0, 64).points()?, LocalizeOptions { preserve: Preserve::Nothing, ..LocalizeOptions::default() });
+                let (points, options) = (
+                    Grid::line(0.0..1.0, 64).points()?,
+                    LocalizeOptions { preserve: Preserve::Nothing, ..LocalizeOptions::default() },
+                );
                 let local = engine.localize(&network, &points, options, |_| ControlFlow::Continue(()))?;
                 Learner::from_trained(local.network, &LearnOptions { rate: None, ..backprop })
             }
@@ -130,7 +140,12 @@ impl Trial {
 
     /// Runs it. `engine` localizes first, if that is the way. A run that diverges keeps its last good weights.
     pub fn run(self, engine: &Engine) -> Result<Outcome> {
-        let mut outcome = Outcome { learner: self.way.learner(engine, self.seed)?, curve: Vec::new(), first_below: None, stays_below: None };
+        let mut outcome = Outcome {
+            learner: self.way.learner(engine, self.seed)?,
+            curve: Vec::new(),
+            first_below: None,
+            stays_below: None,
+        };
         let (cpu, points) = (Engine::new(Backend::Cpu)?, Grid::line(0.0..1.0, 48).points()?);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(!self.seed);
         let (mut next_look, mut next_checkpoint) = (1, 1);
@@ -149,10 +164,17 @@ impl Trial {
             }
             if step == next_checkpoint && !self.stop_early {
                 // Later checkpoints fall on one phase, so that the curve does not swing with the sweep.
-                next_checkpoint = (step + step.div_ceil(8)).next_multiple_of(if step < 4 * self.period { 1 } else { self.period }).min(self.way.budget());
-                let survey = cpu.map(&outcome.learner.network()?, &points, &MapOptions::default()).and_then(|map| map.survey());
+                next_checkpoint = (step + step.div_ceil(8))
+                    .next_multiple_of(if step < 4 * self.period { 1 } else { self.period })
+                    .min(self.way.budget());
+                let survey =
+                    cpu.map(&outcome.learner.network()?, &points, &MapOptions::default()).and_then(|map| map.survey());
                 let interference = survey.map_or(f64::NAN, |survey| survey.summary.mean_abs_interference);
-                outcome.curve.push(Checkpoint { step, error: error(&mut outcome.learner, f64::INFINITY)?, interference });
+                outcome.curve.push(Checkpoint {
+                    step,
+                    error: error(&mut outcome.learner, f64::INFINITY)?,
+                    interference,
+                });
             }
         }
         outcome.stays_below = outcome.stays_below.filter(|&step| step <= self.way.budget() / 10 * 9);

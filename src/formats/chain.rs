@@ -38,8 +38,10 @@ pub(super) fn build(tensors: Tensors, activation: Option<Function>) -> Result<(N
         value = builder.linear(value, weight, bias)?;
     }
     let names: Vec<_> = order.iter().map(|layer| layer.weight.0.as_str()).collect();
-    let between = activation.filter(|_| names.len() > 1).map(|activation| format!("{activation} between the layers and "));
-    let assumed = format!("taken as the chain {}, with {}a linear output", names.join(" → "), between.unwrap_or_default());
+    let between =
+        activation.filter(|_| names.len() > 1).map(|activation| format!("{activation} between the layers and "));
+    let assumed =
+        format!("taken as the chain {}, with {}a linear output", names.join(" → "), between.unwrap_or_default());
     Ok((builder.finish(value)?, assumed))
 }
 
@@ -51,12 +53,14 @@ fn layers(mut tensors: Tensors) -> Result<Vec<Dense>> {
         let Some(prefix) = name.strip_suffix("weight").or(name.strip_suffix("kernel")) else { continue };
         let Some(weight) = tensors.remove(&name) else { continue };
         let shape = weight.shape().to_vec();
-        let mut weight: Array2<f64> =
-            weight.into_dimensionality().map_err(|_| invalid!("tensor {name} has shape {shape:?}, so it is not a dense layer's matrix"))?;
+        let mut weight: Array2<f64> = weight
+            .into_dimensionality()
+            .map_err(|_| invalid!("tensor {name} has shape {shape:?}, so it is not a dense layer's matrix"))?;
         if name.ends_with("kernel") {
             weight = weight.reversed_axes();
         }
-        let bias = tensors.remove_entry(&format!("{prefix}bias")).map(|(name, bias)| (name, bias.into_iter().collect()));
+        let bias =
+            tensors.remove_entry(&format!("{prefix}bias")).map(|(name, bias)| (name, bias.into_iter().collect()));
         let family = prefix.chars().filter(|c| c.is_alphabetic()).collect();
         layers.insert((natural(prefix), name.clone()), Dense { weight: (name, weight), bias, family });
     }
@@ -94,7 +98,8 @@ fn order(layers: &[Dense]) -> Result<Vec<&Dense>> {
     if found.len() == 1 && open.is_empty() {
         return Ok(found.remove(0));
     }
-    let shape = |Dense { weight: (name, weight), .. }: &Dense| format!("{name} ({} → {})", weight.ncols(), weight.nrows());
+    let shape =
+        |Dense { weight: (name, weight), .. }: &Dense| format!("{name} ({} → {})", weight.ncols(), weight.nrows());
     Err(invalid!(
         "the layers {} {}; if the file holds several networks, choose one with --part PREFIX, and otherwise save it from an nn.Sequential",
         layers.iter().map(shape).collect::<Vec<_>>().join(", "),

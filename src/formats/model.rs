@@ -111,9 +111,13 @@ impl Model {
         let damaged = |cause| invalid!("the model's metadata is damaged: {cause}");
         let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
         let version = &json["version"];
-        ensure!(*version == VERSION, "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it");
+        ensure!(
+            *version == VERSION,
+            "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
+        );
         let Metadata { architecture, input_names, learner, .. } = serde_json::from_value(json).map_err(damaged)?;
-        let learner = learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
+        let learner =
+            learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
         Ok(Self { input_names, learner, ..architecture.build(tensors)?.into() })
     }
 
@@ -145,8 +149,11 @@ impl Model {
 
 fn choose_part(mut tensors: Tensors, part: &str) -> Result<Tensors> {
     let separators = ['.', '/'];
-    let parts: BTreeSet<String> = tensors.keys().filter_map(|name| Some(name.split_once(separators)?.0.to_owned())).collect();
-    tensors.retain(|name, _| name.strip_prefix(part.trim_end_matches(separators)).is_some_and(|rest| rest.starts_with(separators)));
+    let parts: BTreeSet<String> =
+        tensors.keys().filter_map(|name| Some(name.split_once(separators)?.0.to_owned())).collect();
+    tensors.retain(|name, _| {
+        name.strip_prefix(part.trim_end_matches(separators)).is_some_and(|rest| rest.starts_with(separators))
+    });
     ensure!(!tensors.is_empty(), "there is no part '{part}'; the parts are {}", Vec::from_iter(parts).join(", "));
     Ok(tensors)
 }
@@ -162,7 +169,9 @@ impl Architecture {
     }
 
     fn build(self, tensors: &Tensors) -> Result<Network> {
-        let Some(&Op::Input { index: 0, width }) = self.nodes.first() else { return Err(invalid!("the model has no input")) };
+        let Some(&Op::Input { index: 0, width }) = self.nodes.first() else {
+            return Err(invalid!("the model has no input"));
+        };
         let (mut builder, _) = Builder::new(width)?;
         for name in &self.tensors {
             builder.tensor(name, tensors.get(name).ok_or_else(|| invalid!("tensor {name} is missing"))?.view())?;
@@ -171,7 +180,8 @@ impl Architecture {
             return Err(invalid!("the architecture does not use tensor {stray}"));
         }
         for op in self.nodes.into_iter().skip(1) {
-            let derived = matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. } | Op::Dense { transposed: true, .. });
+            let derived =
+                matches!(op, Op::Input { .. } | Op::Apply { order: 1.., .. } | Op::Dense { transposed: true, .. });
             ensure!(!derived, "the model's architecture is damaged: it has a node that no network has");
             builder.graph.push(op)?;
         }

@@ -23,18 +23,27 @@ pub(super) fn read_header(reader: &mut impl Read) -> Result<Layout> {
     let (mut start, mut length) = ([0; 8], [0; 4]);
     reader.read_exact(&mut start)?;
     reader.read_exact(&mut length[..if start[6] == 1 { 2 } else { 4 }])?;
-    let mut text = vec![0; Some(u32::from_le_bytes(length)).filter(|&length| length <= LONGEST_HEADER).ok_or_else(damaged)? as usize];
+    let mut text = vec![
+        0;
+        Some(u32::from_le_bytes(length)).filter(|&length| length <= LONGEST_HEADER).ok_or_else(damaged)?
+            as usize
+    ];
     reader.read_exact(&mut text)?;
     // This also keeps deep nesting, which takes the parser exponential time, away from it.
     let nested = text.iter().filter(|byte| b"([{".contains(byte)).count() > 2;
     ensure!(!nested, "the array holds records; save real numbers or integers");
 
     let header: Value = String::from_utf8_lossy(&text).trim().parse().map_err(|_| damaged())?;
-    let field = |name: &str| header.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value);
+    let field = |name: &str| {
+        header.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value)
+    };
     let description = field("descr").and_then(Value::as_string).ok_or_else(damaged)?;
-    let shape = field("shape").and_then(Value::as_tuple).and_then(|shape| shape.iter().map(|length| length.as_integer()?.try_into().ok()).collect());
+    let shape = field("shape")
+        .and_then(Value::as_tuple)
+        .and_then(|shape| shape.iter().map(|length| length.as_integer()?.try_into().ok()).collect());
     Ok(Layout {
-        element: element(description).ok_or_else(|| invalid!("the array's type is '{description}'; save real numbers or integers"))?,
+        element: element(description)
+            .ok_or_else(|| invalid!("the array's type is '{description}'; save real numbers or integers"))?,
         shape: shape.ok_or_else(damaged)?,
         column_major: field("fortran_order").and_then(Value::as_boolean).ok_or_else(damaged)?,
     })
@@ -63,7 +72,8 @@ pub fn write_npy(out: &mut dyn Write, matrix: &Matrix) -> Result<()> {
 
 fn write<T: bytemuck::Pod>(out: &mut dyn Write, values: &Array2<T>) -> Result<()> {
     let order = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let header = format!("{{'descr': '{order}f{}', 'fortran_order': False, 'shape': {:?}, }}", size_of::<T>(), values.dim());
+    let header =
+        format!("{{'descr': '{order}f{}', 'fortran_order': False, 'shape': {:?}, }}", size_of::<T>(), values.dim());
     // The data start at byte 128.
     out.write_all(&[MAGIC, &[1, 0, 118, 0], format!("{header:<117}\n").as_bytes()].concat())?;
     let values = values.as_standard_layout();

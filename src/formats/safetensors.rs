@@ -14,7 +14,8 @@ use crate::network::Network;
 pub(super) type Tensors = BTreeMap<String, ArrayD<f64>>;
 
 pub(super) fn read(bytes: &[u8]) -> Result<(Tensors, HashMap<String, String>)> {
-    let damaged = |cause| invalid!("this is not a whole safetensors file: it is of another kind, cut short or damaged ({cause})");
+    let damaged =
+        |cause| invalid!("this is not a whole safetensors file: it is of another kind, cut short or damaged ({cause})");
     let (_, header) = SafeTensors::read_metadata(bytes).map_err(damaged)?;
     let mut tensors = Tensors::new();
     for (name, view) in SafeTensors::deserialize(bytes).map_err(damaged)?.iter() {

@@ -31,7 +31,10 @@ impl Grid {
         let (count, inputs) = (self.count, self.at.len());
         ensure!(count > 0, "a grid needs at least one point");
         let total = count.saturating_pow(self.varied.len() as u32);
-        ensure!(total.saturating_mul(inputs) <= MAX_VALUES, "a grid of {total} points of {inputs} inputs is past the limit of {MAX_VALUES} numbers");
+        ensure!(
+            total.saturating_mul(inputs) <= MAX_VALUES,
+            "a grid of {total} points of {inputs} inputs is past the limit of {MAX_VALUES} numbers"
+        );
         let mut points = Array2::from_shape_fn((total, inputs), |(_, input)| self.at[input]);
         for (axis, (input, range)) in self.varied.iter().rev().enumerate() {
             ensure!(*input < inputs, "there is no input {input}; the inputs are numbered 0 to {}", inputs - 1);

@@ -67,7 +67,12 @@ impl Map<'_> {
 
 impl Engine {
     /// Measures the network's gradients at the points.
-    pub fn map<'a, 'p: 'a, 'o: 'a>(&'a self, network: &'a Network, points: impl Into<Points<'p>>, options: &MapOptions<'o>) -> Result<Map<'a>> {
+    pub fn map<'a, 'p: 'a, 'o: 'a>(
+        &'a self,
+        network: &'a Network,
+        points: impl Into<Points<'p>>,
+        options: &MapOptions<'o>,
+    ) -> Result<Map<'a>> {
         let points = points.into().reborrow();
         let own_outputs = matches!(options.selection.outputs, Outputs::PerPoint(_));
         let against = options.against.map(Points::reborrow).filter(|&against| own_outputs || against != points);
@@ -90,7 +95,8 @@ impl Engine {
     /// is the dot product of output a's gradient at point i and output b's at point j.
     pub fn output_kernel<'p>(&self, network: &Network, points: impl Into<Points<'p>>) -> Result<Matrix> {
         let (points, outputs) = (points.into(), network.outputs());
-        let (rows, picks): (Vec<_>, _) = (0..points.len() * outputs).map(|index| (index / outputs, index % outputs)).unzip();
+        let (rows, picks): (Vec<_>, _) =
+            (0..points.len() * outputs).map(|index| (index / outputs, index % outputs)).unzip();
         let repeated = points.to_f64().select(Axis(0), &rows);
         let selection = Selection { outputs: Outputs::PerPoint(picks), ..Selection::default() };
         self.map(network, &repeated, &MapOptions { against: None, selection })?.matrix(Measure::Kernel)

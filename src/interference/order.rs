@@ -17,14 +17,24 @@ const CHUNK: usize = 16_384;
 
 impl Engine {
     /// The points' indices, in an order that puts those with similar gradients side by side.
-    pub fn similarity_order<'p>(&self, network: &Network, points: impl Into<Points<'p>>, selection: &Selection) -> Result<Vec<usize>> {
+    pub fn similarity_order<'p>(
+        &self,
+        network: &Network,
+        points: impl Into<Points<'p>>,
+        selection: &Selection,
+    ) -> Result<Vec<usize>> {
         let points = points.into().to_f64();
         let (count, used) = (points.nrows(), points.nrows().min(LANDMARKS));
         let landmarks: Vec<_> = (0..used).map(|index| index * count / used).collect();
         let at_landmarks = points.select(Axis(0), &landmarks);
         let cosines = |rows: &[usize]| {
-            let options = MapOptions { against: Some((&at_landmarks).into()), selection: selection.at(&[rows, &landmarks].concat()) };
-            Ok::<_, crate::Error>(self.map(network, &points.select(Axis(0), rows), &options)?.matrix(Measure::Cosine)?.into_f32())
+            let options = MapOptions {
+                against: Some((&at_landmarks).into()),
+                selection: selection.at(&[rows, &landmarks].concat()),
+            };
+            Ok::<_, crate::Error>(
+                self.map(network, &points.select(Axis(0), rows), &options)?.matrix(Measure::Cosine)?.into_f32(),
+            )
         };
         let order = leaf_order(&cosines(&landmarks)?);
         if count == used {
@@ -48,11 +58,17 @@ fn leaf_order(cosines: &Array2<f32>) -> Vec<usize> {
     let mut distances: Vec<_> = (0..count).flat_map(|i| (i + 1..count).map(move |j| 1.0 - cosines[[i, j]])).collect();
     let mut clusters: Vec<_> = (0..count).map(|leaf| vec![leaf]).collect();
     for step in linkage(&mut distances, count, Method::Average).steps() {
-        let [mut left, mut right] = [step.cluster1, step.cluster2].map(|cluster| std::mem::take(&mut clusters[cluster]));
+        let [mut left, mut right] =
+            [step.cluster1, step.cluster2].map(|cluster| std::mem::take(&mut clusters[cluster]));
         let meeting = |&(flip_left, flip_right): &(bool, bool)| {
-            cosines[[left[if flip_left { 0 } else { left.len() - 1 }], right[if flip_right { right.len() - 1 } else { 0 }]]]
+            cosines[[
+                left[if flip_left { 0 } else { left.len() - 1 }],
+                right[if flip_right { right.len() - 1 } else { 0 }],
+            ]]
         };
-        let flips = [(true, true), (true, false), (false, true), (false, false)].into_iter().max_by(|a, b| meeting(a).total_cmp(&meeting(b)));
+        let flips = [(true, true), (true, false), (false, true), (false, false)]
+            .into_iter()
+            .max_by(|a, b| meeting(a).total_cmp(&meeting(b)));
         let (flip_left, flip_right) = flips.unwrap_or_default();
         if flip_left {
             left.reverse();

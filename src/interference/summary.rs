@@ -68,7 +68,8 @@ pub struct Survey {
 impl Summary {
     /// Whether most of Ī comes from a few points, so that it says little about the others.
     pub fn is_dominated(&self) -> bool {
-        self.worst_percent_share > 0.5 && self.mean_squared_interference > 10.0 * self.median_point_mean_squared_interference
+        self.worst_percent_share > 0.5
+            && self.mean_squared_interference > 10.0 * self.median_point_mean_squared_interference
     }
 }
 
@@ -93,7 +94,11 @@ impl Survey {
             effective_rank: same.then(|| effective_rank(&lengths[0], &sums[0])),
             median_point_mean_squared_interference: median(&caused),
             worst_percent_share: worst / (mean * rows),
-            squared_gradient_norm: Spread { least: squares[0], median: median(&squares), greatest: squares[squares.len() - 1] },
+            squared_gradient_norm: Spread {
+                least: squares[0],
+                median: median(&squares),
+                greatest: squares[squares.len() - 1],
+            },
             zero_gradient_points: lengths[0].iter().filter(|&&length| length == 0.0).count(),
         };
 

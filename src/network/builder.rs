@@ -60,7 +60,13 @@ impl Builder {
     }
 
     /// W x + b, with new tensors `name.weight`, as `[outputs, inputs]`, and `name.bias`.
-    pub fn dense(&mut self, name: &str, input: Value, weight: &Array2<f64>, bias: Option<&Array1<f64>>) -> Result<Value> {
+    pub fn dense(
+        &mut self,
+        name: &str,
+        input: Value,
+        weight: &Array2<f64>,
+        bias: Option<&Array1<f64>>,
+    ) -> Result<Value> {
         let weight = self.tensor(&format!("{name}.weight"), weight.view())?;
         let bias = bias.map(|bias| self.tensor(&format!("{name}.bias"), bias.view())).transpose()?;
         self.linear(input, weight, bias)
@@ -112,7 +118,14 @@ impl Builder {
     }
 
     /// Layer normalization, with new tensors `name.weight` (the gain) and `name.bias`.
-    pub fn layer_norm(&mut self, name: &str, input: Value, gain: &Array1<f64>, bias: &Array1<f64>, epsilon: f64) -> Result<Value> {
+    pub fn layer_norm(
+        &mut self,
+        name: &str,
+        input: Value,
+        gain: &Array1<f64>,
+        bias: &Array1<f64>,
+        epsilon: f64,
+    ) -> Result<Value> {
         let gain = self.parameter(&format!("{name}.weight"), gain)?;
         let bias = self.parameter(&format!("{name}.bias"), bias)?;
         let normalized = self.standardize(input, epsilon)?;
@@ -139,7 +152,13 @@ impl Builder {
 
     /// Radial basis functions exp(−(b |x − c|)²), the units of Weaver, Baird and Polycarpou's
     /// Eq. 13. The new tensors are `name.centres`, as `[units, inputs]`, and `name.sharpness` (b).
-    pub fn radial_basis(&mut self, name: &str, input: Value, centres: &Array2<f64>, sharpness: &Array1<f64>) -> Result<Value> {
+    pub fn radial_basis(
+        &mut self,
+        name: &str,
+        input: Value,
+        centres: &Array2<f64>,
+        sharpness: &Array1<f64>,
+    ) -> Result<Value> {
         let (units, inputs) = centres.dim();
         let fed = self.width(input);
         ensure!(inputs == fed, "{name}.centres has {inputs} columns, but is fed {fed} inputs");

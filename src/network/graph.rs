@@ -46,20 +46,38 @@ pub(crate) enum Reduction {
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Op {
     /// The caller's `index`th array. The points are the first.
-    Input { index: usize, width: usize },
+    Input {
+        index: usize,
+        width: usize,
+    },
     Constant(Vec<f64>),
     /// A tensor, as a vector.
     Parameter(TensorId),
     /// W x + b. Backward passes also have Wᵀ x.
-    Dense { input: Value, weight: TensorId, bias: Option<TensorId>, transposed: bool },
+    Dense {
+        input: Value,
+        weight: TensorId,
+        bias: Option<TensorId>,
+        transposed: bool,
+    },
     /// The function's derivative of this order, where 0 is the function itself.
-    Apply { input: Value, function: Function, order: u8 },
+    Apply {
+        input: Value,
+        function: Function,
+        order: u8,
+    },
     /// An operand of width 1 is repeated to match the other.
     Add([Value; 2]),
     /// An operand of width 1 is repeated to match the other.
     Multiply([Value; 2]),
-    Reduce { input: Value, reduction: Reduction },
-    Slice { input: Value, range: Range<usize> },
+    Reduce {
+        input: Value,
+        reduction: Reduction,
+    },
+    Slice {
+        input: Value,
+        range: Range<usize>,
+    },
     Concat(Vec<Value>),
 }
 
@@ -81,7 +99,10 @@ impl Op {
         let mut op = self.clone();
         match &mut op {
             Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => {}
-            Self::Dense { input, .. } | Self::Apply { input, .. } | Self::Reduce { input, .. } | Self::Slice { input, .. } => *input = replace(*input),
+            Self::Dense { input, .. }
+            | Self::Apply { input, .. }
+            | Self::Reduce { input, .. }
+            | Self::Slice { input, .. } => *input = replace(*input),
             Self::Add(pair) | Self::Multiply(pair) => *pair = pair.map(replace),
             Self::Concat(parts) => parts.iter_mut().for_each(|part| *part = replace(*part)),
         }

@@ -152,7 +152,10 @@ impl Network {
         for Tensor { name, range, .. } in self.tensors() {
             let values = &self.parameters[range.clone()];
             if let Some(index) = values.iter().position(|x| !x.is_finite()) {
-                return Err(invalid!("tensor {name} holds {} at index {index}; every weight must be finite", values[index]));
+                return Err(invalid!(
+                    "tensor {name} holds {} at index {index}; every weight must be finite",
+                    values[index]
+                ));
             }
         }
         Ok(())

@@ -38,13 +38,17 @@ impl Selection {
                 names().collect::<Vec<_>>().join(", ")
             );
         }
-        Ok(names().map(|name| self.only.is_empty() || self.only.iter().any(|prefix| name.starts_with(prefix))).collect())
+        Ok(names()
+            .map(|name| self.only.is_empty() || self.only.iter().any(|prefix| name.starts_with(prefix)))
+            .collect())
     }
 
     /// The same choice for these of the points, in this order.
     pub fn at(&self, points: &[usize]) -> Self {
         let outputs = match &self.outputs {
-            Outputs::PerPoint(picks) => Outputs::PerPoint(points.iter().filter_map(|&point| picks.get(point).copied()).collect()),
+            Outputs::PerPoint(picks) => {
+                Outputs::PerPoint(points.iter().filter_map(|&point| picks.get(point).copied()).collect())
+            }
             other => other.clone(),
         };
         Self { outputs, only: self.only.clone() }

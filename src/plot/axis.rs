@@ -41,7 +41,8 @@ impl Axis {
 
     /// A linear axis that has room for all the finite values.
     pub fn around(label: impl Into<String>, values: impl IntoIterator<Item = f64>) -> Self {
-        let ends = values.into_iter().filter(|x| x.is_finite()).map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
+        let ends =
+            values.into_iter().filter(|x| x.is_finite()).map(|x| (x, x)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
         let (low, high) = ends.unwrap_or((0.0, 1.0));
         Self::linear(label, low - 0.05 * (high - low)..high + 0.05 * (high - low))
     }
@@ -61,7 +62,8 @@ pub fn short(value: f64) -> String {
 /// A tick's value, without the rounding error of the steps that led to it.
 pub(super) fn tick_label(value: f64, span: f64) -> String {
     let value = if value.abs() < 1e-9 * span { 0.0 } else { format!("{value:.9e}").parse().unwrap_or(value) };
-    let text = if value == 0.0 || (1e-3..1e6).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") };
+    let text =
+        if value == 0.0 || (1e-3..1e6).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") };
     text.replace('-', "−")
 }
 
@@ -85,7 +87,8 @@ impl Ranged for Axis {
                 let powers = start.log10().floor() as i32..=end.log10().ceil() as i32;
                 let multiples: &[f64] = if end / start < 300.0 { &[1.0, 2.0, 5.0] } else { &[1.0] };
                 let powers = powers.clone().step_by(powers.count().div_ceil(10));
-                let ticks = powers.flat_map(|power| multiples.iter().map(move |multiple| multiple * 10_f64.powi(power)));
+                let ticks =
+                    powers.flat_map(|power| multiples.iter().map(move |multiple| multiple * 10_f64.powi(power)));
                 ticks.filter(|tick| (start..=end).contains(tick)).collect()
             }
         }
@@ -101,7 +104,9 @@ impl ValueFormatter<f64> for Axis {
         match &self.ticks {
             Ticks::Linear => tick_label(*value, self.range.end - self.range.start),
             Ticks::Logarithmic => tick_label(*value, 0.0),
-            Ticks::Named(marks) => marks.iter().find(|(at, _)| at == value).map(|(_, name)| name.clone()).unwrap_or_default(),
+            Ticks::Named(marks) => {
+                marks.iter().find(|(at, _)| at == value).map(|(_, name)| name.clone()).unwrap_or_default()
+            }
         }
     }
 }

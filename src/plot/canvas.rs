@@ -8,7 +8,8 @@ use plotters::prelude::BitMapBackend;
 use plotters_backend::text_anchor::{HPos, VPos};
 use plotters_backend::{BackendColor, BackendCoord, BackendStyle, BackendTextStyle, DrawingBackend, DrawingErrorKind};
 
-static FACE: LazyLock<FontRef> = LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the bundled font is valid"));
+static FACE: LazyLock<FontRef> =
+    LazyLock::new(|| FontRef::try_from_slice(dejavu::sans::regular()).expect("the bundled font is valid"));
 
 pub(super) type Fault = <BitMapBackend<'static> as DrawingBackend>::ErrorType;
 type Drawn<T = ()> = Result<T, DrawingErrorKind<Fault>>;
@@ -48,7 +49,10 @@ impl DrawingBackend for Canvas<'_> {
             outline.draw(|x, y, coverage| {
                 let (x, y) = style.transform().transform(corner.x as i32 + x as i32, corner.y as i32 + y as i32);
                 if drawn.is_ok() {
-                    drawn = self.0.draw_pixel((at.0 + x, at.1 + y), BackendColor { alpha: coverage.min(1.0).into(), ..style.color() });
+                    drawn = self.0.draw_pixel(
+                        (at.0 + x, at.1 + y),
+                        BackendColor { alpha: coverage.min(1.0).into(), ..style.color() },
+                    );
                 }
             });
         }
@@ -75,7 +79,13 @@ impl DrawingBackend for Canvas<'_> {
         self.0.draw_pixel(at, colour)
     }
 
-    fn draw_rect<Style: BackendStyle>(&mut self, from: BackendCoord, to: BackendCoord, style: &Style, fill: bool) -> Drawn {
+    fn draw_rect<Style: BackendStyle>(
+        &mut self,
+        from: BackendCoord,
+        to: BackendCoord,
+        style: &Style,
+        fill: bool,
+    ) -> Drawn {
         self.0.draw_rect(from, to, style, fill)
     }
 

@@ -59,12 +59,25 @@ impl Colours {
             area.draw(&Rectangle::new([(left, row), (right, row + 1)], RGBColor(red, green, blue).filled()))?;
         }
         area.draw(&Rectangle::new([(left, top), (right, bottom)], INK))?;
-        for multiple in [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0].into_iter().filter(|&multiple| self.signed || multiple >= 0.0) {
+        for multiple in [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0]
+            .into_iter()
+            .filter(|&multiple| self.signed || multiple >= 0.0)
+        {
             let value = multiple * self.limit;
             let row = top + ((highest - self.place(value)) / per_row).round() as i32;
-            let bound = if multiple.abs() < 10.0 { "" } else if multiple > 0.0 { "≥ " } else { "≤ " };
+            let bound = if multiple.abs() < 10.0 {
+                ""
+            } else if multiple > 0.0 {
+                "≥ "
+            } else {
+                "≤ "
+            };
             area.draw(&PathElement::new([(right, row), (right + 5, row)], INK))?;
-            area.draw_text(&format!("{bound}{}", tick_label(value, 0.0)), &text(19, HPos::Left, VPos::Center), (right + 9, row))?;
+            area.draw_text(
+                &format!("{bound}{}", tick_label(value, 0.0)),
+                &text(19, HPos::Left, VPos::Center),
+                (right + 9, row),
+            )?;
         }
         let upright = text(22, HPos::Center, VPos::Center).transform(FontTransform::Rotate270);
         area.draw_text(&self.label, &upright, (BAR_WIDTH as i32 - 22, (top + bottom) / 2))

@@ -47,11 +47,13 @@ impl Curve {
 pub(super) fn draw<'a, 'b: 'a>(curves: &[Curve], chart: &mut Chart<'a, 'b>) -> Drawn {
     for curve in curves.iter().filter(|curve| !curve.band.is_empty()) {
         let edges = || curve.points.iter().zip(&curve.band);
-        let outline: Vec<_> = edges().map(|(at, band)| (at.0, band.0)).chain(edges().rev().map(|(at, band)| (at.0, band.1))).collect();
+        let outline: Vec<_> =
+            edges().map(|(at, band)| (at.0, band.0)).chain(edges().rev().map(|(at, band)| (at.0, band.1))).collect();
         chart.draw_series([Polygon::new(outline, curve.colour().mix(0.15))])?;
     }
     for curve in curves {
-        let (style, points) = (curve.colour().stroke_width(2), curve.points.iter().copied().filter(|point| point.1.is_finite()));
+        let (style, points) =
+            (curve.colour().stroke_width(2), curve.points.iter().copied().filter(|point| point.1.is_finite()));
         let drawn = match curve.stroke {
             Stroke::Solid(_) => chart.draw_series(LineSeries::new(points, style))?,
             Stroke::Dashed(_) | Stroke::Guide => chart.draw_series(DashedLineSeries::new(points, 9, 7, style))?,
@@ -63,13 +65,21 @@ pub(super) fn draw<'a, 'b: 'a>(curves: &[Curve], chart: &mut Chart<'a, 'b>) -> D
                 Stroke::Dashed(_) | Stroke::Guide => (4, 1),
                 Stroke::Dots(_) => (4, 4),
             };
-            let key = move |(x, y)| Rectangle::new([(x + 11 - reach, y - thickness), (x + 11 + reach, y + thickness)], style.filled());
+            let key = move |(x, y)| {
+                Rectangle::new([(x + 11 - reach, y - thickness), (x + 11 + reach, y + thickness)], style.filled())
+            };
             drawn.label(&curve.label).legend(key);
         }
     }
     if curves.iter().any(|curve| !curve.label.is_empty()) {
         let position = emptiest_corner(curves, chart);
-        chart.configure_series_labels().position(position).label_font((FONT, 19)).background_style(WHITE.mix(0.85)).border_style(INK.mix(0.3)).draw()?;
+        chart
+            .configure_series_labels()
+            .position(position)
+            .label_font((FONT, 19))
+            .background_style(WHITE.mix(0.85))
+            .border_style(INK.mix(0.3))
+            .draw()?;
     }
     Ok(())
 }

@@ -79,17 +79,24 @@ fn text(size: u32, across: HPos, down: VPos) -> TextStyle<'static> {
 /// Draws a line of text around a point, in smaller type if it would be wider than `room`.
 fn centred(area: &Area, line: &str, size: u32, room: u32, at: (u32, u32)) -> Drawn {
     let width = area.estimate_text_size(line, &text(size, HPos::Center, VPos::Center))?.0;
-    area.draw_text(line, &text((size * room / width.max(room)).max(8), HPos::Center, VPos::Center), (at.0 as i32, at.1 as i32))
+    area.draw_text(
+        line,
+        &text((size * room / width.max(room)).max(8), HPos::Center, VPos::Center),
+        (at.0 as i32, at.1 as i32),
+    )
 }
 
 impl Figure {
     /// Draws the figure and writes it as a PNG.
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
-        let row_width = |row: &Vec<Panel>| row.len() as u32 * (LEFT + self.size + RIGHT) + bars(row).flatten().count() as u32 * BAR_WIDTH;
+        let row_width = |row: &Vec<Panel>| {
+            row.len() as u32 * (LEFT + self.size + RIGHT) + bars(row).flatten().count() as u32 * BAR_WIDTH
+        };
         let width = self.rows.iter().map(row_width).max().unwrap_or(self.size);
         let height = HEADING + self.rows.len() as u32 * (TOP + self.size + BOTTOM);
         let mut pixels = vec![255; (width * height * 3) as usize];
-        self.draw(&Canvas(BitMapBackend::with_buffer(&mut pixels, (width, height))).into_drawing_area()).map_err(io::Error::other)?;
+        self.draw(&Canvas(BitMapBackend::with_buffer(&mut pixels, (width, height))).into_drawing_area())
+            .map_err(io::Error::other)?;
         let encoder = PngEncoder::new_with_quality(out, CompressionType::Fast, FilterType::Adaptive);
         match encoder.write_image(&pixels, width, height, ExtendedColorType::Rgb8) {
             Err(image::ImageError::IoError(error)) => Err(error.into()),
@@ -108,7 +115,11 @@ impl Figure {
                 panel.draw(&root.clone().shrink((left, top), (share, height)))?;
                 left += share;
                 if let Some(colours) = bar {
-                    colours.draw_bar(&root.clone().shrink((left, top), (BAR_WIDTH, height)), TOP as i32, (TOP + self.size) as i32 - 1)?;
+                    colours.draw_bar(
+                        &root.clone().shrink((left, top), (BAR_WIDTH, height)),
+                        TOP as i32,
+                        (TOP + self.size) as i32 - 1,
+                    )?;
                     left += BAR_WIDTH;
                 }
             }
@@ -131,11 +142,21 @@ impl Panel {
         let plot_width = area.dim_in_pixel().0 - LEFT - RIGHT;
         centred(area, &self.title, 25, plot_width + 2 * RIGHT, (LEFT + plot_width / 2, TOP / 2 + 4))?;
         let mut builder = ChartBuilder::on(area);
-        builder.margin_top(TOP).margin_right(RIGHT).margin_left(12).y_label_area_size(LEFT - 12).x_label_area_size(BOTTOM - 10).margin_bottom(10);
+        builder
+            .margin_top(TOP)
+            .margin_right(RIGHT)
+            .margin_left(12)
+            .y_label_area_size(LEFT - 12)
+            .x_label_area_size(BOTTOM - 10)
+            .margin_bottom(10);
         let mut chart = builder.build_cartesian_2d(self.x.clone(), self.y.clone())?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x.label).y_desc(&self.y.label).x_labels(8).y_labels(8).max_light_lines(0);
-        mesh.label_style((FONT, 19)).axis_desc_style((FONT, 22)).axis_style(INK).bold_line_style(INK.mix(0.1)).draw()?;
+        mesh.label_style((FONT, 19))
+            .axis_desc_style((FONT, 22))
+            .axis_style(INK)
+            .bold_line_style(INK.mix(0.1))
+            .draw()?;
         match &self.content {
             Content::Heatmap(heatmap) => heatmap.draw(&mut chart),
             Content::Curves(curves) => curves::draw(curves, &mut chart),

@@ -73,20 +73,39 @@ impl Pointwise {
     }
 
     /// Writes the Hessian at `x` times `direction`, exactly.
-    pub fn hessian_product(&mut self, network: &Network, x: &[f64], seed: &[f64], direction: &[f64], product: &mut [f64]) {
+    pub fn hessian_product(
+        &mut self,
+        network: &Network,
+        x: &[f64],
+        seed: &[f64],
+        direction: &[f64],
+        product: &mut [f64],
+    ) {
         assert_eq!(direction.len(), product.len());
         self.gradient(network, x, seed, product);
         product.fill(0.0);
-        self.tangents.get_or_insert_with(|| Tangents::new(&network.graph)).add_hessian_product(network, &self.plain, direction, product);
+        self.tangents.get_or_insert_with(|| Tangents::new(&network.graph)).add_hessian_product(
+            network,
+            &self.plain,
+            direction,
+            product,
+        );
     }
 
     /// Returns I(x′, x″) of Eq. 12, and writes its gradient, [H′(g″ − 2 I g′) + H″ g′] / |g′|². With
     /// several outputs, each product is summed over them.
-    pub fn interference(&mut self, network: &Network, trained_at: &[f64], felt_at: &[f64], gradient: &mut [f64]) -> f64 {
+    pub fn interference(
+        &mut self,
+        network: &Network,
+        trained_at: &[f64],
+        felt_at: &[f64],
+        gradient: &mut [f64],
+    ) -> f64 {
         let (graph, parameters, count) = (&network.graph, network.parameters(), network.parameters().len());
         assert_eq!([trained_at.len(), felt_at.len(), gradient.len()], [network.inputs(), network.inputs(), count]);
         let Pairs { tape, tangents, point, gradients, product } = &mut **self.pairs.get_or_insert_with(|| {
-            let [point, gradients, product] = [network.inputs(), network.outputs() * count, count].map(|length| vec![Pair::ZERO; length]);
+            let [point, gradients, product] =
+                [network.inputs(), network.outputs() * count, count].map(|length| vec![Pair::ZERO; length]);
             Box::new(Pairs { tape: Tape::new(graph), tangents: Tangents::new(graph), point, gradients, product })
         });
         set(point, zip(trained_at, felt_at).map(|(&trained, &felt)| Pair::new([trained, felt])));

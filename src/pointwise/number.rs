@@ -6,7 +6,9 @@ use std::ops::{Add, AddAssign, Mul};
 pub(crate) type Pair = wide::f64x2;
 
 /// One real number for each point.
-pub(crate) trait Number: Copy + From<f64> + Add<Output = Self> + Mul<Output = Self> + Mul<f64, Output = Self> + AddAssign {
+pub(crate) trait Number:
+    Copy + From<f64> + Add<Output = Self> + Mul<Output = Self> + Mul<f64, Output = Self> + AddAssign
+{
     /// Three functions of each point's number.
     fn spread(self, functions: impl Fn(f64) -> [f64; 3]) -> [Self; 3];
 

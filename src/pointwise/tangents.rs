@@ -37,15 +37,23 @@ impl<T: Number> Tangents<T> {
                 Op::Parameter(id) => out.copy_from_slice(&direction[graph.range(*id)]),
                 Op::Dense { input, weight, bias, .. } => {
                     let (fed, rates) = (value(input), rate(input));
-                    let matrices = zip(rows(&network.parameters()[graph.range(*weight)], fed.len()), rows(&direction[graph.range(*weight)], fed.len()));
+                    let matrices = zip(
+                        rows(&network.parameters()[graph.range(*weight)], fed.len()),
+                        rows(&direction[graph.range(*weight)], fed.len()),
+                    );
                     for (index, (out, (weights, moves))) in zip(out, matrices).enumerate() {
                         let start = bias.map_or(0.0.into(), |bias| direction[graph.range(bias)][index]);
-                        *out = zip(zip(weights, moves), zip(fed, rates)).fold(start, |sum, ((&w, &v), (&x, &rate))| sum + (v * x + rate * w));
+                        *out = zip(zip(weights, moves), zip(fed, rates))
+                            .fold(start, |sum, ((&w, &v), (&x, &rate))| sum + (v * x + rate * w));
                     }
                 }
-                Op::Apply { input, .. } => set(out, zip(rate(input), &tape.bends[node.span.clone()]).map(|(&rate, &[slope, _])| rate * slope)),
+                Op::Apply { input, .. } => {
+                    set(out, zip(rate(input), &tape.bends[node.span.clone()]).map(|(&rate, &[slope, _])| rate * slope))
+                }
                 Op::Add([a, b]) => set(out, (0..).map(|i| at(rate(a), i) + at(rate(b), i))),
-                Op::Multiply([a, b]) => set(out, (0..).map(|i| at(rate(a), i) * at(value(b), i) + at(value(a), i) * at(rate(b), i))),
+                Op::Multiply([a, b]) => {
+                    set(out, (0..).map(|i| at(rate(a), i) * at(value(b), i) + at(value(a), i) * at(rate(b), i)))
+                }
                 Op::Reduce { input, reduction: Reduction::Sum } => out[0] = T::fold(rate(input), 0.0, |sum, x| sum + x),
                 Op::Slice { input, range } => out.copy_from_slice(&rate(input)[range.clone()]),
                 Op::Concat(parts) => set(out, parts.iter().flat_map(rate).copied()),
@@ -71,19 +79,29 @@ impl<T: Number> Tangents<T> {
                         add(&mut product[graph.range(bias)], own_rates.iter().copied());
                     }
                     if graph.node(input).trainable {
-                        let (upstream, weights) = (&mut earlier[graph.span(input)], rows(&network.parameters()[range.clone()], fed.len()));
-                        for ((weights, moves), (&d, &d_rate)) in zip(zip(weights, rows(&direction[range], fed.len())), own()) {
-                            zip(&mut *upstream, zip(weights, moves)).for_each(|(sum, (&w, &v))| *sum += d_rate * w + d * v);
+                        let (upstream, weights) =
+                            (&mut earlier[graph.span(input)], rows(&network.parameters()[range.clone()], fed.len()));
+                        for ((weights, moves), (&d, &d_rate)) in
+                            zip(zip(weights, rows(&direction[range], fed.len())), own())
+                        {
+                            zip(&mut *upstream, zip(weights, moves))
+                                .for_each(|(sum, (&w, &v))| *sum += d_rate * w + d * v);
                         }
                     }
                 }
                 Op::Apply { input, .. } => {
                     let terms = zip(own(), zip(&tape.bends[node.span.clone()], rate(input)));
-                    add(&mut earlier[graph.span(input)], terms.map(|((&d, &d_rate), (&[slope, curvature], &rate))| d_rate * slope + d * curvature * rate));
+                    add(
+                        &mut earlier[graph.span(input)],
+                        terms
+                            .map(|((&d, &d_rate), (&[slope, curvature], &rate))| d_rate * slope + d * curvature * rate),
+                    );
                 }
                 Op::Multiply([a, b]) => {
                     for (operand, other) in [(a, b), (b, a)] {
-                        let terms = own().enumerate().map(|(i, (&d, &d_rate))| d_rate * at(value(other), i) + d * at(rate(other), i));
+                        let terms = own()
+                            .enumerate()
+                            .map(|(i, (&d, &d_rate))| d_rate * at(value(other), i) + d * at(rate(other), i));
                         add(&mut earlier[graph.span(operand)], terms);
                     }
                 }

@@ -49,15 +49,23 @@ impl<T: Number> Tape<T> {
                     set(out, (0..).map(start));
                     add_transposed(out, weights, fed);
                 } else {
-                    let sum = |(index, row): (usize, &[f64])| zip(row, fed).fold(start(index), |sum: T, (&w, &x)| sum + x * w);
+                    let sum = |(index, row): (usize, &[f64])| {
+                        zip(row, fed).fold(start(index), |sum: T, (&w, &x)| sum + x * w)
+                    };
                     set(out, rows(weights, fed.len()).enumerate().map(sum));
                 }
             }
             Op::Apply { input, function, order } => {
                 for ((out, bend), &z) in zip(zip(out, &mut self.bends[node.span.clone()]), of(input)) {
-                    let [value, slope, curvature] = z.spread(#[inline(always)] |z| derivatives(*function, z));
+                    let [value, slope, curvature] = z.spread(
+                        #[inline(always)]
+                        |z| derivatives(*function, z),
+                    );
                     // Only a network's own nodes, which are of order 0, are differentiated here.
-                    (*out, *bend) = (if *order == 0 { value } else { [slope, curvature][usize::from(order - 1)] }, [slope, curvature]);
+                    (*out, *bend) = (
+                        if *order == 0 { value } else { [slope, curvature][usize::from(order - 1)] },
+                        [slope, curvature],
+                    );
                 }
             }
             Op::Add([a, b]) => set(out, (0..).map(|i| at(of(a), i) + at(of(b), i))),
@@ -71,7 +79,14 @@ impl<T: Number> Tape<T> {
     }
 
     /// Adds ∇θ (`seed` · `output`) to `gradient`, at the point of the last forward pass.
-    pub fn backward(&mut self, graph: &Graph, parameters: &[f64], output: Value, seed: impl Iterator<Item = f64>, gradient: &mut [T]) {
+    pub fn backward(
+        &mut self,
+        graph: &Graph,
+        parameters: &[f64],
+        output: Value,
+        seed: impl Iterator<Item = f64>,
+        gradient: &mut [T],
+    ) {
         self.sensitivities.fill(T::from(0.0));
         set(&mut self.sensitivities[graph.span(output)], seed.map(T::from));
         for node in graph.nodes[..=output.0].iter().rev().filter(|node| node.trainable) {
@@ -91,7 +106,10 @@ impl<T: Number> Tape<T> {
                     }
                 }
                 Op::Apply { input, .. } => {
-                    add(&mut earlier[graph.span(input)], zip(own, &self.bends[node.span.clone()]).map(|(&d, &[slope, _])| d * slope));
+                    add(
+                        &mut earlier[graph.span(input)],
+                        zip(own, &self.bends[node.span.clone()]).map(|(&d, &[slope, _])| d * slope),
+                    );
                 }
                 Op::Multiply([a, b]) => {
                     for (operand, other) in [(a, b), (b, a)] {
@@ -111,9 +129,13 @@ pub(super) fn hand_back<T: Number>(graph: &Graph, op: &Op, own: &[T], earlier: &
     match op {
         Op::Parameter(id) => add(&mut gradient[graph.range(*id)], terms()),
         Op::Add(pair) => pair.iter().for_each(|&operand| add(&mut earlier[graph.span(operand)], terms())),
-        Op::Reduce { input, reduction: Reduction::Sum } => earlier[graph.span(*input)].iter_mut().for_each(|d| *d += own[0]),
+        Op::Reduce { input, reduction: Reduction::Sum } => {
+            earlier[graph.span(*input)].iter_mut().for_each(|d| *d += own[0])
+        }
         Op::Slice { input, range } => add(&mut earlier[graph.span(*input)][range.clone()], terms()),
-        Op::Concat(parts) => zip(parts.iter().flat_map(|&part| graph.span(part)), terms()).for_each(|(i, d)| earlier[i] += d),
+        Op::Concat(parts) => {
+            zip(parts.iter().flat_map(|&part| graph.span(part)), terms()).for_each(|(i, d)| earlier[i] += d)
+        }
         _ => {}
     }
 }

@@ -91,7 +91,11 @@ impl Engine {
             }
             Preserve::Nothing => {
                 let zeros = Array2::zeros(original.dim());
-                (zeros, 2.0 * SMALL_OUTPUTS / network.outputs() as f64, SMALL_WEIGHTS / network.parameters().len() as f64)
+                (
+                    zeros,
+                    2.0 * SMALL_OUTPUTS / network.outputs() as f64,
+                    SMALL_WEIGHTS / network.parameters().len() as f64,
+                )
             }
         };
         let mut interference = self.mean_squared_interference(network, points)?;
@@ -107,11 +111,20 @@ impl Engine {
         let mut scg = Scg::new(&mut cost as &mut dyn Objective, network.parameters().to_vec())?;
         let stop = scg.run(&mut cost, options.iterations, report)?;
         if stop == Stop::NotFinite {
-            return Err(Error::Range("some gradients are so small that the gradient of the interference overflows".into()));
+            return Err(Error::Range(
+                "some gradients are so small that the gradient of the interference overflows".into(),
+            ));
         }
         let mut network = network.clone();
         network.parameters_mut().copy_from_slice(scg.weights());
         let output_change = ((outputs(&network)? - original).pow2().sum() / points.len() as f64 / variance).sqrt();
-        Ok(Localized { after: self.localization(&network, points)?, network, before, output_change, iterations: scg.progress().iterations, stop })
+        Ok(Localized {
+            after: self.localization(&network, points)?,
+            network,
+            before,
+            output_change,
+            iterations: scg.progress().iterations,
+            stop,
+        })
     }
 }

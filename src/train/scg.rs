@@ -112,7 +112,12 @@ impl Scg {
     }
 
     /// Iterates up to `iterations` times more. `report` hears of each, and may cancel.
-    pub fn run(&mut self, objective: &mut dyn Objective, iterations: usize, mut report: impl FnMut(Progress) -> ControlFlow<()>) -> Result<Stop> {
+    pub fn run(
+        &mut self,
+        objective: &mut dyn Objective,
+        iterations: usize,
+        mut report: impl FnMut(Progress) -> ControlFlow<()>,
+    ) -> Result<Stop> {
         for _ in 0..iterations {
             if let Some(stop) = self.step(objective)? {
                 return Ok(stop);
@@ -203,6 +208,9 @@ impl Scg {
 
     /// The weights' length. At the origin, the distance at which the slope would bring the value to 0.
     fn length_scale(&self) -> f64 {
-        [norm(&self.weights), self.value.abs() / norm(&self.gradient)].into_iter().find(|length| length.is_normal()).unwrap_or(1.0)
+        [norm(&self.weights), self.value.abs() / norm(&self.gradient)]
+            .into_iter()
+            .find(|length| length.is_normal())
+            .unwrap_or(1.0)
     }
 }

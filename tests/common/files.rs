@@ -26,7 +26,10 @@ impl Folder {
 
 /// A .npy file of format version 1.
 pub fn npy(kind: &str, column_major: bool, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{kind}', 'fortran_order': {}, 'shape': {shape}, }}\n", if column_major { "True" } else { "False" });
+    let header = format!(
+        "{{'descr': '{kind}', 'fortran_order': {}, 'shape': {shape}, }}\n",
+        if column_major { "True" } else { "False" }
+    );
     [b"\x93NUMPY\x01\x00", &(header.len() as u16).to_le_bytes()[..], header.as_bytes(), data].concat()
 }
 
@@ -38,6 +41,8 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 /// A safetensors file of f32 tensors, with no metadata.
 pub fn state_dict(tensors: &[(&str, &[usize], &[f32])]) -> Vec<u8> {
-    let views = tensors.iter().map(|(name, shape, values)| (*name, TensorView::new(Dtype::F32, shape.to_vec(), bytemuck::cast_slice(values)).unwrap()));
+    let views = tensors.iter().map(|(name, shape, values)| {
+        (*name, TensorView::new(Dtype::F32, shape.to_vec(), bytemuck::cast_slice(values)).unwrap())
+    });
     safetensors::serialize(views, None).unwrap()
 }

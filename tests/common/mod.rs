@@ -77,7 +77,12 @@ impl Random {
             1 => builder.affine(input, &self.vector(fed, 2.0).to_vec(), &self.vector(fed, 1.0).to_vec()),
             2 => {
                 let units = width.min(9);
-                builder.radial_basis(name, input, &self.matrix(units, fed, 1.0), &self.vector(units, 1.5 / (fed as f64).sqrt()))
+                builder.radial_basis(
+                    name,
+                    input,
+                    &self.matrix(units, fed, 1.0),
+                    &self.vector(units, 1.5 / (fed as f64).sqrt()),
+                )
             }
             3 => {
                 let sums = self.dense(builder, name, input, width)?;
@@ -89,7 +94,13 @@ impl Random {
             }
             5 => {
                 let hidden = unit(self, builder, name, width + 3)?;
-                builder.layer_norm(&format!("{name}.norm"), hidden, &self.vector(width + 3, 1.0), &self.vector(width + 3, 0.5), 1e-2)
+                builder.layer_norm(
+                    &format!("{name}.norm"),
+                    hidden,
+                    &self.vector(width + 3, 1.0),
+                    &self.vector(width + 3, 0.5),
+                    1e-2,
+                )
             }
             6 => {
                 let hidden = unit(self, builder, name, width)?;
@@ -98,7 +109,10 @@ impl Random {
             }
             7 => {
                 let gate_width = self.pick(&[1, width]);
-                let (gate, carried) = (unit(self, builder, name, gate_width)?, self.dense(builder, &format!("{name}.carried"), input, width)?);
+                let (gate, carried) = (
+                    unit(self, builder, name, gate_width)?,
+                    self.dense(builder, &format!("{name}.carried"), input, width)?,
+                );
                 builder.multiply(gate, carried)
             }
             8 => {
@@ -116,7 +130,10 @@ impl Random {
 
 #[track_caller]
 pub fn assert_close(found: f64, expected: f64, tolerance: f64, what: impl std::fmt::Display) {
-    assert!((found - expected).abs() <= tolerance, "{what}: found {found:e}, expected {expected:e} within {tolerance:e}");
+    assert!(
+        (found - expected).abs() <= tolerance,
+        "{what}: found {found:e}, expected {expected:e} within {tolerance:e}"
+    );
 }
 
 /// Compares kernels of a set against itself, relative to √(K′K″).

@@ -1,7 +1,9 @@
 //! Inputs of the kinds that have broken other tools.
 
 use gradgram::ndarray::{Array1, Array2, array, s};
-use gradgram::{Backend, Builder, Engine, Error, Function, Init, Limits, MapOptions, Measure, Network, Outputs, Selection};
+use gradgram::{
+    Backend, Builder, Engine, Error, Function, Init, Limits, MapOptions, Measure, Network, Outputs, Selection,
+};
 
 use crate::common::{Random, assert_close, assert_kernels_close};
 use crate::{engine, kernel, matrix, reference, selected_kernel};
@@ -83,7 +85,8 @@ fn sizes_need_not_divide_each_other(backend: Backend) {
 fn tile_size_changes_only_rounding(backend: Backend) {
     let network = mlp(&[4, 33, 17, 2], Function::Silu);
     let points = points(300, &network);
-    let tiled = |tile| kernel(&Engine::with_limits(backend, Limits { tile, ..Limits::default() }).unwrap(), &network, &points);
+    let tiled =
+        |tile| kernel(&Engine::with_limits(backend, Limits { tile, ..Limits::default() }).unwrap(), &network, &points);
     let whole = tiled(300);
     assert_kernels_close(&tiled(31), &whole, 1e-6);
     assert_kernels_close(&tiled(129), &whole, 1e-6);
@@ -98,13 +101,19 @@ fn all_output_pairs_have_the_kernel_as_block_traces(backend: Backend) {
     assert_kernels_close(&traces, &kernel(&reference(), &network, &points), 1e-5);
 
     let gradients = |output| reference().gradients(&network, &points, output).unwrap().into_f64();
-    assert_close(pairs[[10 * 3 + 2, 10 * 40 + 7]], gradients(2).row(3).dot(&gradients(7).row(40)), 1e-5, "outputs 2 and 7");
+    assert_close(
+        pairs[[10 * 3 + 2, 10 * 40 + 7]],
+        gradients(2).row(3).dot(&gradients(7).row(40)),
+        1e-5,
+        "outputs 2 and 7",
+    );
 }
 
 fn two_outputs_add_their_kernels(backend: Backend) {
     let (engine, network) = (engine(backend), mlp(&[3, 9, 9, 2], Function::Sigmoid));
     let points = points(20, &network);
-    let single = |output| selected_kernel(&engine, &network, &points, Selection { outputs: Outputs::One(output), only: vec![] });
+    let single =
+        |output| selected_kernel(&engine, &network, &points, Selection { outputs: Outputs::One(output), only: vec![] });
     assert_kernels_close(&kernel(&engine, &network, &points), &(single(0) + single(1)), 1e-5);
 }
 
@@ -112,7 +121,8 @@ fn largest_output_is_each_points_own(backend: Backend) {
     let network = Network::mlp(&[2, 16, 4], Function::Tanh, Init::Uniform(2.0), 3).unwrap();
     let points = points(40, &network);
     let values = reference().predict(&network, &points).unwrap().0.into_f64();
-    let picks: Vec<_> = values.rows().into_iter().map(|row| (0..4).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap()).collect();
+    let picks: Vec<_> =
+        values.rows().into_iter().map(|row| (0..4).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap()).collect();
     assert!(picks.iter().any(|&pick| pick != picks[0]));
     let of = |engine: &Engine, outputs| selected_kernel(engine, &network, &points, Selection { outputs, only: vec![] });
     assert_kernels_close(&of(&engine(backend), Outputs::Largest), &of(&reference(), Outputs::PerPoint(picks)), 1e-5);
@@ -137,14 +147,18 @@ fn a_set_against_itself_is_exactly_symmetric(backend: Backend) {
         let engine = Engine::with_limits(backend, Limits { tile, ..Limits::default() }).unwrap();
         let kernel = matrix(&engine, &network, &points, &options, Measure::Kernel);
         assert_eq!(kernel, kernel.t());
-        assert!(matrix(&engine, &network, &points, &options, Measure::Interference).diag().iter().all(|&own| own == 1.0));
+        assert!(
+            matrix(&engine, &network, &points, &options, Measure::Interference).diag().iter().all(|&own| own == 1.0)
+        );
     }
 }
 
 fn layers_add_up_to_the_whole(backend: Backend) {
     let (engine, network) = (engine(backend), mlp(&[3, 8, 8, 2], Function::Tanh));
     let points = points(30, &network);
-    let only = |name: &str| selected_kernel(&engine, &network, &points, Selection { only: vec![name.into()], ..Selection::default() });
+    let only = |name: &str| {
+        selected_kernel(&engine, &network, &points, Selection { only: vec![name.into()], ..Selection::default() })
+    };
     let sum = only("0.") + only("2.weight") + only("2.bias") + only("4.");
     assert_kernels_close(&sum, &kernel(&reference(), &network, &points), 1e-5);
 }
@@ -198,7 +212,11 @@ fn saturated_tanh_and_distant_sine_stay_right(backend: Backend) {
         let z = builder.dense("0", x, &array![[1.0], [-1.0]], Some(&array![0.0, 0.5])).unwrap();
         let hidden = builder.apply(function, z).unwrap();
         let y = builder.dense("2", hidden, &array![[0.5, -1.5]], Some(&array![0.0])).unwrap();
-        assert_matches_reference(&engine(backend), &builder.finish(y).unwrap(), &array![[fed], [-fed], [fed + 1.0], [0.25]]);
+        assert_matches_reference(
+            &engine(backend),
+            &builder.finish(y).unwrap(),
+            &array![[fed], [-fed], [fed + 1.0], [0.25]],
+        );
     }
 }
 
@@ -212,9 +230,14 @@ fn narrow_bump() -> Network {
 fn faint_gradients_keep_their_interference(backend: Backend) {
     // |g|² is below f32's range at the first points, and g itself at the second.
     for points in [array![[0.5], [0.515625], [0.53125]], array![[1.0], [1.0078125], [1.015625]]] {
-        let (found, expected) = (interference(&engine(backend), &narrow_bump(), &points), interference(&reference(), &narrow_bump(), &points));
+        let (found, expected) = (
+            interference(&engine(backend), &narrow_bump(), &points),
+            interference(&reference(), &narrow_bump(), &points),
+        );
         assert!(expected[[2, 0]] > 100.0);
-        expected.indexed_iter().for_each(|(index, &value)| assert_close(found[index], value, 1e-4 * value.abs(), format_args!("{index:?}")));
+        expected.indexed_iter().for_each(|(index, &value)| {
+            assert_close(found[index], value, 1e-4 * value.abs(), format_args!("{index:?}"))
+        });
     }
 }
 

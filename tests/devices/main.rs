@@ -46,7 +46,13 @@ fn reference() -> Engine {
     engine(Backend::Reference)
 }
 
-fn matrix(engine: &Engine, network: &Network, points: &Array2<f64>, options: &MapOptions, measure: Measure) -> Array2<f64> {
+fn matrix(
+    engine: &Engine,
+    network: &Network,
+    points: &Array2<f64>,
+    options: &MapOptions,
+    measure: Measure,
+) -> Array2<f64> {
     engine.map(network, points, options).unwrap().matrix(measure).unwrap().into_f64()
 }
 

@@ -7,7 +7,11 @@ use crate::common::{Random, assert_close};
 use crate::properties::{engines, jiggle};
 use crate::{engine, reference};
 
-crate::tests![interference_gradient_matches_the_reference, squared_error_matches_the_reference, a_batch_longer_than_65535];
+crate::tests![
+    interference_gradient_matches_the_reference,
+    squared_error_matches_the_reference,
+    a_batch_longer_than_65535
+];
 
 /// The value, and then the gradient.
 fn evaluate(mut objective: Box<dyn Objective + '_>, network: &Network) -> (f64, Vec<f64>) {
@@ -16,7 +20,11 @@ fn evaluate(mut objective: Box<dyn Objective + '_>, network: &Network) -> (f64, 
 }
 
 /// The tolerance is 1e-5 + 8c, as for the kernel, relative to the value and to the gradient's scale.
-fn compare(backend: Backend, seeds: std::ops::Range<u64>, of: impl Fn(&Engine, &Network, &Array2<f64>) -> (f64, Vec<f64>)) {
+fn compare(
+    backend: Backend,
+    seeds: std::ops::Range<u64>,
+    of: impl Fn(&Engine, &Network, &Array2<f64>) -> (f64, Vec<f64>),
+) {
     let (engines, exact) = (engines(backend), reference());
     let (cases, mut ordinary) = (seeds.end - seeds.start, 0);
     for seed in seeds {
@@ -29,11 +37,16 @@ fn compare(backend: Backend, seeds: std::ops::Range<u64>, of: impl Fn(&Engine, &
         let mut sensitivity: f64 = 0.0;
         for _ in 0..3 {
             let (network, points) = jiggle(&mut random, &network, &points, 1.0);
-            sensitivity = of(&exact, &network, &points).1.iter().zip(&gradient).fold(sensitivity, |most, (a, b)| most.max((a - b).abs() / size));
+            sensitivity = of(&exact, &network, &points)
+                .1
+                .iter()
+                .zip(&gradient)
+                .fold(sensitivity, |most, (a, b)| most.max((a - b).abs() / size));
         }
         ordinary += u64::from(sensitivity < 1e-5);
 
-        let (found, tolerance) = (of(&engines[seed as usize % engines.len()], &network, &points), 1e-5 + 8.0 * sensitivity);
+        let (found, tolerance) =
+            (of(&engines[seed as usize % engines.len()], &network, &points), 1e-5 + 8.0 * sensitivity);
         assert_close(found.0, value, tolerance * value, format_args!("seed {seed}, value"));
         for (index, (&found, &expected)) in found.1.iter().zip(&gradient).enumerate() {
             assert_close(found, expected, tolerance * size, format_args!("seed {seed}, parameter {index}"));
@@ -43,7 +56,9 @@ fn compare(backend: Backend, seeds: std::ops::Range<u64>, of: impl Fn(&Engine, &
 }
 
 fn interference_gradient_matches_the_reference(backend: Backend) {
-    compare(backend, 3000..3060, |engine, network, points| evaluate(engine.mean_squared_interference(network, points).unwrap(), network));
+    compare(backend, 3000..3060, |engine, network, points| {
+        evaluate(engine.mean_squared_interference(network, points).unwrap(), network)
+    });
 }
 
 fn squared_error(engine: &Engine, network: &Network, points: &Array2<f64>) -> (f64, Vec<f64>) {
@@ -58,7 +73,8 @@ fn squared_error_matches_the_reference(backend: Backend) {
 fn a_batch_longer_than_65535(backend: Backend) {
     let network = Network::mlp(&[2, 5, 2], Function::Tanh, Init::FanIn, 0).unwrap();
     let points = Random::new(1).matrix(300_000, 2, 1.0);
-    let (found, expected) = (squared_error(&engine(backend), &network, &points), squared_error(&reference(), &network, &points));
+    let (found, expected) =
+        (squared_error(&engine(backend), &network, &points), squared_error(&reference(), &network, &points));
     assert_close(found.0, expected.0, 1e-6 * expected.0, "value");
     found.1.into_iter().zip(expected.1).for_each(|(found, expected)| assert_close(found, expected, 1e-6, "gradient"));
 }

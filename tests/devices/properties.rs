@@ -6,7 +6,12 @@ use gradgram::{Backend, Builder, Engine, Function, Limits, MapOptions, Measure, 
 use crate::common::{Random, assert_close};
 use crate::{engine, matrix, reference, selected_kernel};
 
-crate::tests![kernels_match_the_reference, outputs_and_gradients_match_the_reference, surveys_match_the_dense_matrix, functions_keep_their_digits];
+crate::tests![
+    kernels_match_the_reference,
+    outputs_and_gradients_match_the_reference,
+    surveys_match_the_dense_matrix,
+    functions_keep_their_digits
+];
 
 /// Engines that cut jobs up in different ways. Each keeps its pipelines from case to case.
 pub fn engines(backend: Backend) -> Vec<Engine> {
@@ -53,14 +58,22 @@ fn kernels_match_the_reference(backend: Backend) {
             selected_kernel(&exact, &network, &points, selection.clone())
         };
         let (shoved, nudged) = (moved(8.0), [(); 3].map(|()| moved(1.0)));
-        let smooth: Vec<_> = (0..count).filter(|&i| (shoved[[i, i]] - expected[[i, i]]).abs() <= 1e-2 * scale(i, i)).collect();
+        let smooth: Vec<_> =
+            (0..count).filter(|&i| (shoved[[i, i]] - expected[[i, i]]).abs() <= 1e-2 * scale(i, i)).collect();
         let pairs = || smooth.iter().flat_map(|&i| smooth.iter().map(move |&j| (i, j)));
-        let change = |(i, j)| nudged.iter().map(|moved| (moved[[i, j]] - expected[[i, j]]).abs()).fold(0.0, f64::max) / scale(i, j);
+        let change = |(i, j)| {
+            nudged.iter().map(|moved| (moved[[i, j]] - expected[[i, j]]).abs()).fold(0.0, f64::max) / scale(i, j)
+        };
         let sensitivity = pairs().map(change).fold(0.0, f64::max);
 
         let found = selected_kernel(&engines[seed as usize % engines.len()], &network, &points, selection.clone());
         for (i, j) in pairs() {
-            assert_close(found[[i, j]], expected[[i, j]], (1e-5 + 8.0 * sensitivity) * scale(i, j), format_args!("seed {seed}, K[{i}, {j}]"));
+            assert_close(
+                found[[i, j]],
+                expected[[i, j]],
+                (1e-5 + 8.0 * sensitivity) * scale(i, j),
+                format_args!("seed {seed}, K[{i}, {j}]"),
+            );
         }
         all_points += count;
         skipped += count - smooth.len();
@@ -77,9 +90,11 @@ fn outputs_and_gradients_match_the_reference(backend: Backend) {
         let (network, count) = (random.network(), random.count(150));
         let (points, output) = (random.matrix(count, network.inputs(), 1.5), random.count(network.outputs()) - 1);
         let both = |engine: &Engine, network: &Network, points: &Array2<f64>| {
-            [engine.predict(network, points).unwrap().0, engine.gradients(network, points, output).unwrap()].map(|matrix| matrix.into_f64())
+            [engine.predict(network, points).unwrap().0, engine.gradients(network, points, output).unwrap()]
+                .map(|matrix| matrix.into_f64())
         };
-        let (found, expected) = (both(&engines[seed as usize % engines.len()], &network, &points), both(&exact, &network, &points));
+        let (found, expected) =
+            (both(&engines[seed as usize % engines.len()], &network, &points), both(&exact, &network, &points));
         for (found, expected) in found.iter().zip(&expected) {
             assert_eq!(found.dim(), expected.dim());
             let largest = expected.iter().fold(0.0, |largest: f64, x| largest.max(x.abs()));
@@ -96,11 +111,15 @@ fn surveys_match_the_dense_matrix(backend: Backend) {
     for seed in 0..32 {
         let (mut random, engine) = (Random::new(2000 + seed), &engines[seed as usize % engines.len()]);
         let (network, most) = (random.network(), if seed % 4 == 0 { 900 } else { 200 });
-        let [points, others] = [random.count(most), random.count(most)].map(|count| random.matrix(count, network.inputs(), 1.5));
+        let [points, others] =
+            [random.count(most), random.count(most)].map(|count| random.matrix(count, network.inputs(), 1.5));
         let options = MapOptions { against: (random.count(3) == 1).then(|| (&others).into()), ..MapOptions::default() };
-        let (measure, pixels) = (random.pick(&[Measure::Interference, Measure::Kernel, Measure::Cosine]), random.pick(&[1, 7, 64, 1000]));
+        let (measure, pixels) =
+            (random.pick(&[Measure::Interference, Measure::Kernel, Measure::Cosine]), random.pick(&[1, 7, 64, 1000]));
         let survey = engine.map(&network, &points, &options).unwrap().survey_with_picture(measure, pixels).unwrap();
-        let close = |found: f64, expected: f64, what: &str| assert_close(found, expected, 1e-5 * expected, format_args!("seed {seed}, {what}"));
+        let close = |found: f64, expected: f64, what: &str| {
+            assert_close(found, expected, 1e-5 * expected, format_args!("seed {seed}, {what}"))
+        };
 
         let interference = matrix(engine, &network, &points, &options, Measure::Interference);
         let squares = interference.pow2();
@@ -145,9 +164,11 @@ fn functions_keep_their_digits(backend: Backend) {
         let y = builder.apply(function, z).unwrap();
         let network = builder.finish(y).unwrap();
         let both = |engine: &Engine, points: &Array2<f64>| {
-            [engine.predict(&network, points).unwrap().0, engine.gradients(&network, points, 0).unwrap()].map(|matrix| matrix.into_f64())
+            [engine.predict(&network, points).unwrap().0, engine.gradients(&network, points, 0).unwrap()]
+                .map(|matrix| matrix.into_f64())
         };
-        let (found, expected, moved) = (both(&device, &points), both(&exact, &points), both(&exact, &(&points * (1.0 + 1e-6))));
+        let (found, expected, moved) =
+            (both(&device, &points), both(&exact, &points), both(&exact, &(&points * (1.0 + 1e-6))));
         for order in 0..2 {
             for (index, &z) in points.indexed_iter() {
                 let value = expected[order][index];

@@ -73,7 +73,8 @@ impl TableArgs {
     /// inputs' names finds them in any order.
     pub fn columns(&self, table: &Table, known: Option<&[String]>, others: &[Column]) -> Result<Vec<usize>> {
         let named: Vec<_> = known.into_iter().flatten().map(|name| Column(name.clone())).collect();
-        let by_name = self.inputs.is_empty() && table.names().is_some() && named.iter().any(|name| table.find(name).is_ok());
+        let by_name =
+            self.inputs.is_empty() && table.names().is_some() && named.iter().any(|name| table.find(name).is_ok());
         table.choose(if by_name { &named } else { &self.inputs }, &[&self.ignore, others].concat())
     }
 
@@ -130,20 +131,31 @@ impl PointsArgs {
     fn grid(&self, inputs: usize) -> Result<Grid> {
         let vary = if self.vary.is_empty() { (0..inputs).collect() } else { self.vary.clone() };
         if vary.len() > 2 || vary.iter().any(|&input| input >= inputs) || vary.get(1) == vary.first() {
-            refuse!("a grid varies one or two of the network's {inputs} inputs; choose them with --vary I[,J], counted from 0");
+            refuse!(
+                "a grid varies one or two of the network's {inputs} inputs; choose them with --vary I[,J], counted from 0"
+            );
         }
         let range_of = |input: usize| match self.range.len() {
-            count if count == vary.len() => vary.iter().position(|&varied| varied == input).map(|axis| self.range[axis].clone()),
+            count if count == vary.len() => {
+                vary.iter().position(|&varied| varied == input).map(|axis| self.range[axis].clone())
+            }
             1 => vary.contains(&input).then(|| self.range[0].clone()),
             count => (count == inputs).then(|| self.range[input].clone()),
         };
         let Some(varied) = vary.iter().map(|&input| Some((input, range_of(input)?))).collect() else {
-            refuse!("--range is given {} times; give it once, once for each varied input, or once for each input", self.range.len());
+            refuse!(
+                "--range is given {} times; give it once, once for each varied input, or once for each input",
+                self.range.len()
+            );
         };
-        let centre: Option<Vec<_>> = (0..inputs).map(|input| range_of(input).map(|range| range.start.midpoint(range.end))).collect();
+        let centre: Option<Vec<_>> =
+            (0..inputs).map(|input| range_of(input).map(|range| range.start.midpoint(range.end))).collect();
         let at = if self.at.is_empty() { centre.unwrap_or_default() } else { self.at.clone() };
         if at.len() != inputs {
-            refuse!("--at must give all {inputs} inputs, to hold those that the grid does not vary; it has {}", at.len());
+            refuse!(
+                "--at must give all {inputs} inputs, to hold those that the grid does not vary; it has {}",
+                at.len()
+            );
         }
         Ok(Grid { count: self.grid.unwrap_or_default(), varied, at })
     }
@@ -168,11 +180,16 @@ impl SelectionArgs {
             None => Outputs::All,
             Some((_, Ok(output))) => Outputs::One(output),
             Some(("max", _)) => Outputs::Largest,
-            Some((path, _)) => Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?),
+            Some((path, _)) => {
+                Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?)
+            }
         };
         let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
         if outputs == Outputs::All && network.outputs() > 1 {
-            note(format_args!("the kernel is summed over the {} outputs{before}; --output picks one", network.outputs()));
+            note(format_args!(
+                "the kernel is summed over the {} outputs{before}; --output picks one",
+                network.outputs()
+            ));
         }
         Ok(Selection { outputs, only: self.only.clone() })
     }
@@ -187,7 +204,11 @@ fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
 }
 
 pub fn finite(text: &str) -> Result<f64, String> {
-    text.trim().parse().ok().filter(|value: &f64| value.is_finite()).ok_or_else(|| format!("'{text}' is not a finite number"))
+    text.trim()
+        .parse()
+        .ok()
+        .filter(|value: &f64| value.is_finite())
+        .ok_or_else(|| format!("'{text}' is not a finite number"))
 }
 
 pub fn positive(text: &str) -> Result<f64, String> {

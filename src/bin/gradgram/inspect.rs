@@ -18,10 +18,19 @@ impl Inspect {
         say!("{:<16} {:>7} {:>11}  tensors", "layer", "width", "parameters")?;
         for layer in network.layers() {
             let count: usize = layer.tensors.iter().map(|tensor| tensor.range.len()).sum();
-            let tensors: Vec<_> = layer.tensors.iter().map(|Tensor { name, shape, .. }| format!("{name} {shape:?}")).collect();
+            let tensors: Vec<_> =
+                layer.tensors.iter().map(|Tensor { name, shape, .. }| format!("{name} {shape:?}")).collect();
             let count = if count > 0 { count.to_string() } else { String::new() };
-            say!("{}", format!("{:<16} {:>7} {count:>11}  {}", layer.kind, layer.width, tensors.join(", ")).trim_end())?;
+            say!(
+                "{}",
+                format!("{:<16} {:>7} {count:>11}  {}", layer.kind, layer.width, tensors.join(", ")).trim_end()
+            )?;
         }
-        Ok(say!("\ninputs {}, outputs {}, parameters {}", network.inputs(), network.outputs(), network.parameters().len())?)
+        Ok(say!(
+            "\ninputs {}, outputs {}, parameters {}",
+            network.inputs(),
+            network.outputs(),
+            network.parameters().len()
+        )?)
     }
 }

@@ -8,7 +8,9 @@ use crate::report::{Clock, MapReport, note, write_json};
 
 /// Prints how local a network is, as JSON. It holds no N × N array
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1")]
+#[command(
+    after_help = "Example:\n  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1"
+)]
 pub struct Localization {
     /// Taken so that `map`'s options can be reused; the summary is always of interference
     #[arg(long, hide = true, default_value = "interference")]
@@ -36,7 +38,14 @@ impl Localization {
             map.survey().map(|survey| (survey.summary, map.ran().clone()))
         })?;
         let parameters = options.selection.parameter_count(&network)?;
-        let report = MapReport { points: points.nrows(), against: None, parameters, ran, summary, seconds: clock.seconds(&engine) };
+        let report = MapReport {
+            points: points.nrows(),
+            against: None,
+            parameters,
+            ran,
+            summary,
+            seconds: clock.seconds(&engine),
+        };
         report.warn();
         write_json(&mut std::io::stdout(), &report)
     }

@@ -42,11 +42,16 @@ impl Localize {
         let (points, _) = self.points.read(&self.model.model, &model)?;
         let preserve = if self.untrained { Preserve::Nothing } else { Preserve::Outputs { nu: self.nu } };
         let bar = progress(Some(self.iterations as u64));
-        let local = engine.localize(&model.network, &points, LocalizeOptions { preserve, iterations: self.iterations }, |progress| {
-            bar.set_position(progress.iterations as u64);
-            bar.set_message(format!("cost {}", short(progress.value)));
-            ControlFlow::Continue(())
-        })?;
+        let local = engine.localize(
+            &model.network,
+            &points,
+            LocalizeOptions { preserve, iterations: self.iterations },
+            |progress| {
+                bar.set_position(progress.iterations as u64);
+                bar.set_message(format!("cost {}", short(progress.value)));
+                ControlFlow::Continue(())
+            },
+        )?;
         drop(bar);
         let mut saved = Model::from(local.network);
         saved.input_names = model.input_names;
@@ -54,7 +59,10 @@ impl Localize {
 
         say!("localization    {} → {}", short(local.before), short(local.after))?;
         if !self.untrained {
-            say!("outputs moved   {}% of their standard deviation (root mean square); --nu trades the two", short(100.0 * local.output_change))?;
+            say!(
+                "outputs moved   {}% of their standard deviation (root mean square); --nu trades the two",
+                short(100.0 * local.output_change)
+            )?;
         }
         say!("iterations      {}; stopped because {}", local.iterations, local.stop)?;
         Ok(say!("wrote {}", self.out.display())?)

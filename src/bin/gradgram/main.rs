@@ -24,11 +24,14 @@ use gradgram::{Backend, Error, Result};
 /// With no command, it learns a sine wave from a slowly sweeping input, by several rules, and draws
 /// the interference that each leaves behind.
 #[derive(Parser)]
-#[command(version, after_help = "\
+#[command(
+    version,
+    after_help = "\
 Examples:
   gradgram --grid 1024
   gradgram map --model critic.safetensors --activation relu --points states.csv --out maps
-  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1")]
+  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1"
+)]
 struct Cli {
     #[command(subcommand)]
     command: Option<Command>,

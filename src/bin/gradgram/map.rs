@@ -62,6 +62,7 @@ const SAMPLE_SIDE: usize = 64;
 struct Job<'a> {
     engine: &'a Engine,
     network: &'a Network,
+    names: Option<&'a [String]>,
     points: &'a Array2<f64>,
     against: Option<&'a Array2<f64>>,
     selection: Selection,
@@ -76,15 +77,25 @@ impl Map {
         let mut clock = Clock::start();
         let (engine, model) = (Engine::new(common.backend)?, self.model.load()?);
         let (points, grid) = self.points.read(&self.model.model, &model)?;
-        let against = self.against.as_ref().map(|path| self.points.table.read(path, &self.model.model, &model)).transpose()?;
+        let against =
+            self.against.as_ref().map(|path| self.points.table.read(path, &self.model.model, &model)).transpose()?;
         let network = model.network;
         let labels = self.labels.as_ref().map(|path| Labels::read(path, points.nrows())).transpose()?;
         let selection = self.selection.read(&network, points.nrows() + against.as_ref().map_or(0, Array2::nrows))?;
-        let job = Job { engine: &engine, network: &network, points: &points, against: against.as_ref(), selection, measure: self.measure };
+        let job = Job {
+            engine: &engine,
+            network: &network,
+            names: model.input_names.as_deref(),
+            points: &points,
+            against: against.as_ref(),
+            selection,
+            measure: self.measure,
+        };
 
         let mut files = Staged::default();
         if self.save_matrix {
-            let matrix = clock.compute(&engine, || job.map(job.points, job.against, job.selection.clone())?.matrix(job.measure))?;
+            let matrix = clock
+                .compute(&engine, || job.map(job.points, job.against, job.selection.clone())?.matrix(job.measure))?;
             files.write(&self.out.join("matrix.npy"), |out| write_npy(out, &matrix))?;
         }
         let (survey, ran, mut figure) = clock.compute(&engine, || match &grid {
@@ -124,7 +135,7 @@ impl Map {
             order.map(|order| (order, pictures::index_axis("ordered by similarity", points.nrows())))
         };
         let rows = match (grid, labels) {
-            (Some(grid), _) => ((0..count).collect(), pictures::grid_axis(grid, 0)),
+            (Some(grid), _) => ((0..count).collect(), pictures::grid_axis(grid, 0, job.names)),
             (_, Some(labels)) if self.order.is_none_or(|order| order == Order::Label) => {
                 let mut order: Vec<_> = (0..count).collect();
                 order.sort_by_key(|&point| labels.of_points[point]);
@@ -132,13 +143,21 @@ impl Map {
             }
             _ => by_file(job.points, 0)?,
         };
-        let columns = job.against.filter(|&against| against != job.points).map_or(Ok(rows.clone()), |against| by_file(against, count))?;
+        let columns = job
+            .against
+            .filter(|&against| against != job.points)
+            .map_or(Ok(rows.clone()), |against| by_file(against, count))?;
         Ok([rows, columns])
     }
 }
 
 impl Job<'_> {
-    fn map<'a>(&'a self, points: &'a Array2<f64>, against: Option<&'a Array2<f64>>, selection: Selection) -> Result<gradgram::Map<'a>> {
+    fn map<'a>(
+        &'a self,
+        points: &'a Array2<f64>,
+        against: Option<&'a Array2<f64>>,
+        selection: Selection,
+    ) -> Result<gradgram::Map<'a>> {
         self.engine.map(self.network, points, &MapOptions { against: against.map(Into::into), selection })
     }
 
@@ -147,7 +166,11 @@ impl Job<'_> {
         let points = self.points.select(ndarray::Axis(0), &rows);
         let against = self.against.map(|against| against.select(ndarray::Axis(0), &columns));
         let others = columns.iter().map(|point| rows.len() + point).filter(|_| against.is_some());
-        let map = self.map(&points, against.as_ref(), self.selection.at(&rows.iter().copied().chain(others).collect::<Vec<_>>()))?;
+        let map = self.map(
+            &points,
+            against.as_ref(),
+            self.selection.at(&rows.iter().copied().chain(others).collect::<Vec<_>>()),
+        )?;
         let mut survey = map.survey_with_picture(self.measure, PIXELS)?;
         let restore = |ordered: &mut Vec<PointSummary>, order: &[usize]| {
             ordered.clone().into_iter().zip(order).for_each(|(summary, &point)| ordered[point] = summary);
@@ -177,7 +200,7 @@ impl Job<'_> {
         let survey = map.survey()?;
         let source = aview1(&grid.at).insert_axis(ndarray::Axis(0)).to_owned();
         let footprint = self.map(&source, Some(self.points), self.selection.clone())?.matrix(self.measure)?.into_f64();
-        let figure = pictures::plane(self.measure, grid, &footprint, &survey, &others);
+        let figure = pictures::plane(self.measure, grid, self.names, &footprint, &survey, &others);
         Ok((survey, map.ran().clone(), figure))
     }
 }

@@ -18,8 +18,11 @@ pub fn index_axis(order: &str, count: usize) -> Axis {
     if count <= 8 { Axis { ticks: whole, ..axis } } else { axis }
 }
 
-pub fn grid_axis(grid: &Grid, axis: usize) -> Axis {
-    Axis::linear(if grid.at.len() == 1 { "the input".into() } else { format!("input {}", grid.varied[axis].0) }, grid.cells(axis))
+/// `names` are the inputs', if the model knows them.
+pub fn grid_axis(grid: &Grid, axis: usize, names: Option<&[String]>) -> Axis {
+    let input = grid.varied[axis].0;
+    let unnamed = || if grid.at.len() == 1 { "the input".into() } else { format!("input {input}") };
+    Axis::linear(names.and_then(|names| names.get(input).cloned()).unwrap_or_else(unnamed), grid.cells(axis))
 }
 
 /// Each class's name, at the middle of its block.
@@ -65,7 +68,13 @@ pub fn pairs_panel(title: String, measure: Measure, values: Array2<f64>, [y, x]:
     }
 }
 
-pub fn pairs(measure: Measure, values: Array2<f64>, axes: [Axis; 2], [rows, columns]: [usize; 2], summary: &Summary) -> Figure {
+pub fn pairs(
+    measure: Measure,
+    values: Array2<f64>,
+    axes: [Axis; 2],
+    [rows, columns]: [usize; 2],
+    summary: &Summary,
+) -> Figure {
     let averaged = if rows.max(columns) > PIXELS { "; each pixel is the mean of its pairs" } else { "" };
     Figure {
         title: name(measure).into(),
@@ -76,26 +85,53 @@ pub fn pairs(measure: Measure, values: Array2<f64>, axes: [Axis; 2], [rows, colu
 }
 
 /// `others` says what each place was compared with.
-pub fn plane(measure: Measure, grid: &Grid, footprint: &Array2<f64>, survey: &Survey, others: &str) -> Figure {
-    let over_plane = |value: &dyn Fn(usize) -> f64| Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y));
-    let (footprint, caused) = (over_plane(&|point| footprint[[0, point]]), over_plane(&|point| survey.points[point].caused));
-    let panel = |title: String, heatmap| Panel { title, x: grid_axis(grid, 0), y: grid_axis(grid, 1), content: Content::Heatmap(heatmap) };
+pub fn plane(
+    measure: Measure,
+    grid: &Grid,
+    names: Option<&[String]>,
+    footprint: &Array2<f64>,
+    survey: &Survey,
+    others: &str,
+) -> Figure {
+    let over_plane = |value: &dyn Fn(usize) -> f64| {
+        Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y))
+    };
+    let (footprint, caused) =
+        (over_plane(&|point| footprint[[0, point]]), over_plane(&|point| survey.points[point].caused));
+    let panel = |title: String, heatmap| Panel {
+        title,
+        x: grid_axis(grid, 0, names),
+        y: grid_axis(grid, 1, names),
+        content: Content::Heatmap(heatmap),
+    };
     let source = (grid.at[grid.varied[0].0], grid.at[grid.varied[1].0]);
-    let sizes = Colours { signed: false, ..Colours::fitting("root mean square of I(x′, ·)", caused.iter().map(|size| size.min(1.0))) };
+    let sizes = Colours {
+        signed: false,
+        ..Colours::fitting("root mean square of I(x′, ·)", caused.iter().map(|size| size.min(1.0)))
+    };
     let panels = vec![
         panel(
             format!("Footprint of training at the dot, ({}, {})", short(source.0), short(source.1)),
             Heatmap { colours: colours(measure, &footprint), values: footprint, marker: Some(source) },
         ),
-        panel("Interference caused by training at each place".into(), Heatmap { values: caused, colours: sizes, marker: None }),
+        panel(
+            "Interference caused by training at each place".into(),
+            Heatmap { values: caused, colours: sizes, marker: None },
+        ),
     ];
-    let subtitle = format!("{0} × {0} places, each compared with {others}; localization {1}", grid.count, short(survey.summary.localization));
+    let subtitle = format!(
+        "{0} × {0} places, each compared with {others}; localization {1}",
+        grid.count,
+        short(survey.summary.localization)
+    );
     Figure { title: name(measure).into(), subtitle, rows: vec![panels], size: 720 }
 }
 
 /// Curves, on axes that have room for them all.
 pub fn curves_panel(title: &str, x: Axis, y_label: &str, logarithmic: bool, curves: Vec<Curve>) -> Panel {
-    let heights = curves.iter().flat_map(|curve| curve.points.iter().map(|point| point.1).chain(curve.band.iter().flat_map(|band| [band.0, band.1])));
+    let heights = curves.iter().flat_map(|curve| {
+        curve.points.iter().map(|point| point.1).chain(curve.band.iter().flat_map(|band| [band.0, band.1]))
+    });
     let y = if logarithmic {
         let exponents = Axis::around("", heights.map(f64::ln)).range;
         Axis::logarithmic(y_label, exponents.start.exp()..exponents.end.exp())

@@ -14,7 +14,9 @@ use crate::report::say;
 
 /// Writes a model's outputs for some points
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  gradgram predict --model net.safetensors --activation relu --points x.csv --out y.csv")]
+#[command(
+    after_help = "Example:\n  gradgram predict --model net.safetensors --activation relu --points x.csv --out y.csv"
+)]
 pub struct Predict {
     /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped
     #[arg(long, value_name = "FILE")]
@@ -30,14 +32,15 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, common: Common) -> Result<()> {
-        let write: fn(&mut dyn Write, &Matrix) -> Result<()> = match self.out.extension().map(|end| end.to_ascii_lowercase()) {
-            Some(end) if end == "npy" => write_npy,
-            Some(end) if end == "csv" => |out, matrix| match matrix {
-                Matrix::F32(values) => write_csv(out, values),
-                Matrix::F64(values) => write_csv(out, values),
-            },
-            _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
-        };
+        let write: fn(&mut dyn Write, &Matrix) -> Result<()> =
+            match self.out.extension().map(|end| end.to_ascii_lowercase()) {
+                Some(end) if end == "npy" => write_npy,
+                Some(end) if end == "csv" => |out, matrix| match matrix {
+                    Matrix::F32(values) => write_csv(out, values),
+                    Matrix::F64(values) => write_csv(out, values),
+                },
+                _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
+            };
         let (engine, model) = (Engine::new(common.backend)?, self.model.load()?);
         let points = self.table.read(&self.points, &self.model.model, &model)?;
         let network = model.network;

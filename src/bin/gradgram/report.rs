@@ -30,7 +30,8 @@ pub fn notes(path: &Path, notes: &[String]) {
 
 /// A bar on standard error, shown only on a terminal. With no length it is a spinner.
 pub fn progress(length: Option<u64>) -> ProgressBar {
-    let template = if length.is_some() { "{bar:30} {percent:>3}%  {eta} left  {msg}" } else { "{spinner} {elapsed}  {msg}" };
+    let template =
+        if length.is_some() { "{bar:30} {percent:>3}%  {eta} left  {msg}" } else { "{spinner} {elapsed}  {msg}" };
     let style = ProgressStyle::with_template(template).expect("the template is valid");
     length.map_or_else(ProgressBar::no_length, ProgressBar::new).with_style(style).with_finish(ProgressFinish::AndClear)
 }
@@ -86,7 +87,11 @@ impl Clock {
     }
 
     pub fn seconds(&self, engine: &Engine) -> Seconds {
-        Seconds { startup: engine.startup().as_secs_f64(), compute: self.compute.as_secs_f64(), total: self.began.elapsed().as_secs_f64() }
+        Seconds {
+            startup: engine.startup().as_secs_f64(),
+            compute: self.compute.as_secs_f64(),
+            total: self.began.elapsed().as_secs_f64(),
+        }
     }
 }
 
@@ -121,7 +126,10 @@ impl MapReport {
             ("mean |I|", Some(short(summary.mean_abs_interference))),
             ("effective rank", optional(summary.effective_rank)),
             ("|g|²: least, median, greatest", Some([norms.least, norms.median, norms.greatest].map(short).join(", "))),
-            ("points with no gradient", (summary.zero_gradient_points > 0).then(|| summary.zero_gradient_points.to_string())),
+            (
+                "points with no gradient",
+                (summary.zero_gradient_points > 0).then(|| summary.zero_gradient_points.to_string()),
+            ),
             ("ran on", Some(format!("{} ({} s)", self.ran, short(self.seconds.compute)))),
         ];
         for (name, value) in lines {
@@ -133,9 +141,13 @@ impl MapReport {
 
     pub fn warn(&self) {
         if !self.summary.mean_squared_interference.is_finite() {
-            note("the mean of I² is beyond float64, because some gradients are vanishingly small; try --measure cosine");
+            note(
+                "the mean of I² is beyond float64, because some gradients are vanishingly small; try --measure cosine",
+            );
         } else if self.summary.is_dominated() {
-            note("a few points with small gradients dominate the mean of I²; read the median point's, or try --measure cosine");
+            note(
+                "a few points with small gradients dominate the mean of I²; read the median point's, or try --measure cosine",
+            );
         }
     }
 }

@@ -51,10 +51,15 @@ impl Story {
         let (mut clock, seed) = (Clock::start(), common.seed.unwrap_or(TYPICAL_SEED));
         let (engine, grid) = (Engine::new(common.backend)?, Grid::line(0.0..1.0, self.grid.unwrap_or(1024)));
         let points = grid.points()?;
-        let mut outcomes = WAYS.par_iter().map(|&way| Trial::new(way, seed).run(&engine)).collect::<Result<Vec<_>>>()?;
+        let mut outcomes =
+            WAYS.par_iter().map(|&way| Trial::new(way, seed).run(&engine)).collect::<Result<Vec<_>>>()?;
 
         let networks = [sweep::network(seed)?, outcomes[0].learner.network()?, outcomes[1].learner.network()?];
-        let titles = [("before", "Before training"), ("backprop", "After backprop"), ("localizing", "After the localizing rule")];
+        let titles = [
+            ("before", "Before training"),
+            ("backprop", "After backprop"),
+            ("localizing", "After the localizing rule"),
+        ];
         let (mut stages, mut last) = (Vec::new(), None);
         for (network, (name, title)) in networks.iter().zip(titles) {
             let map = clock.compute(&engine, || engine.map(network, &points, &MapOptions::default()))?;
@@ -65,25 +70,45 @@ impl Story {
         }
         let own = outcomes[2].learner.interference(&engine, &Grid::line(0.0..1.0, grid.count.min(PIXELS)).points()?)?;
         let localization = own.len() as f64 / own.pow2().sum();
-        stages.push(Stage { name: "least-interference", title: "Least interference, by its own rule".into(), picture: own, localization });
+        stages.push(Stage {
+            name: "least-interference",
+            title: "Least interference, by its own rule".into(),
+            picture: own,
+            localization,
+        });
 
         let (folder, mut files) = (self.out.unwrap_or("gradgram-out".into()), Staged::default());
         let overview = Figure {
             title: "Where training at one input changes the network at another".into(),
-            subtitle: format!("A 1-10-10-1 network learns sin 2πx from an input that sweeps slowly over [0, 1]; {0} × {0} points, seed {seed}", grid.count),
+            subtitle: format!(
+                "A 1-10-10-1 network learns sin 2πx from an input that sweeps slowly over [0, 1]; {0} × {0} points, seed {seed}",
+                grid.count
+            ),
             rows: vec![stages.iter().map(|stage| stage.panel(&grid)).collect(), curves(&mut outcomes)?],
             size: 512,
         };
         files.write(&folder.join("interference.png"), |out| overview.write(out))?;
         for stage in &stages {
-            let figure = Figure { title: "Interference".into(), subtitle: overview.subtitle.clone(), rows: vec![vec![stage.panel(&grid)]], size: PIXELS as u32 };
+            let figure = Figure {
+                title: "Interference".into(),
+                subtitle: overview.subtitle.clone(),
+                rows: vec![vec![stage.panel(&grid)]],
+                size: PIXELS as u32,
+            };
             files.write(&folder.join(stage.name).with_extension("png"), |out| figure.write(out))?;
         }
 
         let (survey, ran) = last.expect("there are stages");
         files.write(&folder.join("points.csv"), |out| write_points(out, &survey.points))?;
         let parameters = networks[0].parameters().len();
-        let report = MapReport { points: grid.count, against: None, parameters, ran, summary: survey.summary, seconds: clock.seconds(&engine) };
+        let report = MapReport {
+            points: grid.count,
+            against: None,
+            parameters,
+            ran,
+            summary: survey.summary,
+            seconds: clock.seconds(&engine),
+        };
         let runs = || [None].into_iter().chain(outcomes.iter().map(Some)).zip(&stages);
         let mut summary = json!(report);
         summary["seed"] = seed.into();
@@ -102,7 +127,12 @@ impl Story {
 impl Stage {
     fn panel(&self, grid: &Grid) -> Panel {
         let title = format!("{} (L = {})", self.title, short(self.localization));
-        pictures::pairs_panel(title, Measure::Interference, self.picture.clone(), [0, 0].map(|axis| pictures::grid_axis(grid, axis)))
+        pictures::pairs_panel(
+            title,
+            Measure::Interference,
+            self.picture.clone(),
+            [0, 0].map(|axis| pictures::grid_axis(grid, axis, None)),
+        )
     }
 
     fn json(&self, run: Option<&Outcome>) -> serde_json::Value {

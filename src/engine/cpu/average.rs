@@ -11,7 +11,12 @@ use crate::engine::pairs::Scale;
 
 /// `scales` and `edges` are those of the tile's rows, then of its columns.
 #[inline(always)]
-pub(super) fn average<S: Simd>(simd: S, tile: &Tile, scales: [&[Scale]; 2], [down, along]: [Vec<usize>; 2]) -> Array2<f32> {
+pub(super) fn average<S: Simd>(
+    simd: S,
+    tile: &Tile,
+    scales: [&[Scale]; 2],
+    [down, along]: [Vec<usize>; 2],
+) -> Array2<f32> {
     let mut pixels = Array2::zeros((down.len() - 1, along.len() - 1));
     for (pixels, rows) in zip(pixels.rows_mut(), down.windows(2)) {
         let mut sums = [Line::splat(simd, 0.0); SPAN];

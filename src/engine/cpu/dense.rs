@@ -32,7 +32,13 @@ pub(super) fn dense<S: Simd>(simd: S, weights: &[f32], input: &[Row], out: &mut 
 
 /// Adds to a group's outputs from `first` on, `HEIGHT` at a time. Returns the first that is left.
 #[inline(always)]
-fn add_products<S: Simd, const HEIGHT: usize>(simd: S, weights: &[[f32; GROUP]], input: &[Row], out: &mut [Row], mut first: usize) -> usize {
+fn add_products<S: Simd, const HEIGHT: usize>(
+    simd: S,
+    weights: &[[f32; GROUP]],
+    input: &[Row],
+    out: &mut [Row],
+    mut first: usize,
+) -> usize {
     for out in out[first..].as_chunks_mut::<HEIGHT>().0 {
         for lane in lanes::<S>() {
             let mut products = Products::<S, HEIGHT>::of(simd, weights, first, input, lane);

@@ -118,7 +118,10 @@ impl<'a> Gram<'a> {
             let Stage { rows, then } = &self.stages[index];
             let continues = index > 0 && self.stages[index - 1].then == Then::Continue;
             let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[rows.clone()]), &right[rows.clone()]);
-            let strips = zip(zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0), total.as_chunks_mut::<HEIGHT>().0);
+            let strips = zip(
+                zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0),
+                total.as_chunks_mut::<HEIGHT>().0,
+            );
             for (strip, ((running, held), total)) in strips.enumerate() {
                 for lane in lanes::<S>() {
                     let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);

@@ -25,7 +25,11 @@ impl<S: Simd> Line<S> {
 
     #[inline(always)]
     pub fn of(simd: S, row: &Row) -> Self {
-        Self([f32x16::from_slice(simd, &row.0[..16]), f32x16::from_slice(simd, &row.0[16..32]), f32x16::from_slice(simd, &row.0[32..])])
+        Self([
+            f32x16::from_slice(simd, &row.0[..16]),
+            f32x16::from_slice(simd, &row.0[16..32]),
+            f32x16::from_slice(simd, &row.0[32..]),
+        ])
     }
 
     #[inline(always)]

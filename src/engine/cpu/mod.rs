@@ -144,7 +144,13 @@ impl Device for Cpu {
         Ok(batch)
     }
 
-    fn accumulate(&self, Shares { program, outers, .. }: &Shares, table: &[f32], inputs: &[&Batch], sums: &mut [f64]) -> Result<()> {
+    fn accumulate(
+        &self,
+        Shares { program, outers, .. }: &Shares,
+        table: &[f32],
+        inputs: &[&Batch],
+        sums: &mut [f64],
+    ) -> Result<()> {
         let (points, rows) = (inputs[0].points, program.results);
         let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
             results.resize(chunk.len() * rows, Row::ZERO);
@@ -155,7 +161,9 @@ impl Device for Cpu {
                 }
             }
             let mut own = vec![0.0; sums.len()];
-            outers.iter().for_each(|product| dispatch!(self.level, simd => outer::outer(simd, product, results, rows, &mut own)));
+            outers.iter().for_each(
+                |product| dispatch!(self.level, simd => outer::outer(simd, product, results, rows, &mut own)),
+            );
             own
         };
         let chunks: Vec<_> = pieces(0..points.div_ceil(LANES), CHUNK).collect();
@@ -166,7 +174,10 @@ impl Device for Cpu {
 
     fn pull(&self, pair: &Pair<Batch, &[Scale]>, pulls: &mut Batch) -> Result<()> {
         let work = 2 * LANES * pair.sides[0].points.len() * pair.blocks.iter().map(Block::depth).sum::<usize>();
-        pulls.panels_mut(work).enumerate().for_each(|(index, pulls)| dispatch!(self.level, simd => pull::pull(simd, pair, index, pulls)));
+        pulls
+            .panels_mut(work)
+            .enumerate()
+            .for_each(|(index, pulls)| dispatch!(self.level, simd => pull::pull(simd, pair, index, pulls)));
         Ok(())
     }
 

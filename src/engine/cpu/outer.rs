@@ -20,7 +20,13 @@ pub(super) fn outer<S: Simd>(simd: S, outer: &Outer, panels: &[Row], rows: usize
 }
 
 #[inline(always)]
-fn blocks<S: Simd, const HEIGHT: usize, const WIDTH: usize>(simd: S, outer: &Outer, panels: &[Row], rows: usize, sums: &mut [f32]) {
+fn blocks<S: Simd, const HEIGHT: usize, const WIDTH: usize>(
+    simd: S,
+    outer: &Outer,
+    panels: &[Row],
+    rows: usize,
+    sums: &mut [f32],
+) {
     let zero = S::f32s::splat(simd, 0.0);
     for left in pieces(outer.left.clone(), HEIGHT) {
         for right in pieces(outer.right.clone(), WIDTH) {
@@ -52,7 +58,8 @@ fn blocks<S: Simd, const HEIGHT: usize, const WIDTH: usize>(simd: S, outer: &Out
                 *total = lanes.reduce_sum();
             }
             for (row, totals) in zip(left.clone(), totals) {
-                let start = outer.target + (row - outer.left.start) * outer.right.len() + right.start - outer.right.start;
+                let start =
+                    outer.target + (row - outer.left.start) * outer.right.len() + right.start - outer.right.start;
                 zip(&mut sums[start..][..right.len()], totals).for_each(|(sum, total)| *sum += total);
             }
         }

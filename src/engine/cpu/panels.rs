@@ -21,7 +21,8 @@ impl Panels {
     }
 
     pub fn set(&mut self, input: usize, point: usize, values: impl Iterator<Item = f64>) {
-        zip(&mut self.inputs[point / LANES][input], values).for_each(|(row, value)| row.0[point % LANES] = value as f32);
+        zip(&mut self.inputs[point / LANES][input], values)
+            .for_each(|(row, value)| row.0[point % LANES] = value as f32);
     }
 
     pub fn run(&mut self, program: &Program, table: &[f32], points: usize) {

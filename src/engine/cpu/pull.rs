@@ -47,7 +47,8 @@ fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
             }
         }
         for (j, (rate, scale)) in zip(&mut *rates, scales).enumerate() {
-            let (cosines, outward, inward) = (Line::of(simd, rate), Line::of(simd, &trained) * scale.felt, Line::of(simd, &felt) * scale.trained);
+            let (cosines, outward, inward) =
+                (Line::of(simd, rate), Line::of(simd, &trained) * scale.felt, Line::of(simd, &felt) * scale.trained);
             *rate = (cosines * outward).mul_add(outward, cosines * inward * inward).row();
             if pair.place == Place::Diagonal && other_index == index {
                 rate.0[j] = 0.0;
@@ -60,7 +61,10 @@ fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
                 continue;
             };
             for (rate, (a, b)) in zip(&*rates, zip(&mut *sensitivities, &mut *inputs)) {
-                (*a, *b) = ((Line::of(simd, a) * Line::of(simd, rate)).row(), (Line::of(simd, b) * Line::of(simd, rate)).row());
+                (*a, *b) = (
+                    (Line::of(simd, a) * Line::of(simd, rate)).row(),
+                    (Line::of(simd, b) * Line::of(simd, rate)).row(),
+                );
             }
             add_pulls::<S, HEIGHT>(simd, other, &inputs[..scales.len()], &block.sensitivities, pulls);
             add_pulls::<S, HEIGHT>(simd, other, &sensitivities[..scales.len()], rows, pulls);
@@ -70,7 +74,7 @@ fn pull_by<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
 
 #[inline(always)]
 fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows: &Range<usize>, out: &mut Square) {
-    // Summed in the same runs as the survey's cosines, whose terms nearly cancel these.
+    // Summed in parts, like the survey's cosines, whose terms nearly cancel these.
     for run in pieces(rows.clone(), DEPTH) {
         let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[run.clone()]), &right[run.clone()]);
         for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
@@ -87,7 +91,13 @@ fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows
 
 /// `pulls[k][i]` += Σⱼ `factors[k][j]` × `rates[j][i]`, for k in `rows`.
 #[inline(always)]
-fn add_pulls<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row], rates: &[Row], rows: &Range<usize>, pulls: &mut [Row]) {
+fn add_pulls<S: Simd, const HEIGHT: usize>(
+    simd: S,
+    factors: &[Row],
+    rates: &[Row],
+    rows: &Range<usize>,
+    pulls: &mut [Row],
+) {
     let (whole, rest) = factors[rows.clone()].as_chunks::<HEIGHT>();
     let (whole_out, rest_out) = pulls[rows.clone()].as_chunks_mut::<HEIGHT>();
     for (factors, out) in zip(whole, whole_out) {
@@ -101,7 +111,8 @@ fn add_pulls<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row], rates: &[Ro
 #[inline(always)]
 fn add_strip<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row; HEIGHT], rates: &[Row], out: &mut [Row; HEIGHT]) {
     for lane in lanes::<S>() {
-        let mut products = Products::<S, HEIGHT>::sum(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
+        let mut products =
+            Products::<S, HEIGHT>::sum(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
         products.add(simd, out, lane);
         products.store(out, lane);
     }

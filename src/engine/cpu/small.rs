@@ -43,9 +43,16 @@ impl Columns {
 
     /// Σₖ `self[row.., k]` × `self[first + j, k]` over these columns k, for each j below `WIDTH`.
     #[inline(always)]
-    fn products<S: Simd, const WIDTH: usize>(&self, simd: S, columns: Range<usize>, row: usize, first: usize) -> [S::f64s; WIDTH] {
+    fn products<S: Simd, const WIDTH: usize>(
+        &self,
+        simd: S,
+        columns: Range<usize>,
+        row: usize,
+        first: usize,
+    ) -> [S::f64s; WIDTH] {
         let values: &[f64] = bytemuck::cast_slice(&self.storage);
-        let (mut sums, mut rest) = ([S::f64s::splat(simd, 0.0); WIDTH], &values[columns.start * self.stride..columns.end * self.stride]);
+        let (mut sums, mut rest) =
+            ([S::f64s::splat(simd, 0.0); WIDTH], &values[columns.start * self.stride..columns.end * self.stride]);
         while let Some(column) = rest.split_off(..self.stride) {
             let down = load(simd, column, row);
             for (sum, &across) in zip(&mut sums, &column[first..][..WIDTH]) {
@@ -71,7 +78,14 @@ impl Columns {
     }
 
     #[inline(always)]
-    fn gram_columns<S: Simd, const WIDTH: usize>(&self, simd: S, terms: &[Term], first: usize, rows: Range<usize>, out: &mut Self) {
+    fn gram_columns<S: Simd, const WIDTH: usize>(
+        &self,
+        simd: S,
+        terms: &[Term],
+        first: usize,
+        rows: Range<usize>,
+        out: &mut Self,
+    ) {
         for row in rows.step_by(S::f64s::LEN) {
             let mut totals = [S::f64s::splat(simd, 0.0); WIDTH];
             for (sensitivities, inputs) in terms {
@@ -93,15 +107,31 @@ impl Columns {
     /// Becomes the Cholesky factor of `matrix` + diag(`ridge`), with the reciprocals of its diagonal
     /// in `pivots`. Only lower halves count. False if that is not positive definite.
     #[inline(always)]
-    pub fn factor<S: Simd>(&mut self, simd: S, matrix: &Self, ridge: &[f64], rows: &Range<usize>, pivots: &mut [f64]) -> bool {
+    pub fn factor<S: Simd>(
+        &mut self,
+        simd: S,
+        matrix: &Self,
+        ridge: &[f64],
+        rows: &Range<usize>,
+        pivots: &mut [f64],
+    ) -> bool {
         for first in (0..rows.end).step_by(BLOCK) {
             for row in (first..rows.end).step_by(S::f64s::LEN) {
-                for (j, earlier) in self.products::<S, BLOCK>(simd, rows.start.min(first)..first, row, first).into_iter().enumerate() {
+                for (j, earlier) in
+                    self.products::<S, BLOCK>(simd, rows.start.min(first)..first, row, first).into_iter().enumerate()
+                {
                     store::<S>(load(simd, matrix.column(first + j), row) - earlier, self.column_mut(first + j), row);
                 }
             }
             let own = &mut self.storage[first * self.stride / BLOCK..];
-            factor_columns(simd, own, self.stride / BLOCK, first / BLOCK..rows.end / BLOCK, &ridge[first..], &mut pivots[first..]);
+            factor_columns(
+                simd,
+                own,
+                self.stride / BLOCK,
+                first / BLOCK..rows.end / BLOCK,
+                &ridge[first..],
+                &mut pivots[first..],
+            );
         }
         pivots[..rows.end].iter().all(|pivot| pivot.is_finite())
     }
@@ -127,7 +157,9 @@ impl Columns {
             let columns = self.columns(first);
             let mut own = dots(simd, columns, x, first + BLOCK);
             for j in (0..BLOCK).rev() {
-                own[j] = (j + 1..BLOCK).rev().fold(x[first + j] - own[j], |rest, k| rest - columns[j][first + k] * own[k]) * pivots[first + j];
+                own[j] =
+                    (j + 1..BLOCK).rev().fold(x[first + j] - own[j], |rest, k| rest - columns[j][first + k] * own[k])
+                        * pivots[first + j];
             }
             x[first..][..BLOCK].copy_from_slice(&own);
         }
@@ -135,7 +167,14 @@ impl Columns {
 
     /// Adds Σᵢ `weights[i]` × `self[i, l]` × `self[i, r]` to `out`, for each l and then each r.
     #[inline(always)]
-    pub fn add_outer<S: Simd>(&self, simd: S, [left, right]: [&Range<usize>; 2], weights: &[f64], scaled: &mut [f64], out: &mut [f64]) {
+    pub fn add_outer<S: Simd>(
+        &self,
+        simd: S,
+        [left, right]: [&Range<usize>; 2],
+        weights: &[f64],
+        scaled: &mut [f64],
+        out: &mut [f64],
+    ) {
         // The longer side is taken a block at a time.
         let ((few, next_few), (many, next_many)) = match ((left, right.len()), (right, 1)) {
             (left, right) if left.0.len() > right.0.len() => (right, left),
@@ -146,7 +185,9 @@ impl Columns {
                 store::<S>(load(simd, weights, row) * load(simd, self.column(column), row), scaled, row);
             }
             for first in many.clone().step_by(BLOCK) {
-                for (j, sum) in zip(first - many.start..many.len(), dots(simd, self.columns(first), &scaled[..weights.len()], 0)) {
+                for (j, sum) in
+                    zip(first - many.start..many.len(), dots(simd, self.columns(first), &scaled[..weights.len()], 0))
+                {
                     out[i * next_few + j * next_many] += sum;
                 }
             }
@@ -169,7 +210,14 @@ pub(in crate::engine) type Term = (Range<usize>, Option<Range<usize>>);
 /// Finishes one block of a factor's columns, which lie `stride` apart. The first of `blocks` is on
 /// the diagonal.
 #[inline(always)]
-fn factor_columns<S: Simd>(simd: S, own: &mut [Aligned], stride: usize, blocks: Range<usize>, ridge: &[f64], pivots: &mut [f64]) {
+fn factor_columns<S: Simd>(
+    simd: S,
+    own: &mut [Aligned],
+    stride: usize,
+    blocks: Range<usize>,
+    ridge: &[f64],
+    pivots: &mut [f64],
+) {
     let (mut diagonal, mut inverses) = ([f64x8::splat(simd, 0.0); BLOCK], [0.0; BLOCK]);
     for (j, column) in diagonal.iter_mut().enumerate() {
         *column = f64x8::from_slice(simd, &own[j * stride + blocks.start].0);

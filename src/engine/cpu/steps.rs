@@ -15,7 +15,13 @@ thread_local! {
     static SCRATCH: RefCell<Vec<Row>> = const { RefCell::new(Vec::new()) };
 }
 
-pub(super) fn run<'a>(level: Level, program: &Program, table: &[f32], input: impl Fn(usize) -> &'a [Row], results: &mut [Row]) {
+pub(super) fn run<'a>(
+    level: Level,
+    program: &Program,
+    table: &[f32],
+    input: impl Fn(usize) -> &'a [Row],
+    results: &mut [Row],
+) {
     SCRATCH.with_borrow_mut(|scratch| {
         scratch.resize(scratch.len().max(program.rows - program.results), Row::ZERO);
         for (index, rows) in &program.inputs {
@@ -55,10 +61,18 @@ struct Operands<'a> {
 }
 
 /// The rows `out`, and all the others.
-fn split<'a>(results: &'a mut [Row], scratch: &'a mut [Row], table: &'a [f32], out: &Range<usize>) -> (&'a mut [Row], Operands<'a>) {
+fn split<'a>(
+    results: &'a mut [Row],
+    scratch: &'a mut [Row],
+    table: &'a [f32],
+    out: &Range<usize>,
+) -> (&'a mut [Row], Operands<'a>) {
     let boundary = results.len();
-    let ((start, written), other) =
-        if out.start < boundary { ((0, results), (boundary, &*scratch)) } else { ((boundary, scratch), (0, &*results)) };
+    let ((start, written), other) = if out.start < boundary {
+        ((0, results), (boundary, &*scratch))
+    } else {
+        ((boundary, scratch), (0, &*results))
+    };
     let (before, rest) = written.split_at_mut(out.start - start);
     let (own, after) = rest.split_at_mut(out.len());
     (own, Operands { runs: [(start, before), (out.end, after), other], table })

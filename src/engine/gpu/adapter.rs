@@ -13,14 +13,18 @@ impl Adapter {
     /// `WGPU_ADAPTER_NAME` narrow the choice, as in other wgpu programs.
     pub fn all() -> Vec<Self> {
         let flags = wgpu::InstanceFlags::empty();
-        let descriptor = wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }.with_env();
+        let descriptor =
+            wgpu::InstanceDescriptor { flags, ..wgpu::InstanceDescriptor::new_without_display_handle() }.with_env();
         let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default().to_lowercase();
         let found = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(wgpu::Backends::all()));
         let usable = |adapter: &wgpu::Adapter| {
-            adapter.features().contains(wgpu::Features::IMMEDIATES) && adapter.get_info().name.to_lowercase().contains(&wanted)
+            adapter.features().contains(wgpu::Features::IMMEDIATES)
+                && adapter.get_info().name.to_lowercase().contains(&wanted)
         };
         let mut adapters: Vec<_> = found.into_iter().filter(usable).map(Self).collect();
-        adapters.sort_by_key(|adapter| (!adapter.is_hardware(), adapter.0.get_info().device_type != wgpu::DeviceType::DiscreteGpu));
+        adapters.sort_by_key(|adapter| {
+            (!adapter.is_hardware(), adapter.0.get_info().device_type != wgpu::DeviceType::DiscreteGpu)
+        });
         adapters
     }
 

@@ -78,7 +78,11 @@ impl Device for Gpu {
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         let words = self.queue.largest_buffer;
         let possible = words / program.rows;
-        if possible < PADDING || words < 2 * PADDING * PADDING || program.rows > MAX_ROWS || program.table_length() > words {
+        if possible < PADDING
+            || words < 2 * PADDING * PADDING
+            || program.rows > MAX_ROWS
+            || program.table_length() > words
+        {
             return Err(Error::Gpu(format!("this network is too large for {}; use the cpu backend", self.adapter)));
         }
         let wanted = (bytes / (program.rows * size_of::<f32>())).min(MAX_WORK / program.work().max(1));
@@ -108,7 +112,9 @@ impl Device for Gpu {
 
     fn read(&self, batch: &Batch, rows: Range<usize>) -> Result<Array2<f32>> {
         let download = self.queue.download(&batch.buffer, rows.start * batch.stride..rows.end * batch.stride);
-        self.queue.receive(download, |words| Array2::from_shape_fn((batch.points, rows.len()), |(point, row)| words[row * batch.stride + point]))
+        self.queue.receive(download, |words| {
+            Array2::from_shape_fn((batch.points, rows.len()), |(point, row)| words[row * batch.stride + point])
+        })
     }
 
     fn run(&self, program: &Program, table: &[f32], inputs: &[&Batch]) -> Result<Batch> {

@@ -32,7 +32,9 @@ impl Pool {
         let found = free.iter().rposition(|buffer| buffer.usage() == usage && buffer.size() == size);
         let buffer = match found {
             Some(index) => free.remove(index),
-            None => device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false }),
+            None => {
+                device.create_buffer(&wgpu::BufferDescriptor { label: None, size, usage, mapped_at_creation: false })
+            }
         };
         Buffer { buffer, pool: self.clone() }
     }

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 /// Sizes and offsets here count 32-bit words.
 const WORD: u64 = 4;
 
+/// How long a thread spins before it sleeps.
 const SPIN: Duration = Duration::from_millis(1);
 
 #[derive(Debug)]
@@ -60,10 +61,15 @@ impl Queue {
     pub fn new(adapter: &Adapter, largest_buffer: usize) -> Result<Self> {
         let limits = adapter.0.limits();
         // Shaders index with 32 bits, of which elementwise.wgsl keeps two for flags.
-        let bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31).min(largest_buffer as u64);
-        let descriptor = wgpu::DeviceDescriptor { required_features: wgpu::Features::IMMEDIATES, required_limits: limits, ..Default::default() };
-        let (device, queue) =
-            block_on(adapter.0.request_device(&descriptor)).map_err(|error| Error::Gpu(format!("{adapter} could not be opened: {error}")))?;
+        let bytes =
+            limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31).min(largest_buffer as u64);
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: wgpu::Features::IMMEDIATES,
+            required_limits: limits,
+            ..Default::default()
+        };
+        let (device, queue) = block_on(adapter.0.request_device(&descriptor))
+            .map_err(|error| Error::Gpu(format!("{adapter} could not be opened: {error}")))?;
 
         let failure = Arc::new(OnceLock::new());
         let (error_sink, loss_sink) = (failure.clone(), failure.clone());
@@ -99,20 +105,34 @@ impl Queue {
     }
 
     /// `arguments` are the fields of the shader's immediate struct, and `buffers` its bindings.
-    pub fn dispatch<const N: usize>(&self, shader: Shader, arguments: [usize; N], buffers: &[&Buffer], [x, y]: [usize; 2]) {
+    pub fn dispatch<const N: usize>(
+        &self,
+        shader: Shader,
+        arguments: [usize; N],
+        buffers: &[&Buffer],
+        [x, y]: [usize; 2],
+    ) {
         let pipeline = self.pipelines.get(&self.device, shader, buffers.len(), N);
         let buffers: Vec<wgpu::Buffer> = buffers.iter().map(|&buffer| (**buffer).clone()).collect();
         let recording = &mut *lock(&self.recording);
         let known = recording.bound.iter().position(|bound| bound.0 == shader && bound.1 == buffers);
         let index = known.unwrap_or_else(|| {
-            let entries = (0..).zip(&buffers).map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-            let descriptor = wgpu::BindGroupDescriptor { label: None, layout: &pipeline.layout, entries: &entries.collect::<Vec<_>>() };
+            let entries = (0..)
+                .zip(&buffers)
+                .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
+            let descriptor = wgpu::BindGroupDescriptor {
+                label: None,
+                layout: &pipeline.layout,
+                entries: &entries.collect::<Vec<_>>(),
+            };
             let group = self.device.create_bind_group(&descriptor);
             recording.bound.push((shader, buffers, group));
             recording.bound.len() - 1
         });
         let open = recording.pass.take();
-        let mut pass = open.unwrap_or_else(|| recording.encoder(&self.device).begin_compute_pass(&Default::default()).forget_lifetime());
+        let mut pass = open.unwrap_or_else(|| {
+            recording.encoder(&self.device).begin_compute_pass(&Default::default()).forget_lifetime()
+        });
         pass.set_pipeline(&pipeline.pipeline);
         pass.set_bind_group(0, &recording.bound[index].2, &[]);
         pass.set_immediates(0, bytemuck::cast_slice(&arguments.map(|argument| argument as u32)));
@@ -125,24 +145,20 @@ impl Queue {
         let mut recording = lock(&self.recording);
         recording.pass = None;
         recording.bound.clear();
-        crate::tick("recorded"); //TUNE
         let commands = recording.encoder.take().map(wgpu::CommandEncoder::finish);
-        crate::tick("finished"); //TUNE
         let submission = self.queue.submit(commands);
         self.pool.submitted();
         submission
     }
 
     pub fn wait(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        crate::tick("submitted"); //TUNE
         let wait = |timeout| self.device.poll(wgpu::PollType::Wait { submission_index: submission.clone(), timeout });
         // Being put to sleep and woken takes as long as a small job, so the thread first spins.
         let start = Instant::now();
         let mut polled = wait(Some(Duration::ZERO));
         while matches!(polled, Err(wgpu::PollError::Timeout)) {
-            polled = wait((start.elapsed() < SPIN && std::env::var_os("TUNE_NOSPIN").is_none()).then_some(Duration::ZERO));
+            polled = wait((start.elapsed() < SPIN).then_some(Duration::ZERO));
         }
-        crate::tick("waited"); //TUNE
         self.failure.get().map_or_else(|| polled.map(drop).map_err(failed), |failure| Err(failed(failure)))
     }
 

@@ -71,18 +71,25 @@ impl Pipelines {
                 immediate_size: (arguments * size_of::<u32>()) as u32,
             });
 
-            let checks = if cfg!(debug_assertions) { wgpu::ShaderRuntimeChecks::checked() } else { wgpu::ShaderRuntimeChecks::unchecked() };
-            let text = std::env::var(format!("TUNE_{name}")).map_or(shader.source().to_owned(), |p| std::fs::read_to_string(p).unwrap()); //TUNE
-            let source = wgpu::ShaderSource::Wgsl(text.into());
+            let checks = if cfg!(debug_assertions) {
+                wgpu::ShaderRuntimeChecks::checked()
+            } else {
+                wgpu::ShaderRuntimeChecks::unchecked()
+            };
+            let source = wgpu::ShaderSource::Wgsl(shader.source().into());
             // SAFETY: the shaders are our own. Their loops count up to given bounds, and their
             // indices come from the sizes of the buffers, never from the data. Tests run them checked.
-            let module = unsafe { device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
+            let module =
+                unsafe { device.create_shader_module_trusted(wgpu::ShaderModuleDescriptor { label, source }, checks) };
             let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,
                 layout: Some(&pipeline_layout),
                 module: &module,
                 entry_point: None,
-                compilation_options: wgpu::PipelineCompilationOptions { zero_initialize_workgroup_memory: false, ..Default::default() },
+                compilation_options: wgpu::PipelineCompilationOptions {
+                    zero_initialize_workgroup_memory: false,
+                    ..Default::default()
+                },
                 cache: None,
             });
             Pipeline { pipeline, layout }

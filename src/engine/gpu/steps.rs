@@ -33,9 +33,12 @@ pub(super) fn run(queue: &Queue, program: &Program, table: &[f32], inputs: &[&Ba
     for level in &program.levels {
         // A long dense layer is summed in rounds, each of which needs the one before.
         let mut rounds = std::collections::BTreeMap::<_, Vec<_>>::new();
-        level.iter().for_each(|step| encode(step, |round, shader, piece| rounds.entry((round, shader)).or_default().push(piece)));
+        level.iter().for_each(|step| {
+            encode(step, |round, shader, piece| rounds.entry((round, shader)).or_default().push(piece))
+        });
         for ((_, shader), steps) in rounds {
-            dispatches.extend(pieces(encoded.len()..encoded.len() + steps.len(), MAX_GROUPS).map(|steps| (shader, steps)));
+            dispatches
+                .extend(pieces(encoded.len()..encoded.len() + steps.len(), MAX_GROUPS).map(|steps| (shader, steps)));
             encoded.extend(steps);
         }
     }
@@ -47,7 +50,8 @@ pub(super) fn run(queue: &Queue, program: &Program, table: &[f32], inputs: &[&Ba
         queue.copy(&inputs[*index].buffer, 0..rows.len() * stride, &values.buffer, rows.start * stride);
     }
     for (shader, range) in dispatches {
-        let groups = if shader == Shader::Reduce { [stride / 32, range.len()] } else { [stride / 128, range.len().div_ceil(4)] };
+        let groups =
+            if shader == Shader::Reduce { [stride / 32, range.len()] } else { [stride / 128, range.len().div_ceil(4)] };
         queue.dispatch(shader, [range.start, range.len(), stride / 4], &[&steps, &table, &values.buffer], groups);
     }
     values
@@ -56,7 +60,8 @@ pub(super) fn run(queue: &Queue, program: &Program, table: &[f32], inputs: &[&Ba
 /// Cuts a step into the pieces that one thread takes, and gives each with its round and shader.
 fn encode(Step { out, work }: &Step, mut emit: impl FnMut(usize, Shader, Encoded)) {
     let piece = |kind: usize, rows: &std::ops::Range<usize>, a: usize, b: usize, depth: usize| {
-        let [kind, out, rows, a, b, depth] = [kind, out.start + rows.start, rows.len(), a, b, depth].map(|field| field as u32);
+        let [kind, out, rows, a, b, depth] =
+            [kind, out.start + rows.start, rows.len(), a, b, depth].map(|field| field as u32);
         Encoded { kind, out, rows, a, b, depth, ..Encoded::default() }
     };
     let mut elementwise = |kind, [a, b]: [Source; 2], order: u8, constant: f64| {
@@ -73,12 +78,18 @@ fn encode(Step { out, work }: &Step, mut emit: impl FnMut(usize, Shader, Encoded
             let source = Source { start: input, in_table: false, repeated: false };
             elementwise(3 + number(function), [source; 2], order, function.constant().unwrap_or(0.0));
         }
-        Work::Reduce { ref input, reduction } => emit(0, Shader::Reduce, piece(reduction as usize, &(0..1), input.start, 0, input.len())),
+        Work::Reduce { ref input, reduction } => {
+            emit(0, Shader::Reduce, piece(reduction as usize, &(0..1), input.start, 0, input.len()))
+        }
         Work::Dense { ref input, weights } => {
             for (round, part) in pieces(0..input.len(), MAX_LOOP).enumerate() {
                 for rows in pieces(0..out.len(), GROUP) {
                     let weights = weights + rows.start * (1 + input.len()) + GROUP * (1 + part.start);
-                    emit(round, Shader::Dense, piece(round.min(1), &rows, input.start + part.start, weights, part.len()));
+                    emit(
+                        round,
+                        Shader::Dense,
+                        piece(round.min(1), &rows, input.start + part.start, weights, part.len()),
+                    );
                 }
             }
         }

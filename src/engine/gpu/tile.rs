@@ -46,9 +46,17 @@ impl Tile {
         let stages = queue.upload(&stages);
         for range in dispatches {
             let (place, resume) = (pair.place as usize, usize::from(range.start > 0));
-            let job = [range.start, range.end, left.stride / 4, right.stride / 4, place, mirrored.into(), mirror_start / 4, resume];
+            let job = [
+                range.start,
+                range.end,
+                left.stride / 4,
+                right.stride / 4,
+                place,
+                mirrored.into(),
+                mirror_start / 4,
+                resume,
+            ];
             let groups = [right.stride / 64, left.stride / 128];
-            let groups = std::env::var("TUNE_TX").map_or(groups, |x| [right.stride / x.parse::<usize>().unwrap(), left.stride / std::env::var("TUNE_TY").unwrap().parse::<usize>().unwrap()]); //TUNE
             queue.dispatch(Shader::Gram, job, &[&left.buffer, &right.buffer, &stages, scales, &buffer], groups);
         }
         Self { buffer, strides: [left.stride, right.stride] }
@@ -109,7 +117,9 @@ pub(super) fn matrix(queue: &Queue, pair: &Pair<Batch, &[Scale]>, out: Option<De
             strips.push((queue.download(&tile.buffer, words), strip, stride));
         }
     }
-    strips.into_iter().try_for_each(|(download, strip, stride)| queue.receive(download, |words| unpad(words, stride, strip)))
+    strips
+        .into_iter()
+        .try_for_each(|(download, strip, stride)| queue.receive(download, |words| unpad(words, stride, strip)))
 }
 
 fn unpad(words: &[f32], stride: usize, mut out: ArrayViewMut2<f32>) {
@@ -149,12 +159,16 @@ pub(super) fn survey(queue: &Queue, pair: &Pair<Batch, Weights>, take: &mut dyn 
 
     queue.receive(queue.download(&out, 0..end), |words| {
         for (first, sums, frame, shape, pixels) in images {
-            let (rows, columns, stride) = (&pair.sides[first].points, &pair.sides[1 - first].points, tile.image(first).1);
+            let (rows, columns, stride) =
+                (&pair.sides[first].points, &pair.sides[1 - first].points, tile.image(first).1);
             take(Patch {
                 side: 1 - first,
                 corner: [rows.start, columns.start],
-                sums: (0..columns.len()).map(|column| [0, 1, 2].map(|row| words[sums + row * stride + column])).collect(),
-                pixels: frame.map(|_| Array2::from_shape_fn(shape, |(row, column)| words[pixels + row * shape[1] + column])),
+                sums: (0..columns.len())
+                    .map(|column| [0, 1, 2].map(|row| words[sums + row * stride + column]))
+                    .collect(),
+                pixels: frame
+                    .map(|_| Array2::from_shape_fn(shape, |(row, column)| words[pixels + row * shape[1] + column])),
             });
         }
     })
@@ -164,7 +178,8 @@ pub(super) fn survey(queue: &Queue, pair: &Pair<Batch, Weights>, take: &mut dyn 
 fn average(queue: &Queue, tile: &Tile, first: usize, ([rows, columns], edges): &Frame, out: &Buffer, at: usize) {
     let scales: Vec<_> = rows.iter().map(|scale| scale.trained).chain(columns.iter().map(|scale| scale.felt)).collect();
     let [down, along] = edges.each_ref().map(|edges| edges.len() - 1);
-    let (scales, edges) = (queue.upload(&scales), queue.upload(&edges.iter().flatten().map(|&edge| edge as u32).collect::<Vec<_>>()));
+    let (scales, edges) =
+        (queue.upload(&scales), queue.upload(&edges.iter().flatten().map(|&edge| edge as u32).collect::<Vec<_>>()));
     let (start, stride) = tile.image(first);
     let bands = queue.buffer(columns.len() * down);
     let jobs = [[start, columns.len(), stride, 0, 0, down, 0], [0, down, down, rows.len(), down + 1, along, at]];
@@ -181,9 +196,16 @@ pub(super) fn pull(queue: &Queue, pair: &Pair<Batch, &[Scale]>, pulls: &Batch) {
         let both_ways = [(Some(sensitivities), inputs.as_ref()), (inputs.as_ref(), Some(sensitivities))];
         for (rows, other) in both_ways.into_iter().filter_map(|(rows, other)| Some((rows?, other))) {
             let others = other.map(|other| tile(&[Block { sensitivities: other.clone(), inputs: None }]));
-            let buffers = [&cosines.buffer, &others.as_ref().unwrap_or(&cosines).buffer, &left.buffer, &scales.buffer, &pulls.buffer];
+            let buffers = [
+                &cosines.buffer,
+                &others.as_ref().unwrap_or(&cosines).buffer,
+                &left.buffer,
+                &scales.buffer,
+                &pulls.buffer,
+            ];
             for rows in pieces(rows.clone(), 8 * MAX_GROUPS) {
-                let job = [rows.start, rows.end, left.stride / 4, pulls.stride / 4, left.points, other.is_some().into()];
+                let job =
+                    [rows.start, rows.end, left.stride / 4, pulls.stride / 4, left.points, other.is_some().into()];
                 queue.dispatch(Shader::Pull, job, &buffers, [pulls.stride / 32, rows.len().div_ceil(8)]);
             }
             // This frees the tile's buffer for the next.

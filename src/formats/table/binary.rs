@@ -28,7 +28,11 @@ impl Binary {
     pub fn new(input: Input, layout: Layout) -> Result<Self> {
         ensure!(!layout.shape.is_empty(), "the array is a single number; one row for each point is needed");
         let width = layout.shape[1..].iter().fold(1_usize, |width, &length| width.saturating_mul(length));
-        ensure!((1..=MAX_WIDTH).contains(&width), "the array's shape is {:?}; a row must have 1 to {MAX_WIDTH} values", layout.shape);
+        ensure!(
+            (1..=MAX_WIDTH).contains(&width),
+            "the array's shape is {:?}; a row must have 1 to {MAX_WIDTH} values",
+            layout.shape
+        );
         let mut table = Self { input, layout, width, done: 0, bytes: Vec::new(), whole: None, row: Vec::new() };
         if table.layout.column_major {
             table.read(table.layout.shape[0].saturating_mul(width))?;
@@ -42,7 +46,11 @@ impl Binary {
     pub fn advance(&mut self) -> Result<bool> {
         if self.done == self.layout.shape[0] {
             // Reading on also makes a compressed file check its sum.
-            ensure!(self.input.read(&mut [0])? == 0, "there are more bytes than an array of shape {:?} has", self.layout.shape);
+            ensure!(
+                self.input.read(&mut [0])? == 0,
+                "there are more bytes than an array of shape {:?} has",
+                self.layout.shape
+            );
             return Ok(false);
         }
         match &self.whole {
@@ -57,7 +65,11 @@ impl Binary {
         let length = count.saturating_mul(self.layout.element.size);
         self.bytes.clear();
         self.input.by_ref().take(length as u64).read_to_end(&mut self.bytes)?;
-        ensure!(self.bytes.len() == length, "the file is cut short: its header promises an array of shape {:?}", self.layout.shape);
+        ensure!(
+            self.bytes.len() == length,
+            "the file is cut short: its header promises an array of shape {:?}",
+            self.layout.shape
+        );
         self.row.clear();
         self.layout.element.decode(&self.bytes, &mut self.row);
         Ok(())

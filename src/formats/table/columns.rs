@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::str::FromStr;
 
-use super::Table;
+use super::{Source, Table};
 use crate::error::{Result, ensure, invalid};
 
 /// A column as a user names it: by its header, by its number counted from 0, or as `last`.
@@ -27,7 +27,12 @@ impl Table {
 
     /// These columns' headers, if each has its own.
     pub fn headers(&self, columns: &[usize]) -> Option<Vec<String>> {
-        let own = |&column: &usize| self.names()?.get(column).filter(|name| self.find(&Column((*name).clone())).is_ok_and(|found| found == column)).cloned();
+        let own = |&column: &usize| {
+            self.names()?
+                .get(column)
+                .filter(|name| self.find(&Column((*name).clone())).is_ok_and(|found| found == column))
+                .cloned()
+        };
         columns.iter().map(own).collect()
     }
 
@@ -43,26 +48,47 @@ impl Table {
     /// The column's position. A header matches in any letter case, and goes before a number.
     pub fn find(&self, Column(wanted): &Column) -> Result<usize> {
         let named = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            self.names().into_iter().flatten().enumerate().filter(|(_, name)| same(name)).map(|(column, _)| column).collect()
+            self.names()
+                .into_iter()
+                .flatten()
+                .enumerate()
+                .filter(|(_, name)| same(name))
+                .map(|(column, _)| column)
+                .collect()
         };
         let exact = named(&|name| name == wanted);
-        let matches = if exact.is_empty() { named(&|name| name.to_lowercase() == wanted.to_lowercase()) } else { exact };
-        let numbered = if wanted == "last" { Some(self.width() - 1) } else { wanted.parse().ok().filter(|&column| column < self.width()) };
+        let matches =
+            if exact.is_empty() { named(&|name| name.to_lowercase() == wanted.to_lowercase()) } else { exact };
+        let numbered = if wanted == "last" {
+            Some(self.width() - 1)
+        } else {
+            wanted.parse().ok().filter(|&column| column < self.width())
+        };
         let found = match matches[..] {
             [column] => Ok(column),
             [] => numbered.ok_or_else(|| {
-                invalid!("there is no column '{wanted}'; the columns are {}", self.describe(&Vec::from_iter(0..self.width())))
+                invalid!(
+                    "there is no column '{wanted}'; the columns are {}",
+                    self.describe(&Vec::from_iter(0..self.width()))
+                )
             }),
             _ => Err(invalid!("columns {matches:?} are all named '{wanted}'; give a number instead")),
         };
         found.map_err(|error| error.in_file(&self.path))
     }
 
-    /// The columns `inputs`, or if there are none, all but a pandas index. Those in `ignore` are left out.
+    /// The columns `inputs`, or if there are none, all but a pandas index and blank ones. Those in `ignore` are left out.
     pub fn choose(&self, inputs: &[Column], ignore: &[Column]) -> Result<Vec<usize>> {
         let find = |columns: &[Column]| columns.iter().map(|column| self.find(column)).collect::<Result<Vec<_>>>();
-        let is_index = self.names().is_some_and(|names| names.len() > 1 && ["", "Unnamed: 0"].contains(&names[0].as_str()));
-        let mut chosen = if inputs.is_empty() { (usize::from(is_index)..self.width()).collect() } else { find(inputs)? };
+        let is_index =
+            self.names().is_some_and(|names| names.len() > 1 && ["", "Unnamed: 0"].contains(&names[0].as_str()));
+        let is_used =
+            |column: &usize| !matches!(&self.source, Source::Text(text) if text.dialect.blank.contains(column));
+        let mut chosen = if inputs.is_empty() {
+            (usize::from(is_index)..self.width()).filter(is_used).collect()
+        } else {
+            find(inputs)?
+        };
         let ignored = find(ignore)?;
         chosen.retain(|column| !ignored.contains(column));
         ensure!(!chosen.is_empty(), "no column of {} is left to use", self.path.display());

@@ -14,6 +14,8 @@ pub(super) struct Dialect {
     pub mark: Option<Mark>,
     pub width: usize,
     pub names: Option<Vec<String>>,
+    /// The columns that have neither a name nor any value.
+    pub blank: Vec<usize>,
     /// The line on which the data start.
     pub first_line: u64,
     /// The lines above the data that are neither the header nor comments.
@@ -86,7 +88,20 @@ impl Dialect {
         let width = names.as_ref().map_or(0, Vec::len).max(sample.width);
         let mark = find_mark(data().flat_map(|record| &record.cells), sample.separator);
         let first_line = data().next().ok_or_else(|| invalid!("there is a header, but there are no rows"))?.line;
-        Ok(Self { separator: sample.separator, mark, width, names, first_line, titles })
+        let is_named =
+            |column: usize| names.as_ref().and_then(|names| names.get(column)).is_some_and(|name| !name.is_empty());
+        let is_blank = |&column: &usize| {
+            !is_named(column) && data().all(|record| record.cells.get(column).is_none_or(str::is_empty))
+        };
+        Ok(Self {
+            separator: sample.separator,
+            mark,
+            width,
+            blank: (0..width).filter(is_blank).collect(),
+            names,
+            first_line,
+            titles,
+        })
     }
 }
 
@@ -118,7 +133,8 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
     };
     let numbers = |record: &Record| count(record, &|cell| is_number(cell) || (is_missing(cell) && !cell.is_empty()));
     let words = |record: &Record| count(record, &|cell| !is_number(cell) && !is_missing(cell));
-    let is_full = |record: &&Record| record.cells.len() == width || (record.cells.len() > width && sample.separator != b' ');
+    let is_full =
+        |record: &&Record| record.cells.len() == width || (record.cells.len() > width && sample.separator != b' ');
     let is_data = |record: &Record| {
         let numbered = numbers(record) > 0 && (words(record) == 0 || (is_full(&record) && sample.separator != b' '));
         !record.is_comment() && (numbered || (!numeric.contains(&true) && is_full(&record)))
@@ -131,12 +147,20 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
     let mut names = if width == 1 || sample.separator == b' ' { full.next_back() } else { full.next() };
     match (header, names, records.get(first)) {
         (Some(Header::Yes), None, Some(top)) => names = Some(top),
-        (Some(Header::No), Some(top), _) => return Ok((None, records.partition_point(|record| record.line < top.line), Vec::new())),
-        (None, None, Some(top)) if top.cells[0].is_empty() && is_counting(top.cells.iter().skip(1)) => names = Some(top),
+        (Some(Header::No), Some(top), _) => {
+            return Ok((None, records.partition_point(|record| record.line < top.line), Vec::new()));
+        }
+        (None, None, Some(top)) if top.cells[0].is_empty() && is_counting(top.cells.iter().skip(1)) => {
+            names = Some(top)
+        }
         (None, None, Some(top)) => {
             let fractional = sample.body.iter().flat_map(|record| &record.cells).all(|cell| cell.contains(['.', ',']));
             let numbered = width > 1 && fractional && is_counting(top.cells.iter());
-            ensure!(words(top) == 0 && !numbered, "line {} could be a header or a row of data; pass --header yes or --header no", top.line);
+            ensure!(
+                words(top) == 0 && !numbered,
+                "line {} could be a header or a row of data; pass --header yes or --header no",
+                top.line
+            );
         }
         _ => {}
     }
@@ -145,7 +169,9 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
     }
     let is_title = |record: &&Record| !record.is_comment() && names.is_none_or(|names| names.line != record.line);
     let titles = records[..first].iter().filter(is_title).map(|record| record.line).collect();
-    let names = names.map(|names| names.cells.iter().map(str::to_owned).collect()).or_else(|| commented_names(&records[..first], width));
+    let names = names
+        .map(|names| names.cells.iter().map(str::to_owned).collect())
+        .or_else(|| commented_names(&records[..first], width));
     Ok((names, first, titles))
 }
 

@@ -88,7 +88,10 @@ impl Table {
                 input = Box::new(BufReader::new(MultiGzDecoder::new(input)));
             }
             let start = input.fill_buf()?;
-            ensure!(!start.starts_with(b"PK\x03\x04"), "this is a workbook or a zip archive; save the table as CSV or .npy");
+            ensure!(
+                !start.starts_with(b"PK\x03\x04"),
+                "this is a workbook or a zip archive; save the table as CSV or .npy"
+            );
             let layout = match (npy::recognizes(start), idx::recognizes(start)) {
                 (true, _) => npy::read_header(&mut input)?,
                 (_, true) => idx::read_header(&mut input)?,
@@ -116,7 +119,8 @@ impl Table {
         if values.is_empty() {
             return Err(invalid!("there are no rows").in_file(&self.path));
         }
-        let values = Array2::from_shape_vec((values.len() / columns.len(), columns.len()), values).expect("the rows are whole");
+        let values =
+            Array2::from_shape_vec((values.len() / columns.len(), columns.len()), values).expect("the rows are whole");
         Ok(Numbers { values, notes: self.notes(columns) })
     }
 

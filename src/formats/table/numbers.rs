@@ -49,11 +49,13 @@ impl Mark {
         }
         let (decimal, grouping) = if self == Self::Point { ('.', ',') } else { (',', '.') };
         let cell = cell.replace('−', "-");
-        let (whole, fraction) = cell.split_once(decimal).map_or((&*cell, None), |(whole, fraction)| (whole, Some(fraction)));
+        let (whole, fraction) =
+            cell.split_once(decimal).map_or((&*cell, None), |(whole, fraction)| (whole, Some(fraction)));
         let digits = whole.trim_start_matches(['+', '-']);
         let groups: Vec<_> = digits.split(|c| c == grouping || SPACERS.contains(&c)).collect();
         let is_group = |group: &&str| group.len() == 3 && group.bytes().all(|byte| byte.is_ascii_digit());
-        let well_grouped = (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0') && groups[1..].iter().all(is_group);
+        let well_grouped =
+            (1..=3).contains(&groups[0].len()) && !groups[0].starts_with('0') && groups[1..].iter().all(is_group);
         if (groups.len() > 1 && !well_grouped) || fraction == Some("") {
             return None;
         }

@@ -16,8 +16,9 @@ pub(super) struct Record {
 }
 
 impl Record {
+    /// A comment's mark stands alone. `#DIV/0!` and `####` are a spreadsheet's bad cells.
     pub fn is_comment(&self) -> bool {
-        self.cells[0].starts_with('#') && !self.cells[0].eq_ignore_ascii_case("#n/a")
+        &self.cells[0] == "#" || self.cells[0].starts_with("# ")
     }
 }
 
@@ -43,9 +44,13 @@ impl<R: Read> Records<R> {
             for field in &self.raw {
                 let field = String::from_utf8_lossy(field);
                 let spaced = self.separator == b' ';
-                for cell in field.split(|c| spaced && c == '\t').map(str::trim).filter(|cell| !(spaced && cell.is_empty())) {
+                for cell in
+                    field.split(|c| spaced && c == '\t').map(str::trim).filter(|cell| !(spaced && cell.is_empty()))
+                {
                     // A quote that follows padding is not one that `csv` removes.
-                    record.cells.push_field(cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell));
+                    record
+                        .cells
+                        .push_field(cell.strip_prefix('"').and_then(|cell| cell.strip_suffix('"')).unwrap_or(cell));
                     length = if cell.is_empty() { length } else { record.cells.len() };
                 }
             }

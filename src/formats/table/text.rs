@@ -25,7 +25,9 @@ pub(super) struct Text {
 impl Text {
     /// From a `live` source no more is awaited than the first row of data.
     pub fn new(input: Input, header: Option<Header>, spaces: bool, live: bool) -> Result<Self> {
-        let mut text = BufReader::new(LineFeeds::new(DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input)));
+        let mut text = BufReader::new(LineFeeds::new(
+            DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input),
+        ));
         let (mut sample, mut lines, mut seen_number) = (Vec::new(), 0, false);
         while (lines < SAMPLE.0 || sample.len() < SAMPLE.1) && !(live && seen_number && text.buffer().is_empty()) {
             let start = sample.len();
@@ -49,7 +51,10 @@ impl Text {
             let (line, cells, width) = (self.record.line, self.record.cells.len(), self.dialect.width);
             if line >= self.dialect.first_line && !self.record.is_comment() {
                 ensure!(cells <= width, "line {line} has {cells} cells, but the table has {width} columns");
-                return Ok(true);
+                let stray = self.dialect.blank.iter().find(|&&column| !self.cell(column).is_empty());
+                return stray.map_or(Ok(true), |column| {
+                    Err(invalid!("line {line} has a value in column {column}, which is empty above"))
+                });
             }
         }
         Ok(false)
@@ -68,14 +73,18 @@ impl Text {
         let reading = Reading::of(cell);
         match (reading.point, reading.comma, self.dialect.mark) {
             _ if cell.is_empty() => Err(invalid!("is empty")),
-            (None, None, _) => Err(invalid!("is '{}', which is not a number", cell.chars().take(40).collect::<String>().escape_debug())),
-            (Some(point), Some(comma), _) if point != comma => {
-                Err(invalid!("is '{cell}', which could mean {point} or {comma}; save the file with decimal points and no grouping"))
-            }
+            (None, None, _) => Err(invalid!(
+                "is '{}', which is not a number",
+                cell.chars().take(40).collect::<String>().escape_debug()
+            )),
+            (Some(point), Some(comma), _) if point != comma => Err(invalid!(
+                "is '{cell}', which could mean {point} or {comma}; save the file with decimal points and no grouping"
+            )),
             (Some(value), _, None) | (_, Some(value), None) => Ok(value),
-            (.., Some(mark)) => {
-                Err(invalid!("is '{cell}', but the rows above have decimal {}s", if mark == Mark::Point { "point" } else { "comma" }))
-            }
+            (.., Some(mark)) => Err(invalid!(
+                "is '{cell}', but the rows above have decimal {}s",
+                if mark == Mark::Point { "point" } else { "comma" }
+            )),
         }
     }
 }

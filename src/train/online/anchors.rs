@@ -6,10 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::units::Unit;
 
-/// The most inputs that an anchor stands for. Past it, new samples go on counting for something,
-/// so a function that changes is followed.
-pub(super) const MAX_COUNT: f64 = 200.0;
-
 /// Everything here is in the user's units. All vectors have their full size from the start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Anchors {
@@ -22,16 +18,19 @@ pub(super) struct Anchors {
     pub points: Vec<f64>,
     /// What the learner meant its outputs to be at each, after its last step.
     pub values: Vec<f64>,
+    /// The inputs that each stands for, up to `max_count`.
     pub counts: Vec<f64>,
+    pub max_count: f64,
     /// The two that are closest and their squared distance, if that is known.
     #[serde(skip)]
     closest: Option<(usize, usize, f64)>,
 }
 
 impl Anchors {
-    pub fn new(inputs: usize, outputs: usize, capacity: usize) -> Self {
-        let (points, values, counts) = (vec![0.0; capacity * inputs], vec![0.0; capacity * outputs], vec![0.0; capacity]);
-        Self { inputs, outputs, len: 0, permanent: 0, points, values, counts, closest: None }
+    pub fn new(inputs: usize, outputs: usize, capacity: usize, max_count: f64) -> Self {
+        let (points, values, counts) =
+            (vec![0.0; capacity * inputs], vec![0.0; capacity * outputs], vec![0.0; capacity]);
+        Self { inputs, outputs, len: 0, permanent: 0, points, values, counts, max_count, closest: None }
     }
 
     pub fn capacity(&self) -> usize {
@@ -60,7 +59,8 @@ impl Anchors {
     /// Returns whether any anchor has a new place.
     pub fn absorb(&mut self, x: &[f64], value: &[f64], units: &[Unit]) -> bool {
         let gaps = (0..self.len).map(|anchor| (anchor, distance(x, self.point(anchor), units)));
-        let (nearest, gap) = gaps.fold((0, f64::INFINITY), |nearest, other| if other.1 < nearest.1 { other } else { nearest });
+        let (nearest, gap) =
+            gaps.fold((0, f64::INFINITY), |nearest, other| if other.1 < nearest.1 { other } else { nearest });
         if gap > 0.0 && self.len < self.capacity() {
             self.put(self.len, x, value, 1.0);
             return true;
@@ -71,7 +71,7 @@ impl Anchors {
             self.merge(kept, freed);
             self.put(freed, x, value, 1.0);
         } else {
-            self.counts[nearest] = (self.counts[nearest] + 1.0).min(MAX_COUNT);
+            self.counts[nearest] = (self.counts[nearest] + 1.0).min(self.max_count);
         }
         gap > closest
     }
@@ -93,7 +93,7 @@ impl Anchors {
             self.points.copy_within(freed * self.inputs..(freed + 1) * self.inputs, kept * self.inputs);
             self.values.copy_within(freed * self.outputs..(freed + 1) * self.outputs, kept * self.outputs);
         }
-        self.counts[kept] = (self.counts[kept] + self.counts[freed]).min(MAX_COUNT);
+        self.counts[kept] = (self.counts[kept] + self.counts[freed]).min(self.max_count);
     }
 }
 

@@ -53,14 +53,29 @@ pub(super) struct Work {
 impl Work {
     pub fn new(network: &Network) -> Self {
         let [gradient, pull, slopes] = [(); 3].map(|()| vec![0.0; network.parameters().len()]);
-        Self { errors: vec![0.0; network.outputs()], gradient, pull, slopes, pair: [(); 2].map(|()| vec![0.0; network.inputs()]) }
+        Self {
+            errors: vec![0.0; network.outputs()],
+            gradient,
+            pull,
+            slopes,
+            pair: [(); 2].map(|()| vec![0.0; network.inputs()]),
+        }
     }
 }
 
 impl Descent {
     /// `x` is in the network's units. The pairs follow from the seed and `steps` alone.
-    pub fn update(&mut self, network: &mut Network, pointwise: &mut Pointwise, work: &mut Work, x: &[f64], y: &[f64], steps: u64) -> Result<()> {
-        zip(&mut work.errors, zip(pointwise.forward(network, x), y)).for_each(|(error, (output, target))| *error = output - target);
+    pub fn update(
+        &mut self,
+        network: &mut Network,
+        pointwise: &mut Pointwise,
+        work: &mut Work,
+        x: &[f64],
+        y: &[f64],
+        steps: u64,
+    ) -> Result<()> {
+        zip(&mut work.errors, zip(pointwise.forward(network, x), y))
+            .for_each(|(error, (output, target))| *error = output - target);
         pointwise.backward(network, &work.errors, &mut work.gradient);
         let (mut steepest, square) = (self.steepest, dot(&work.gradient, &work.gradient));
         let rate = self.rate.unwrap_or_else(|| {
@@ -77,7 +92,8 @@ impl Descent {
                 let interference = pointwise.interference(network, &work.pair[0], &work.pair[1], &mut work.slopes);
                 add_scaled(&mut work.pull, interference / *pairs as f64, &work.slopes);
             }
-            let (length, longest) = (norm(&work.pull), if self.rate.is_some() { f64::INFINITY } else { LONGEST_LOCALIZING_STEP });
+            let (length, longest) =
+                (norm(&work.pull), if self.rate.is_some() { f64::INFINITY } else { LONGEST_LOCALIZING_STEP });
             (nu, localizing_rate) = (rule.nu, (rate * (1.0 - rule.nu)).min(longest / length));
             size += (localizing_rate * length).powi(2);
         }
@@ -93,7 +109,8 @@ impl Descent {
 impl Domain {
     pub fn draw(&self, rng: &mut Xoshiro256PlusPlus, point: &mut [f64]) {
         match self {
-            Self::Box(ranges) => zip(point, ranges).for_each(|(x, range)| *x = range.start + (range.end - range.start) * rng.random::<f64>()),
+            Self::Box(ranges) => zip(point, ranges)
+                .for_each(|(x, range)| *x = range.start + (range.end - range.start) * rng.random::<f64>()),
             Self::Points(points) => point.copy_from_slice(&points[rng.random_range(0..points.len())]),
         }
     }

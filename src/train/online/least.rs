@@ -40,7 +40,15 @@ pub(super) struct LeastInterference {
 }
 
 impl LeastInterference {
-    pub fn update(&mut self, parameters: &mut [f64], units: &mut Units, solver: &mut Solver, x: &[f64], y: &[f64], scratch: &mut [f64]) {
+    pub fn update(
+        &mut self,
+        parameters: &mut [f64],
+        units: &mut Units,
+        solver: &mut Solver,
+        x: &[f64],
+        y: &[f64],
+        scratch: &mut [f64],
+    ) {
         if self.origin.is_some() && self.follow(units, x, y) {
             self.refit(parameters, units, solver);
         }
@@ -98,13 +106,13 @@ impl LeastInterference {
     fn follow(&mut self, units: &mut Units, x: &[f64], y: &[f64]) -> bool {
         let anchors = &self.anchors;
         let mut changed = false;
-        let sides = [(&mut units.inputs, x, &anchors.points, &self.bounds[..]), (&mut units.outputs, y, &anchors.values, &[])];
+        let sides =
+            [(&mut units.inputs, x, &anchors.points, &self.bounds[..]), (&mut units.outputs, y, &anchors.values, &[])];
         for (units, new, earlier, bounds) in sides {
             for (index, unit) in units.iter_mut().enumerate() {
-                let seen = zip(earlier[index..].iter().step_by(new.len()), &anchors.counts).filter(|(_, count)| **count > 0.0).map(|(&value, _)| value);
-                let given = bounds.get(index).into_iter().flat_map(|range| [range.start, range.end]);
-                let range = seen.chain(given).fold(new[index]..new[index], |range, value| range.start.min(value)..range.end.max(value));
-                if !unit.suits(&range) {
+                let seen = zip(earlier[index..].iter().step_by(new.len()).copied(), anchors.counts.iter().copied());
+                let range = unit.range_of(seen.chain([(new[index], 1.0)]), bounds.get(index));
+                if let Some(range) = range.filter(|range| !unit.suits(range)) {
                     (*unit, changed) = (Unit::spanning(&range), true);
                 }
             }

@@ -153,7 +153,10 @@ impl Learner {
 
 fn check(what: &str, values: &[f64], count: usize) -> Result<()> {
     ensure!(values.len() == count, "there are {} {what}s, but the network has {count}", values.len());
-    ensure!(values.iter().all(|value| value.abs() < 1e150), "the {what}s are {values:?}; each must be finite and below 1e150");
+    ensure!(
+        values.iter().all(|value| value.abs() < 1e150),
+        "the {what}s are {values:?}; each must be finite and below 1e150"
+    );
     Ok(())
 }
 
@@ -168,7 +171,8 @@ impl State {
             }),
             Rule::LeastInterference(LeastInterference { anchors, origin, .. }) => {
                 let capacity = anchors.capacity();
-                [anchors.inputs, anchors.outputs, anchors.points.len(), anchors.values.len()] == [inputs, outputs, capacity * inputs, capacity * outputs]
+                [anchors.inputs, anchors.outputs, anchors.points.len(), anchors.values.len()]
+                    == [inputs, outputs, capacity * inputs, capacity * outputs]
                     && anchors.permanent <= anchors.len
                     && (anchors.len.max(1)..MAX_ROWS / outputs).contains(&capacity)
                     && origin.as_ref().is_none_or(|origin| origin.len() == network.parameters().len())

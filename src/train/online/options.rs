@@ -5,7 +5,7 @@ use std::ops::Range;
 use ndarray::Array2;
 
 use super::State;
-use super::anchors::{Anchors, MAX_COUNT, distance};
+use super::anchors::{Anchors, distance};
 use super::descent::{Descent, Domain, Localizing};
 use super::least::LeastInterference;
 use super::units::{Unit, Units};
@@ -51,11 +51,24 @@ pub struct LearnOptions {
     pub seed: u64,
     /// The earlier inputs that least interference keeps.
     pub anchors: usize,
+    /// The most samples that one anchor stands for. More average out more noise; fewer follow a
+    /// changing function sooner.
+    pub memory: u32,
 }
 
 impl Default for LearnOptions {
     fn default() -> Self {
-        Self { method: Method::default(), ranges: Vec::new(), protect: None, rate: None, nu: 0.97, pairs: 1, seed: 0, anchors: 64 }
+        Self {
+            method: Method::default(),
+            ranges: Vec::new(),
+            protect: None,
+            rate: None,
+            nu: 0.97,
+            pairs: 1,
+            seed: 0,
+            anchors: 64,
+            memory: 200,
+        }
     }
 }
 
@@ -64,7 +77,10 @@ impl LearnOptions {
     pub(super) fn state(&self, network: &Network, trained: bool) -> Result<State> {
         let (inputs, outputs) = (network.inputs(), network.outputs());
         ensure!([0, inputs].contains(&self.ranges.len()), "there are {} ranges for {inputs} inputs", self.ranges.len());
-        ensure!(self.ranges.iter().all(|range| (range.end - range.start).is_normal() && range.start < range.end), "each range must run upward");
+        ensure!(
+            self.ranges.iter().all(|range| (range.end - range.start).is_normal() && range.start < range.end),
+            "each range must run upward"
+        );
         self.protect.iter().try_for_each(|points| Points::from(points).check(inputs))?;
         let protected: Vec<_> = self.protect.iter().flat_map(|points| points.rows()).map(|row| row.to_vec()).collect();
 
@@ -85,7 +101,8 @@ impl LearnOptions {
             }
             Method::Backprop | Method::Localizing => {
                 ensure!(self.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()), "the rate must be above 0");
-                let localizing = (self.method == Method::Localizing).then(|| self.localizing(&units, &protected)).transpose()?;
+                let localizing =
+                    (self.method == Method::Localizing).then(|| self.localizing(&units, &protected)).transpose()?;
                 Rule::Descent(Descent { rate: self.rate, steepest: 0.0, localizing })
             }
         };
@@ -97,7 +114,11 @@ impl LearnOptions {
         ensure!(self.pairs > 0, "the localizing rule needs at least one pair a step");
         let inward = |(range, unit): (&Range<f64>, &Unit)| unit.inward(range.start)..unit.inward(range.end);
         let domain = match (protected, &self.ranges[..]) {
-            ([], []) => return Err(invalid!("the localizing rule must know where to draw its pairs; give --range or --protect")),
+            ([], []) => {
+                return Err(invalid!(
+                    "the localizing rule must know where to draw its pairs; give --range or --protect"
+                ));
+            }
             ([], ranges) => Domain::Box(ranges.iter().zip(&units.inputs).map(inward).collect()),
             _ => Domain::Points(protected.iter().map(|x| units.point(x).collect()).collect()),
         };
@@ -107,11 +128,19 @@ impl LearnOptions {
     /// The protected points. An untrained network has nothing to keep there until the stream comes by.
     fn first_anchors(&self, network: &Network, protected: Vec<Vec<f64>>, trained: bool) -> Result<Anchors> {
         let (outputs, most) = (network.outputs(), (MAX_ROWS / network.outputs()).saturating_sub(1));
-        ensure!((2..=most).contains(&self.anchors), "there are {} anchors; with {outputs} outputs there may be from 2 to {most}", self.anchors);
+        ensure!(
+            (2..=most).contains(&self.anchors),
+            "there are {} anchors; with {outputs} outputs there may be from 2 to {most}",
+            self.anchors
+        );
+        ensure!(self.memory > 0, "an anchor must stand for at least one sample");
         let protected = spread_out(protected, PROTECTED.min(most - self.anchors));
-        let (mut anchors, mut pointwise) = (Anchors::new(network.inputs(), outputs, protected.len() + self.anchors), Pointwise::new(network));
+        let (mut anchors, mut pointwise) = (
+            Anchors::new(network.inputs(), outputs, protected.len() + self.anchors, self.memory.into()),
+            Pointwise::new(network),
+        );
         for (index, x) in protected.iter().enumerate() {
-            anchors.put(index, x, pointwise.forward(network, x), if trained { MAX_COUNT } else { 0.0 });
+            anchors.put(index, x, pointwise.forward(network, x), if trained { anchors.max_count } else { 0.0 });
         }
         anchors.permanent = protected.len();
         Ok(anchors)
@@ -119,7 +148,9 @@ impl LearnOptions {
 }
 
 fn bounding_box(points: &[Vec<f64>]) -> Vec<Range<f64>> {
-    let range = |input: usize| points.iter().fold(f64::MAX..f64::MIN, |range, x| range.start.min(x[input])..range.end.max(x[input]));
+    let range = |input: usize| {
+        points.iter().fold(f64::MAX..f64::MIN, |range, x| range.start.min(x[input])..range.end.max(x[input]))
+    };
     (0..points.first().map_or(0, Vec::len)).map(range).collect()
 }
 
@@ -127,7 +158,10 @@ fn bounding_box(points: &[Vec<f64>]) -> Vec<Range<f64>> {
 fn spread_out(points: Vec<Vec<f64>>, count: usize) -> Vec<Vec<f64>> {
     let units: Vec<_> = bounding_box(&points).iter().map(Unit::spanning).collect();
     let (mut gaps, mut chosen) = (vec![f64::INFINITY; points.len()], Vec::new());
-    while let Some(next) = (0..points.len()).max_by(|&a, &b| gaps[a].total_cmp(&gaps[b])).filter(|&next| gaps[next] > 0.0 && chosen.len() < count) {
+    while let Some(next) = (0..points.len())
+        .max_by(|&a, &b| gaps[a].total_cmp(&gaps[b]))
+        .filter(|&next| gaps[next] > 0.0 && chosen.len() < count)
+    {
         gaps.iter_mut().zip(&points).for_each(|(gap, x)| *gap = gap.min(distance(x, &points[next], &units)));
         chosen.push(points[next].clone());
     }

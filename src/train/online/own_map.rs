@@ -28,7 +28,11 @@ impl Learner {
         let (points, network) = (points.into(), &self.network);
         points.check(network.inputs())?;
         let (count, outputs) = (network.parameters().len(), network.outputs());
-        ensure!(points.len() * count * outputs <= MAX_GRADIENTS, "a learner's own map is limited to {} points of this network", MAX_GRADIENTS / (count * outputs));
+        ensure!(
+            points.len() * count * outputs <= MAX_GRADIENTS,
+            "a learner's own map is limited to {} points of this network",
+            MAX_GRADIENTS / (count * outputs)
+        );
 
         let (graph, mut tape) = (&network.graph, Tape::new(&network.graph));
         let mut gradients_of = |value| {
@@ -44,8 +48,12 @@ impl Learner {
         let (gradients, mut directions) = (gradients_of(network.output), gradients_of(network.logits));
         match &self.state.rule {
             Rule::Descent(descent) => {
-                let (nu, pull) = descent.localizing.as_ref().map_or(Ok((1.0, vec![0.0; count])), |rule| self.expected_pull(engine, rule))?;
-                zip(&mut directions, pull.iter().cycle()).for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
+                let (nu, pull) = descent
+                    .localizing
+                    .as_ref()
+                    .map_or(Ok((1.0, vec![0.0; count])), |rule| self.expected_pull(engine, rule))?;
+                zip(&mut directions, pull.iter().cycle())
+                    .for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
             }
             Rule::LeastInterference(least) => {
                 let mut solver = Solver::new(network, least.anchors.len + 1)?;
@@ -56,29 +64,38 @@ impl Learner {
                     for (output, direction) in directions.chunks_mut(count).enumerate() {
                         solver.aim_at_unit_error(least.anchors.len * outputs + output);
                         let solved = solver.solve(least.damping * typical);
-                        zip(direction, &solver.step).for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
+                        zip(direction, &solver.step)
+                            .for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
                     }
                 }
             }
         }
 
-        let by_point = |values| Array2::from_shape_vec((points.len(), outputs * count), values).expect("there is a row for each point");
+        let by_point = |values| {
+            Array2::from_shape_vec((points.len(), outputs * count), values).expect("there is a row for each point")
+        };
         let changes = by_point(directions).dot(&by_point(gradients).t());
         let inverse = changes.diag().mapv(|own| if own == 0.0 { 0.0 } else { own.recip() });
         Ok(changes * inverse.insert_axis(Axis(1)))
     }
 
     /// ν, and the expected value of I ∇I, which is half the gradient of Ī.
-    fn expected_pull(&self, engine: &Engine, Localizing { nu, domain, seed, .. }: &Localizing) -> Result<(f64, Vec<f64>)> {
+    fn expected_pull(
+        &self,
+        engine: &Engine,
+        Localizing { nu, domain, seed, .. }: &Localizing,
+    ) -> Result<(f64, Vec<f64>)> {
         let (network, mut rng) = (&self.network, Xoshiro256PlusPlus::seed_from_u64(*seed));
         let mut sample = vec![0.0; DOMAIN_SAMPLE * network.inputs()];
         match domain {
             Domain::Points(points) if points.len() <= DOMAIN_SAMPLE => sample = points.concat(),
             _ => sample.chunks_mut(network.inputs()).for_each(|point| domain.draw(&mut rng, point)),
         }
-        let sample = Array2::from_shape_vec((sample.len() / network.inputs(), network.inputs()), sample).expect("the points are whole");
+        let sample = Array2::from_shape_vec((sample.len() / network.inputs(), network.inputs()), sample)
+            .expect("the points are whole");
         let mut gradient = vec![0.0; network.parameters().len()];
-        let value = engine.mean_squared_interference(network, &sample)?.evaluate(network.parameters(), &mut gradient)?;
+        let value =
+            engine.mean_squared_interference(network, &sample)?.evaluate(network.parameters(), &mut gradient)?;
         ensure!(value.is_finite(), "the interference over the localizing rule's domain overflows");
         Ok((*nu, gradient.iter().map(|slope| 0.5 * slope).collect()))
     }

@@ -32,7 +32,8 @@ pub(super) struct Solver {
 
 impl Solver {
     pub fn new(network: &Network, points: usize) -> Result<Self> {
-        let [weights, targets, values, predicted, reached, ridge, coefficients] = [(); 7].map(|()| vec![0.0; points * network.outputs()]);
+        let [weights, targets, values, predicted, reached, ridge, coefficients] =
+            [(); 7].map(|()| vec![0.0; points * network.outputs()]);
         let [step, trial] = [(); 2].map(|()| network.parameters().to_vec());
         let linear = Linearization::new(network, points)?;
         Ok(Self { linear, rows: 0, weights, targets, values, predicted, reached, ridge, coefficients, step, trial })
@@ -68,7 +69,9 @@ impl Solver {
 
     /// The weighted sum of squared errors of some outputs.
     fn cost_of(&self, values: &[f64]) -> f64 {
-        zip(zip(&self.targets[..self.rows], values), &self.weights).map(|((target, value), weight)| weight * (target - value).powi(2)).sum()
+        zip(zip(&self.targets[..self.rows], values), &self.weights)
+            .map(|((target, value), weight)| weight * (target - value).powi(2))
+            .sum()
     }
 
     /// The weighted mean squared error that the last step was predicted to leave.

@@ -14,7 +14,7 @@ const KEPT: usize = 256;
 const TESTED: usize = 1024;
 
 /// At this many points, each two become one.
-const POINTS: usize = 400;
+const POINTS: usize = 200;
 
 /// Inputs, and targets.
 pub type Sample = (Vec<f64>, Vec<f64>);
@@ -54,7 +54,15 @@ fn mean_error(learner: &mut Learner, samples: &[Sample], most: usize) -> Result<
 
 impl History {
     pub fn new(test: Option<Vec<Sample>>, seed: u64) -> Self {
-        Self { rows: 0, past: Vec::new(), test, points: Vec::new(), interval: 1, sums: [0.0; 2], rng: Xoshiro256PlusPlus::seed_from_u64(seed) }
+        Self {
+            rows: 0,
+            past: Vec::new(),
+            test,
+            points: Vec::new(),
+            interval: 1,
+            sums: [0.0; 2],
+            rng: Xoshiro256PlusPlus::seed_from_u64(seed),
+        }
     }
 
     /// Records a row that has just been learned, and what was predicted for it before.
@@ -68,10 +76,15 @@ impl History {
         }
         if self.rows.is_multiple_of(self.interval) {
             let whole = mean_error(learner, self.test.as_ref().unwrap_or(&self.past), TESTED)?;
-            self.points.push(Point { rows: self.rows, next: std::mem::take(&mut self.sums[0]) / self.interval as f64, whole });
+            self.points.push(Point {
+                rows: self.rows,
+                next: std::mem::take(&mut self.sums[0]) / self.interval as f64,
+                whole,
+            });
         }
         if self.points.len() == POINTS {
-            self.points = self.points.chunks(2).map(|two| Point { next: two[0].next.midpoint(two[1].next), ..two[1] }).collect();
+            self.points =
+                self.points.chunks(2).map(|two| Point { next: two[0].next.midpoint(two[1].next), ..two[1] }).collect();
             self.interval *= 2;
         }
         Ok(())
@@ -84,13 +97,21 @@ impl History {
     }
 
     pub fn figure(&self, subtitle: String) -> Figure {
-        let line = |height: fn(&Point) -> f64| self.points.iter().map(move |point| (point.rows as f64, height(point))).filter(|point| point.1 > 0.0);
+        let line = |height: fn(&Point) -> f64| {
+            self.points.iter().map(move |point| (point.rows as f64, height(point))).filter(|point| point.1 > 0.0)
+        };
         let whole = if self.test.is_some() { "on the test rows" } else { "on a sample of past rows" };
         let curves = vec![
             Curve::new("on the next row, before it is learned", Stroke::Solid(0), line(|point| point.next)),
             Curve::new(whole, Stroke::Solid(3), line(|point| point.whole)),
         ];
-        let panel = curves_panel("Red far above blue is forgetting", Axis::linear("rows", 0.0..self.rows as f64), "mean absolute error", true, curves);
+        let panel = curves_panel(
+            "Red far above blue is forgetting",
+            Axis::linear("rows", 0.0..self.rows as f64),
+            "mean absolute error",
+            true,
+            curves,
+        );
         Figure { title: "Learning curve".into(), subtitle, rows: vec![vec![panel]], size: 760 }
     }
 }

@@ -83,6 +83,9 @@ struct RuleArgs {
     /// The earlier inputs that least interference keeps [default: 64]
     #[arg(long, value_name = "N")]
     anchors: Option<usize>,
+    /// The most rows that one anchor stands for; fewer follow a changing function sooner [default: 200]
+    #[arg(long, value_name = "N")]
+    memory: Option<u32>,
 }
 
 /// The session, where the handler of Ctrl-C can reach it while this thread waits for a row.
@@ -125,10 +128,27 @@ impl Learn {
             None => None,
         };
         if let Some(out) = &mut predictions {
-            writeln!(out, "{}", (0..columns.0[1].len()).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(","))?;
+            writeln!(
+                out,
+                "{}",
+                (0..columns.0[1].len()).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(",")
+            )?;
         }
-        let (history, folder, save_every, began) = (History::new(test, seed), self.out.clone(), self.save_every, Instant::now());
-        *session() = Some(Session { learner, history, engine, input_names, folder, save_every, files, predictions, live, predicted: Vec::new(), began });
+        let (history, folder, save_every, began) =
+            (History::new(test, seed), self.out.clone(), self.save_every, Instant::now());
+        *session() = Some(Session {
+            learner,
+            history,
+            engine,
+            input_names,
+            folder,
+            save_every,
+            files,
+            predictions,
+            live,
+            predicted: Vec::new(),
+            began,
+        });
         ctrlc::set_handler(interrupt).map_err(std::io::Error::other)?;
 
         let streamed = self.stream(&mut table, &columns);
@@ -138,7 +158,9 @@ impl Learn {
         session.finish(if streamed.is_ok() { "end of data" } else { "error" })?;
         match streamed {
             Ok(()) if rows == 0 => refuse!("{} has no rows", self.data.display()),
-            Err(error) if rows > 0 && !matches!(error, Error::Io(_)) => refuse!("{error}; what was learned from the {} rows before it is saved", grouped(rows)),
+            Err(error) if rows > 0 && !matches!(error, Error::Io(_)) => {
+                refuse!("{error}; what was learned from the {} rows before it is saved", grouped(rows))
+            }
             other => other,
         }
     }
@@ -157,7 +179,9 @@ impl Learn {
             let Some(row) = table.next_row()? else { break };
             self.read(row, columns, &mut sample)?;
             if let Some(session) = session().as_mut() {
-                session.learn(&sample).map_err(|error| Error::Invalid(format!("{}: {error}", row.place())).in_file(&self.data))?;
+                session
+                    .learn(&sample)
+                    .map_err(|error| Error::Invalid(format!("{}: {error}", row.place())).in_file(&self.data))?;
                 session.report_row()?;
             }
         }
@@ -171,7 +195,12 @@ impl Learn {
         Ok((table, Columns(columns)))
     }
 
-    fn read(&self, row: gradgram::formats::Row, Columns([inputs, targets]): &Columns, (x, y): &mut Sample) -> Result<()> {
+    fn read(
+        &self,
+        row: gradgram::formats::Row,
+        Columns([inputs, targets]): &Columns,
+        (x, y): &mut Sample,
+    ) -> Result<()> {
         x.clear();
         y.clear();
         row.append(inputs, x)?;
@@ -190,7 +219,13 @@ impl Learn {
         Ok(rows)
     }
 
-    fn learner(&self, model: Option<Model>, Columns([inputs, targets]): &Columns, known: Option<&[String]>, seed: u64) -> Result<Learner> {
+    fn learner(
+        &self,
+        model: Option<Model>,
+        Columns([inputs, targets]): &Columns,
+        known: Option<&[String]>,
+        seed: u64,
+    ) -> Result<Learner> {
         let (rule, usual) = (&self.rule, LearnOptions::default());
         let options = LearnOptions {
             method: rule.method.unwrap_or(usual.method),
@@ -201,14 +236,23 @@ impl Learn {
             pairs: rule.pairs.unwrap_or(usual.pairs),
             seed,
             anchors: rule.anchors.unwrap_or(usual.anchors),
+            memory: rule.memory.unwrap_or(usual.memory),
         };
         let Some((model, path)) = model.zip(self.model.as_ref()) else {
             let sizes = [&[inputs.len()], &self.hidden[..], &[targets.len()]].concat();
-            return Learner::new(Network::mlp(&sizes, self.weights.activation.unwrap_or(Function::Tanh), Init::FanIn, seed)?, &options);
+            return Learner::new(
+                Network::mlp(&sizes, self.weights.activation.unwrap_or(Function::Tanh), Init::FanIn, seed)?,
+                &options,
+            );
         };
         check_width(&self.data, inputs.len(), path, model.network.inputs())?;
         if targets.len() != model.network.outputs() {
-            refuse!("there are {} targets, but {} has {} outputs", targets.len(), path.display(), model.network.outputs());
+            refuse!(
+                "there are {} targets, but {} has {} outputs",
+                targets.len(),
+                path.display(),
+                model.network.outputs()
+            );
         }
         match model.learner().transpose().map_err(|error| error.in_file(path))? {
             Some(saved) if rule.method.is_none_or(|method| method == saved.method()) => {

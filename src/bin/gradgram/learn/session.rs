@@ -65,7 +65,8 @@ impl Session {
         let (model, seconds) = (self.model()?, self.began.elapsed().as_secs_f64());
         let (next, past, test) = self.history.errors(&mut self.learner)?;
         let method = json!(self.learner.method());
-        let subtitle = format!("{}, {} rows", method.as_str().unwrap_or_default().replace('-', " "), grouped(self.history.rows));
+        let subtitle =
+            format!("{}, {} rows", method.as_str().unwrap_or_default().replace('-', " "), grouped(self.history.rows));
         let summary = json!({
             "method": method,
             "rows": self.history.rows,
@@ -91,7 +92,9 @@ impl Session {
 
         let mut out: Box<dyn Write> = if self.live { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
         writeln!(out, "{subtitle} in {} s\nmean absolute error", short(seconds))?;
-        for (name, error) in [("on each next row", Some(next)), ("on past rows, at the end", Some(past)), ("on the test rows", test)] {
+        for (name, error) in
+            [("on each next row", Some(next)), ("on past rows, at the end", Some(past)), ("on the test rows", test)]
+        {
             error.map_or(Ok(()), |error| writeln!(out, "  {name:<26}{}", short(error)))?;
         }
         Ok(paths.iter().try_for_each(|path| writeln!(out, "wrote {}", path.display()))?)
@@ -102,8 +105,11 @@ impl Session {
         let past = &self.history.past;
         let points = Array2::from_shape_fn((past.len(), model.network.inputs()), |(row, input)| past[row].0[input]);
         let (points, axis) = if points.ncols() == 1 {
-            let grid = Grid::line(points.fold(f64::MAX, |low, &x| low.min(x))..points.fold(f64::MIN, |high, &x| high.max(x)), 256);
-            (grid.points()?, pictures::grid_axis(&grid, 0))
+            let grid = Grid::line(
+                points.fold(f64::MAX, |low, &x| low.min(x))..points.fold(f64::MIN, |high, &x| high.max(x)),
+                256,
+            );
+            (grid.points()?, pictures::grid_axis(&grid, 0, self.input_names.as_deref()))
         } else {
             let order = self.engine.similarity_order(&model.network, &points, &Selection::default())?;
             (points.select(Dimension(0), &order), pictures::index_axis("from past rows, by similarity", past.len()))
@@ -111,6 +117,11 @@ impl Session {
         let values = self.learner.interference(&self.engine, &points)?;
         let title = format!("localization {}", short(values.len() as f64 / values.pow2().sum()));
         let panel = pictures::pairs_panel(title, Measure::Interference, values, [axis.clone(), axis]);
-        Ok(Figure { title: "Interference under the learner's own rule".into(), subtitle: subtitle.into(), rows: vec![vec![panel]], size: 768 })
+        Ok(Figure {
+            title: "Interference under the learner's own rule".into(),
+            subtitle: subtitle.into(),
+            rows: vec![vec![panel]],
+            size: 768,
+        })
     }
 }

@@ -23,14 +23,24 @@ pub(super) fn run(seeds: Range<u64>) -> Result<Findings> {
         format!("{:<12} {:>10} {:>22} {:>10}", "", "median", "quartiles", "converged"),
     ];
     let mut summary = json!({ "seeds": outcomes.len(), "figures_seed": seeds.start + typical as u64, "paper": "figures only, with no numbers" });
-    let branches: [(_, fn(&Outcome) -> &Branch); 2] = [("backprop", |outcome| &outcome.backprop), ("localizing", |outcome| &outcome.localizing)];
+    let branches: [(_, fn(&Outcome) -> &Branch); 2] =
+        [("backprop", |outcome| &outcome.backprop), ("localizing", |outcome| &outcome.localizing)];
     for (name, branch) in branches {
         let [low, median, high] = quartiles(outcomes.iter().map(|outcome| branch(outcome).moved));
         let converged = outcomes.iter().filter(|outcome| branch(outcome).converged).count();
-        lines.push(format!("{name:<12} {:>10} {:>22} {converged:>10}", short(median), format!("{} – {}", short(low), short(high))));
+        lines.push(format!(
+            "{name:<12} {:>10} {:>22} {converged:>10}",
+            short(median),
+            format!("{} – {}", short(low), short(high))
+        ));
         summary[name] = json!({ "median_change_at_s": median, "quartiles": [low, high], "converged": converged });
     }
-    lines.push(format!("\nSeed by seed, the localized network moves {} times less (median; quartiles {} – {}).", short(ratios[1]), short(ratios[0]), short(ratios[2])));
+    lines.push(format!(
+        "\nSeed by seed, the localized network moves {} times less (median; quartiles {} – {}).",
+        short(ratios[1]),
+        short(ratios[0]),
+        short(ratios[2])
+    ));
     summary["median_ratio"] = ratios[1].into();
     summary["ratio_quartiles"] = json!([ratios[0], ratios[2]]);
     Ok(Findings { figures: figures(&outcomes[typical], seeds.start + typical as u64), summary, lines })
@@ -38,23 +48,42 @@ pub(super) fn run(seeds: Range<u64>) -> Result<Findings> {
 
 fn figures(Outcome { initial, backprop, localizing }: &Outcome, seed: u64) -> Vec<(&'static str, Figure)> {
     let trained = |name: &str, branch: &Branch| {
-        panel(format!("{name}: |I| between r and s up to {}", short(retraining::interference(&branch.trained))), &branch.trained, SAMPLES[0].1)
+        panel(
+            format!("{name}: |I| between r and s up to {}", short(retraining::interference(&branch.trained))),
+            &branch.trained,
+            SAMPLES[0].1,
+        )
     };
-    let retrained = |name: &str, branch: &Branch| panel(format!("{name}: s moves by {}", short(branch.moved)), &branch.retrained, RETRAINED);
+    let retrained = |name: &str, branch: &Branch| {
+        panel(format!("{name}: s moves by {}", short(branch.moved)), &branch.retrained, RETRAINED)
+    };
     let mut rows = [
         vec![panel("Random weights".into(), initial, SAMPLES[0].1)],
         vec![trained("(a) Backprop", backprop), trained("(b) Localizing", localizing)],
         vec![retrained("(a) Backprop's network", backprop), retrained("(b) The localized network", localizing)],
     ];
-    let shared = Axis::around("output", rows.iter().flatten().flat_map(|panel| [panel.y.range.start, panel.y.range.end]));
+    let shared =
+        Axis::around("output", rows.iter().flatten().flat_map(|panel| [panel.y.range.start, panel.y.range.end]));
     rows.iter_mut().flatten().for_each(|panel| panel.y = shared.clone());
-    let names = [("figure-1.png", "Before training"), ("figure-2.png", "After learning r and s"), ("figure-3.png", "After retraining at r alone")];
+    let names = [
+        ("figure-1.png", "Before training"),
+        ("figure-2.png", "After learning r and s"),
+        ("figure-3.png", "After retraining at r alone"),
+    ];
     let subtitle = format!("Two radial basis functions; seed {seed}, the median one");
-    names.into_iter().zip(rows).map(|((file, title), row)| (file, Figure { title: title.into(), subtitle: subtitle.clone(), rows: vec![row], size: 600 })).collect()
+    names
+        .into_iter()
+        .zip(rows)
+        .map(|((file, title), row)| {
+            (file, Figure { title: title.into(), subtitle: subtitle.clone(), rows: vec![row], size: 600 })
+        })
+        .collect()
 }
 
 fn panel(title: String, network: &Network, target_at_r: f64) -> Panel {
-    let trace = |network: &Network| (-150..=150).map(|step| f64::from(step) / 100.0).map(|x| (x, output(network, x))).collect::<Vec<_>>();
+    let trace = |network: &Network| {
+        (-150..=150).map(|step| f64::from(step) / 100.0).map(|x| (x, output(network, x))).collect::<Vec<_>>()
+    };
     let curves = vec![
         Curve::new("basis functions", Stroke::Dashed(7), trace(&basis(network, 0))),
         Curve::new("", Stroke::Dashed(7), trace(&basis(network, 1))),

@@ -33,16 +33,27 @@ pub(super) fn run(engine: &Engine, seeds: Range<u64>) -> Result<Findings> {
     let bar = progress(Some((Way::ALL.len() * all.len() + swept.len() * PERIODS.len() * few.len()) as u64));
     let repeat = |trial: Trial, seeds: &[u64]| {
         bar.set_message(trial.way.label());
-        seeds.par_iter().map(|&seed| Trial { seed, ..trial }.run(engine).inspect(|_| bar.inc(1))).collect::<Result<Vec<_>>>()
+        seeds
+            .par_iter()
+            .map(|&seed| Trial { seed, ..trial }.run(engine).inspect(|_| bar.inc(1)))
+            .collect::<Result<Vec<_>>>()
     };
     let outcomes = Way::ALL.into_iter().map(|way| repeat(Trial::new(way, 0), &all)).collect::<Result<Vec<_>>>()?;
-    let by_period = |&way: &Way| PERIODS.iter().map(|&period| Ok(first_below(&repeat(Trial { way, seed: 0, period, stop_early: true }, few)?))).collect();
+    let by_period = |&way: &Way| {
+        PERIODS
+            .iter()
+            .map(|&period| Ok(first_below(&repeat(Trial { way, seed: 0, period, stop_early: true }, few)?)))
+            .collect()
+    };
     let slowing: Vec<Vec<_>> = swept.iter().map(by_period).collect::<Result<_>>()?;
     let runs: Vec<_> = Way::ALL.into_iter().zip(outcomes.iter().map(Vec::as_slice)).collect();
 
     let key = |way: Way| way.label().replace(' ', "_");
-    let each = |value: &dyn Fn(Way, &[Outcome]) -> Value| runs.iter().map(|&(way, outcomes)| (key(way), value(way, outcomes))).collect::<Value>();
-    let medians = |(&way, found): (&Way, &Vec<[f64; 3]>)| (key(way), found.iter().map(|found| found[1]).collect::<Value>());
+    let each = |value: &dyn Fn(Way, &[Outcome]) -> Value| {
+        runs.iter().map(|&(way, outcomes)| (key(way), value(way, outcomes))).collect::<Value>()
+    };
+    let medians =
+        |(&way, found): (&Way, &Vec<[f64; 3]>)| (key(way), found.iter().map(|found| found[1]).collect::<Value>());
     let summary = json!({
         "seeds": all.len(),
         "threshold": THRESHOLD,
@@ -58,10 +69,27 @@ pub(super) fn run(engine: &Engine, seeds: Range<u64>) -> Result<Findings> {
         "localizing_steps_per_second": steps_per_second(engine)?,
     });
 
-    let subtitle = |count: usize| format!("Learning sin 2πx with a 1-10-10-1 network; medians and quartiles of {count} seeds");
+    let subtitle =
+        |count: usize| format!("Learning sin 2πx with a 1-10-10-1 network; medians and quartiles of {count} seeds");
     let figures = vec![
-        ("figure-4.png", Figure { title: "Error and interference on a slow sweep".into(), subtitle: subtitle(all.len()), rows: vec![learning_panels(&runs)], size: 700 }),
-        ("slower-sweeps.png", Figure { title: "Learning slows as the sweep does".into(), subtitle: subtitle(few.len()), rows: vec![vec![slowing_panel(swept, &slowing)]], size: 700 }),
+        (
+            "figure-4.png",
+            Figure {
+                title: "Error and interference on a slow sweep".into(),
+                subtitle: subtitle(all.len()),
+                rows: vec![learning_panels(&runs)],
+                size: 700,
+            },
+        ),
+        (
+            "slower-sweeps.png",
+            Figure {
+                title: "Learning slows as the sweep does".into(),
+                subtitle: subtitle(few.len()),
+                rows: vec![vec![slowing_panel(swept, &slowing)]],
+                size: 700,
+            },
+        ),
     ];
     Ok(Findings { figures, summary, lines: table(&runs) })
 }
@@ -72,12 +100,19 @@ fn stays_below(outcomes: &[Outcome]) -> f64 {
 
 /// The runs that were never below the threshold, and those that were but did not stay.
 fn failures(outcomes: &[Outcome]) -> [usize; 2] {
-    [outcomes.iter().filter(|run| run.first_below.is_none()).count(), outcomes.iter().filter(|run| run.first_below.is_some() && run.stays_below.is_none()).count()]
+    [
+        outcomes.iter().filter(|run| run.first_below.is_none()).count(),
+        outcomes.iter().filter(|run| run.first_below.is_some() && run.stays_below.is_none()).count(),
+    ]
 }
 
 /// The run whose step counts, in all these ways together, are closest to the medians.
 fn most_typical(ways: &[Vec<Outcome>]) -> usize {
-    let oddness = |run: usize| ways.iter().map(|outcomes| (steps(outcomes[run].first_below) / first_below(outcomes)[1]).ln().abs()).sum::<f64>();
+    let oddness = |run: usize| {
+        ways.iter()
+            .map(|outcomes| (steps(outcomes[run].first_below) / first_below(outcomes)[1]).ln().abs())
+            .sum::<f64>()
+    };
     (0..ways[0].len()).min_by(|&a, &b| oddness(a).abs().total_cmp(&oddness(b).abs())).unwrap_or(0)
 }
 
@@ -99,10 +134,20 @@ fn table(runs: &[(Way, &[Outcome])]) -> Vec<String> {
         line(["", "median", "quartiles", "paper", "to stay below", "never below", "rose again"].map(String::from)),
     ];
     for &(way, outcomes) in runs {
-        let count = |steps: f64| if steps.is_finite() { grouped(steps as u64) } else { format!(">{}", grouped(way.budget())) };
-        let ([low, median, high], [never, above]) = (first_below(outcomes).map(count), failures(outcomes).map(|runs| runs.to_string()));
+        let count =
+            |steps: f64| if steps.is_finite() { grouped(steps as u64) } else { format!(">{}", grouped(way.budget())) };
+        let ([low, median, high], [never, above]) =
+            (first_below(outcomes).map(count), failures(outcomes).map(|runs| runs.to_string()));
         let paper = way.paper_steps().map(grouped).unwrap_or_default();
-        lines.push(line([way.label().into(), median, format!("{low} – {high}"), paper, count(stays_below(outcomes)), never, above]));
+        lines.push(line([
+            way.label().into(),
+            median,
+            format!("{low} – {high}"),
+            paper,
+            count(stays_below(outcomes)),
+            never,
+            above,
+        ]));
     }
     lines
 }
@@ -118,7 +163,9 @@ pub fn learning_panels(runs: &[(Way, &[Outcome])]) -> Vec<Panel> {
     let end = runs.iter().map(|(way, _)| way.budget()).max().unwrap_or(1) as f64;
     let curves = |height: fn(&Checkpoint) -> f64| {
         let curve = |&(way, outcomes): &(Way, &[Outcome])| {
-            let across = |(index, at): (usize, &Checkpoint)| (at.step as f64, quartiles(outcomes.iter().map(|run| height(&run.curve[index]))));
+            let across = |(index, at): (usize, &Checkpoint)| {
+                (at.step as f64, quartiles(outcomes.iter().map(|run| height(&run.curve[index]))))
+            };
             banded(way, outcomes[0].curve.iter().enumerate().filter(|(_, at)| at.step >= 10).map(across))
         };
         runs.iter().map(curve).collect::<Vec<_>>()
@@ -136,6 +183,13 @@ fn slowing_panel(ways: &[Way], found: &[Vec<[f64; 3]>]) -> Panel {
         let reached = PERIODS.iter().zip(found).filter(|(_, found)| found[1].is_finite());
         banded(way, reached.map(|(&period, found)| (period as f64, found.map(|steps| steps.min(way.budget() as f64)))))
     };
-    let x = Axis::logarithmic("steps in one sweep there and back", PERIODS[0] as f64..PERIODS[PERIODS.len() - 1] as f64);
-    curves_panel("A line ends where most seeds run out of steps", x, "steps until the L1 error is below 0.2", true, ways.iter().zip(found).map(curve).collect())
+    let x =
+        Axis::logarithmic("steps in one sweep there and back", PERIODS[0] as f64..PERIODS[PERIODS.len() - 1] as f64);
+    curves_panel(
+        "A line ends where most seeds run out of steps",
+        x,
+        "steps until the L1 error is below 0.2",
+        true,
+        ways.iter().zip(found).map(curve).collect(),
+    )
 }
