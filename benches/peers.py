@@ -133,9 +133,9 @@ def main() -> None:
     peers: dict[str, Callable[[nn.Sequential, Tensor], Any]]
     if options.cuda:
         workloads = [
-            (name[:5] if "-" in name else name, *rest, count)
+            (name.split("-")[0], sizes, activation, count)
             for count in (4096, 16384)
-            for name, *rest, _ in WORKLOADS[1:]
+            for name, sizes, activation, _ in WORKLOADS[1:]
         ]
         peers = {"on device": cuda_left, "read back": cuda_read_back, "pinned": cuda_pinned}
     else:

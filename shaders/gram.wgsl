@@ -134,8 +134,14 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) th
             fetched = fetch(next, corner, thread);
         }
 
-        for (var row = 0u; row < stage.rows; row += 4) {
-            running = add_four_rows(running, buffer, row, own);
+        if stage.rows == 16 {
+            // With no loop, a compiler fetches each row's values ahead of their use.
+            running = add_four_rows(add_four_rows(running, buffer, 0, own), buffer, 4, own);
+            running = add_four_rows(add_four_rows(running, buffer, 8, own), buffer, 12, own);
+        } else {
+            for (var row = 0u; row < stage.rows; row += 4) {
+                running = add_four_rows(running, buffer, row, own);
+            }
         }
 
         if stage.then != CONTINUE {

@@ -164,8 +164,7 @@ fn grids_over_a_line_and_a_plane() {
     let desk = Desk::new();
     desk.folder.write("line", "0.25,-1\n0.25,0.5\n0.25,2\n");
     desk.folder.write("plane", "-1,0\n-1,3\n1,0\n1,3\n");
-    for (grid, file) in
-        [("--grid 3 --range -1:2 --vary 1 --at 0.25,0", "line"), ("--grid 2 --range -1:1 --range 0:3", "plane")]
+    for (grid, file) in [("--grid 3 --range -1:2 --vary 1 --at 0.25,0", "line"), ("--grid 2 --range -1:1 0:3", "plane")]
     {
         desk.run(&format!("map --model net {grid} --save-matrix --out grid"));
         desk.run(&format!("map --model net --points {file} --save-matrix --out file"));

@@ -38,7 +38,7 @@ fn named_layers_are_ordered_by_their_shapes() {
 fn weights_that_do_not_say_enough_are_refused() {
     let refusal =
         |tensors: &[(&str, &[usize], &[f32])]| load(&state_dict(tensors), Some(Function::Relu), None).unwrap_err();
-    let (square, wide): ((&[usize], &[f32]), (&[usize], &[f32])) = ((&[2, 2], &[1.0; 4]), (&[1, 3], &[1.0; 3]));
+    let (square, wide) = ((&[2, 2], &[1.0; 4]), (&[1, 3], &[1.0; 3]));
     let two = state_dict(&[("0.weight", square.0, square.1), ("2.weight", square.0, square.1)]);
     assert!(load(&two, None, None).unwrap_err().contains("pass --activation (relu, tanh"));
     assert!(

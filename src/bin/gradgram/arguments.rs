@@ -1,5 +1,6 @@
 //! The groups of options that several commands share.
 
+use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
@@ -218,4 +219,19 @@ pub fn positive(text: &str) -> Result<f64, String> {
 pub fn range(text: &str) -> Result<Range<f64>, String> {
     let (low, high) = text.split_once(':').ok_or("write it as LO:HI, such as -1:1")?;
     Some(finite(low)?..finite(high)?).filter(|range| range.start < range.end).ok_or("LO must be below HI".into())
+}
+
+/// Reads `--range -1:1 0:5` as `--range -1:1 --range 0:5`. A list whose values may start with a
+/// dash would otherwise swallow the options after it.
+pub fn with_each_range_flagged(words: impl Iterator<Item = OsString>) -> Vec<OsString> {
+    let mut flagged = Vec::<OsString>::new();
+    for word in words {
+        if matches!(&flagged[..], [.., flag, _] if flag == "--range")
+            && word.to_str().is_some_and(|word| range(word).is_ok())
+        {
+            flagged.push("--range".into());
+        }
+        flagged.push(word);
+    }
+    flagged
 }

@@ -86,7 +86,7 @@ fn main() -> ExitCode {
     // standard error where there is none.
     // SAFETY: no other thread has been started.
     unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
-    match run(Cli::parse()) {
+    match run(Cli::parse_from(arguments::with_each_range_flagged(std::env::args_os()))) {
         Ok(()) => ExitCode::SUCCESS,
         Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {

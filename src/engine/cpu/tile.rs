@@ -117,16 +117,11 @@ pub(super) fn survey(level: Level, pair: &Pair<Batch, Weights>) -> Vec<Patch> {
             let patch = |first: usize| {
                 let [rows, columns] = [&points[first], &points[1 - first]];
                 let scales = &pair.sides[first].about.interference[rows.clone()];
-                let pixels = pair.picture(first, [rows, columns]);
-                dispatch!(level, simd => Patch {
-                    side: 1 - first,
-                    corner: [rows.start, columns.start],
-                    sums: sums::sums(simd, tiles[first], scales, columns.len()),
-                    pixels: match pixels {
-                        Some((scales, edges)) => Some(average::average(simd, tiles[first], scales, edges)),
-                        None => None,
-                    },
-                })
+                let sums = dispatch!(level, simd => sums::sums(simd, tiles[first], scales, columns.len()));
+                let average =
+                    |(scales, edges)| dispatch!(level, simd => average::average(simd, tiles[first], scales, edges));
+                let pixels = pair.picture(first, [rows, columns]).map(average);
+                Patch { side: 1 - first, corner: [rows.start, columns.start], sums, pixels }
             };
             [Some(patch(0)), (!symmetric).then(|| patch(1))]
         })

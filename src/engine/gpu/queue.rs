@@ -145,8 +145,7 @@ impl Queue {
         let mut recording = lock(&self.recording);
         recording.pass = None;
         recording.bound.clear();
-        let commands = recording.encoder.take().map(wgpu::CommandEncoder::finish);
-        let submission = self.queue.submit(commands);
+        let submission = self.queue.submit(recording.encoder.take().map(wgpu::CommandEncoder::finish));
         self.pool.submitted();
         submission
     }

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use gradgram::formats::{Column, Model, Staged, Table};
+use gradgram::formats::{Column, Model, Row, Staged, Table};
 use gradgram::ndarray::Array2;
 use gradgram::{Engine, Error, Function, Init, LearnOptions, Learner, Method, Network, Result};
 
@@ -195,12 +195,7 @@ impl Learn {
         Ok((table, Columns(columns)))
     }
 
-    fn read(
-        &self,
-        row: gradgram::formats::Row,
-        Columns([inputs, targets]): &Columns,
-        (x, y): &mut Sample,
-    ) -> Result<()> {
+    fn read(&self, row: Row, Columns([inputs, targets]): &Columns, (x, y): &mut Sample) -> Result<()> {
         x.clear();
         y.clear();
         row.append(inputs, x)?;

@@ -23,11 +23,10 @@ pub(super) fn run(seeds: Range<u64>) -> Result<Findings> {
         format!("{:<12} {:>10} {:>22} {:>10}", "", "median", "quartiles", "converged"),
     ];
     let mut summary = json!({ "seeds": outcomes.len(), "figures_seed": seeds.start + typical as u64, "paper": "figures only, with no numbers" });
-    let branches: [(_, fn(&Outcome) -> &Branch); 2] =
-        [("backprop", |outcome| &outcome.backprop), ("localizing", |outcome| &outcome.localizing)];
-    for (name, branch) in branches {
-        let [low, median, high] = quartiles(outcomes.iter().map(|outcome| branch(outcome).moved));
-        let converged = outcomes.iter().filter(|outcome| branch(outcome).converged).count();
+    let (backprop, localizing): (Vec<_>, Vec<_>) = outcomes.iter().map(|run| (&run.backprop, &run.localizing)).unzip();
+    for (name, branches) in [("backprop", backprop), ("localizing", localizing)] {
+        let [low, median, high] = quartiles(branches.iter().map(|branch| branch.moved));
+        let converged = branches.iter().filter(|branch| branch.converged).count();
         lines.push(format!(
             "{name:<12} {:>10} {:>22} {converged:>10}",
             short(median),
