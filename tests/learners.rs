@@ -32,11 +32,15 @@ fn learn(learner: &mut Learner, steps: std::ops::Range<usize>) {
     steps.map(wander).for_each(|(x, y)| learner.update(&x, &y).unwrap());
 }
 
-/// The mean absolute error after one slow pass over a sine, in units of its amplitude.
+/// The mean absolute error after one slow pass over a sine, in units of its amplitude. The steps are
+/// uneven, so that rounding has no ties between anchors to break.
 fn slow_pass(options: &LearnOptions, place: impl Fn(f64) -> f64, (centre, amplitude): (f64, f64)) -> f64 {
     let mut learner = Learner::new(network(1, 1, 0), options).unwrap();
-    let samples =
-        || (0..=1500).map(|step| f64::from(step) / 1500.0).map(|t| (place(t), centre + amplitude * (TAU * t).sin()));
+    let samples = || {
+        (0..=1500)
+            .map(|step| (f64::from(step) + 0.4 * f64::from(step * step).sin()) / 1500.0)
+            .map(|t| (place(t), centre + amplitude * (TAU * t).sin()))
+    };
     samples().for_each(|(x, y)| learner.update(&[x], &[y]).unwrap());
     samples().map(|(x, y)| (learner.predict(&[x]).unwrap()[0] - y).abs() / amplitude / 1501.0).sum()
 }

@@ -6,6 +6,10 @@ use serde::{Deserialize, Serialize};
 
 use super::units::Unit;
 
+/// What an input adds to its anchor's count. Being below 1, it lets later samples outweigh the
+/// early ones, which met a network that could not yet fit them.
+const GROWTH: f64 = 0.7;
+
 /// Everything here is in the user's units. All vectors have their full size from the start.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Anchors {
@@ -71,7 +75,7 @@ impl Anchors {
             self.merge(kept, freed);
             self.put(freed, x, value, 1.0);
         } else {
-            self.counts[nearest] = (self.counts[nearest] + 1.0).min(self.max_count);
+            self.counts[nearest] = (self.counts[nearest] + GROWTH).min(self.max_count);
         }
         gap > closest
     }

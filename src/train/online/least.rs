@@ -16,7 +16,7 @@ use super::units::{Unit, Units};
 use crate::train::vector::norm;
 
 /// The bounds on λ, as a share of the mean of |g|². Below the lower one, noise is fitted between the anchors.
-const DAMPING: Range<f64> = 1e-2..1e4;
+const DAMPING: Range<f64> = 2e-3..1e4;
 
 /// The longest step, as a share of the length of θ.
 const LONGEST_STEP: f64 = 0.1;

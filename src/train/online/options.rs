@@ -51,7 +51,7 @@ pub struct LearnOptions {
     pub seed: u64,
     /// The earlier inputs that least interference keeps.
     pub anchors: usize,
-    /// The most samples that one anchor stands for. More average out more noise; fewer follow a
+    /// The cap on an anchor's count of samples. A higher one averages out more noise; a lower one follows a
     /// changing function sooner.
     pub memory: u32,
 }
