@@ -7,6 +7,7 @@ use std::cell::Cell;
 use std::f64::consts::TAU;
 
 use common::{Random, assert_close};
+use gradgram::experiments::sweep::{Trial, Way};
 use gradgram::formats::{LoadOptions, Model};
 use gradgram::ndarray::{Array1, Array2, array, aview1};
 use gradgram::{Backend, Engine, Function, Grid, Init, LearnOptions, Learner, Method, Network, Pointwise};
@@ -121,6 +122,16 @@ fn one_glitch_does_not_wipe_out_what_was_learned() {
     for glitch in [(9999.0, 0.0), (0.0, 9999.0)] {
         let error = swing(&LearnOptions::default(), |step, x| if step == 3000 { glitch } else { (x, (4.0 * x).sin()) });
         assert!(error < 0.02, "{glitch:?}: {error}");
+    }
+}
+
+/// Once the errors are down to rounding, the safeguard must not mistake that for trouble.
+#[test]
+fn the_rule_stays_local_when_there_is_nothing_left_to_learn() {
+    let (engine, points) = (Engine::new(Backend::Cpu).unwrap(), Grid::line(0.0..1.0, 50).points().unwrap());
+    for seed in 20..25 {
+        let learner = Trial::new(Way::LeastInterference, seed).run(&engine).unwrap().learner;
+        assert!(learner.interference(&engine, &points).unwrap().pow2().mean().unwrap() < 0.2, "seed {seed}");
     }
 }
 

@@ -13,6 +13,9 @@ use crate::train::vector::{norm, step_from};
 /// Stands in for a weight of 0, whose reciprocal is needed.
 const NO_WEIGHT: f64 = 1e-12;
 
+/// The error of outputs in f32, as a share of the largest, with room to spare.
+const ROUNDING: f64 = 4e-6;
+
 pub(super) struct Solver {
     linear: Linearization,
     /// The rows in use: one for each output at each point.
@@ -98,7 +101,9 @@ impl Solver {
         for (predicted, ((target, value), (ridge, coefficient))) in zip(&mut self.predicted, solved) {
             *predicted = value + share * (target - value - ridge * coefficient);
         }
-        let before = self.cost_of(&self.values);
+        // A cost that rounding could explain is no evidence against a step.
+        let noise = ROUNDING * self.values[..self.rows].iter().fold(0.0, |size: f64, value| size.max(value.abs()));
+        let before = self.cost_of(&self.values) + noise * noise * self.weights[..self.rows].iter().sum::<f64>();
         let (fall, promised) = (before - self.cost_of(&self.reached), before - self.cost_of(&self.predicted));
         if fall > 0.0 && promised > 0.0 {
             parameters.copy_from_slice(&self.trial);
