@@ -2,8 +2,8 @@
 
 mod common;
 
-use common::Random;
 use common::files::{Folder, state_dict};
+use common::{Random, assert_close};
 use gradgram::formats::{LoadOptions, Model};
 use gradgram::{Function, Init, Network, Pointwise};
 
@@ -110,4 +110,25 @@ fn a_damaged_architecture_is_refused_or_still_runs() {
         }
     }
     assert!(refused > 100);
+}
+
+/// These files were written in format version 1. They must never be written again.
+#[test]
+fn version_1_files_open_whole() {
+    for (name, expected) in [
+        ("network", 0.7624988234953517),
+        ("least-interference", -0.7636871273799449),
+        ("localizing", -0.20956844679422904),
+    ] {
+        let path = format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
+        let model = Model::load(path, &LoadOptions::default()).unwrap();
+        let (network, x) = (&model.network, [0.25, -0.5]);
+        assert_close(Pointwise::new(network).forward(network, &x)[0], expected, 1e-12, name);
+        assert_eq!((network.ends_in_softmax(), model.learner().is_none()), (name == "network", name == "network"));
+        if let Some(mut learner) = model.learner().transpose().unwrap() {
+            assert_eq!((learner.steps(), model.input_names.unwrap()), (40, vec!["a".into(), "b".into()]));
+            learner.update(&x, &[expected + 1.0]).unwrap();
+            assert!(learner.predict(&x).unwrap()[0] > expected);
+        }
+    }
 }

@@ -106,7 +106,7 @@ impl Program {
     /// The table's contents for these weights.
     pub fn table(&self, parameters: &[f64]) -> Vec<f32> {
         let mut contents = self.contents();
-        self.refill(&mut contents, parameters);
+        self.table.fill(&self.graph, parameters, &mut contents, true);
         contents.numbers
     }
 
@@ -115,8 +115,9 @@ impl Program {
         self.table.contents(&self.graph)
     }
 
+    /// The table for other weights, on the calling thread and with no allocation.
     pub fn refill<'a>(&self, contents: &'a mut Contents, parameters: &[f64]) -> &'a [f32] {
-        self.table.fill(&self.graph, parameters, contents);
+        self.table.fill(&self.graph, parameters, contents, false);
         &contents.numbers
     }
 

@@ -3,12 +3,17 @@
 use std::collections::BTreeMap;
 use std::iter::zip;
 
+use rayon::prelude::*;
+
 use crate::network::graph::Graph;
 use crate::network::{TensorId, Value};
 use crate::pointwise::Tape;
 
 /// A dense layer's outputs are computed this many at a time.
 pub(super) const GROUP: usize = 8;
+
+/// The fewest weights that take longer to lay out than to hand to other threads.
+const WORTH_SHARING: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Entry {
@@ -63,16 +68,34 @@ impl Table {
         }
     }
 
-    pub fn fill(&self, graph: &Graph, parameters: &[f64], Contents { numbers: table, nodes, tape }: &mut Contents) {
+    /// With `shared`, large layers are shared among the threads.
+    pub fn fill(&self, graph: &Graph, parameters: &[f64], contents: &mut Contents, shared: bool) {
+        let Contents { numbers, nodes, tape } = contents;
         nodes.iter().for_each(|&value| tape.evaluate(graph, graph.node(value), parameters, &[]));
-        let tensor = |id| &parameters[graph.tensor(id).range.clone()];
         for (&entry, &start) in &self.starts {
-            match entry {
-                Entry::Value(value) => narrow(&mut table[start..], tape.value(graph, value)),
-                Entry::Dense { weight, bias, transposed } => {
-                    let shape = shape(graph, weight, transposed);
-                    pack(table[start..].as_chunks_mut().0, tensor(weight), bias.map(tensor), shape, transposed);
+            let (weight, bias, transposed) = match entry {
+                Entry::Dense { weight, bias, transposed } => (weight, bias, transposed),
+                Entry::Value(value) => {
+                    narrow(&mut numbers[start..], tape.value(graph, value));
+                    continue;
                 }
+            };
+            let (outputs, inputs) = shape(graph, weight, transposed);
+            let weights = &parameters[graph.range(weight)];
+            let pack = |(index, group): (usize, &mut [[f32; GROUP]])| {
+                let own = index * GROUP..outputs.min((index + 1) * GROUP);
+                narrow(&mut group[0], bias.map_or(&[], |bias| &parameters[graph.range(bias)][own.clone()]));
+                if transposed {
+                    zip(&mut group[1..], weights.chunks(outputs)).for_each(|(out, row)| narrow(out, &row[own.clone()]));
+                } else {
+                    interleave(&mut group[1..], &weights[own.start * inputs..own.end * inputs]);
+                }
+            };
+            let groups = &mut numbers[start..].as_chunks_mut().0[..outputs.div_ceil(GROUP) * (1 + inputs)];
+            if shared && weights.len() >= WORTH_SHARING {
+                groups.par_chunks_mut(1 + inputs).enumerate().for_each(pack);
+            } else {
+                groups.chunks_mut(1 + inputs).enumerate().for_each(pack);
             }
         }
     }
@@ -88,22 +111,13 @@ fn narrow(out: &mut [f32], values: &[f64]) {
     zip(out, values).for_each(|(out, &value)| *out = value as f32);
 }
 
-fn pack(
-    out: &mut [[f32; GROUP]],
-    weights: &[f64],
-    bias: Option<&[f64]>,
-    (outputs, inputs): (usize, usize),
-    transposed: bool,
-) {
-    for (first, group) in zip((0..outputs).step_by(GROUP), out.chunks_exact_mut(1 + inputs)) {
-        let (biases, group) = group.split_at_mut(1);
-        narrow(&mut biases[0], bias.map_or(&[], |bias| &bias[first..]));
-        if transposed {
-            zip(group, weights.chunks_exact(outputs)).for_each(|(out, row)| narrow(out, &row[first..]));
-        } else {
-            for (lane, row) in zip(0..GROUP, weights[first * inputs..].chunks_exact(inputs)) {
-                zip(&mut *group, row).for_each(|(out, &weight)| out[lane] = weight as f32);
-            }
+/// Writes up to [`GROUP`] rows as columns. The last stands in for any that are missing.
+fn interleave(out: &mut [[f32; GROUP]], rows: &[f64]) {
+    let width = out.len();
+    let rows: [_; GROUP] = std::array::from_fn(|row| &rows[(row * width).min(rows.len() - width)..][..width]);
+    for (input, out) in out.iter_mut().enumerate() {
+        for (out, row) in zip(out, rows) {
+            *out = row[input] as f32;
         }
     }
 }

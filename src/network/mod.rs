@@ -51,6 +51,7 @@ impl Network {
     /// inputs to the outputs. Tensors are named as in the matching PyTorch `nn.Sequential`.
     pub fn mlp(sizes: &[usize], activation: Function, init: Init, seed: u64) -> Result<Self> {
         ensure!(sizes.len() >= 2, "a network needs at least an input size and an output size");
+        ensure!(!sizes.contains(&0), "the layers' sizes are {sizes:?}; each must be at least 1");
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (mut builder, mut value) = Builder::new(sizes[0])?;
         for (layer, pair) in sizes.windows(2).enumerate() {
@@ -149,6 +150,10 @@ impl Network {
 
     /// Checks that every parameter is finite.
     pub(crate) fn check(&self) -> Result<()> {
+        // A sum is finite only if all of its terms are, and is far quicker to take than a search.
+        if ndarray::aview1(&self.parameters).sum().is_finite() {
+            return Ok(());
+        }
         for Tensor { name, range, .. } in self.tensors() {
             let values = &self.parameters[range.clone()];
             if let Some(index) = values.iter().position(|x| !x.is_finite()) {

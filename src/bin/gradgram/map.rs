@@ -197,10 +197,12 @@ impl Job<'_> {
             note(format_args!("each place is compared with {others}; `gradgram localization` takes all pairs"));
         }
         let map = self.map(self.points, Some(self.against.unwrap_or(&sample)), self.selection.clone())?;
-        let survey = map.survey()?;
+        let (survey, ran) = (map.survey()?, map.ran().clone());
+        // The footprint's map needs the memory.
+        drop(map);
         let source = aview1(&grid.at).insert_axis(ndarray::Axis(0)).to_owned();
         let footprint = self.map(&source, Some(self.points), self.selection.clone())?.matrix(self.measure)?.into_f64();
         let figure = pictures::plane(self.measure, grid, self.names, &footprint, &survey, &others);
-        Ok((survey, map.ran().clone(), figure))
+        Ok((survey, ran, figure))
     }
 }

@@ -25,13 +25,12 @@ impl Table {
         name.cloned().unwrap_or_else(|| column.to_string())
     }
 
-    /// These columns' headers, if each has its own.
+    /// These columns' headers, if each has its own. A number does not count, since in another table
+    /// it would be taken for a position.
     pub fn headers(&self, columns: &[usize]) -> Option<Vec<String>> {
         let own = |&column: &usize| {
-            self.names()?
-                .get(column)
-                .filter(|name| self.find(&Column((*name).clone())).is_ok_and(|found| found == column))
-                .cloned()
+            let name = self.names()?.get(column).filter(|name| name.parse::<f64>().is_err() && *name != "last")?;
+            self.find(&Column(name.clone())).is_ok_and(|found| found == column).then(|| name.clone())
         };
         columns.iter().map(own).collect()
     }
