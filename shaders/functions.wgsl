@@ -23,6 +23,7 @@ fn derivatives(function: u32, z: vec4f, constant: f32) -> Derivatives {
         case 9: { return sine(z, 0.5, 0.5); }
         case 10: { return Derivatives(exp(z), exp(z), exp(z)); }
         case 11: { return reciprocal(z); }
+        case 12: { return Derivatives(log(z), 1 / z, -1 / (z * z)); }
         default: { return square_root(z); }
     }
 }

@@ -28,7 +28,7 @@ mod train;
 
 pub use ndarray;
 
-pub use self::engine::{Adapter, Backend, Engine, Limits, Matrix, Measure, Objective, Ran};
+pub use self::engine::{Adapter, Backend, Engine, Limits, Loss, Matrix, Measure, Objective, Ran, Targets};
 pub use self::error::{Error, Result};
 pub use self::interference::{Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
 pub use self::network::{Builder, Function, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value};

@@ -114,7 +114,7 @@ fn exclusive_or_never_gives_nan() {
             Network::mlp(&[2, 4, 1], [Function::Tanh, Function::Sigmoid][seed as usize % 2], Init::Uniform(1.0), seed)
                 .unwrap();
         let (scg, _) =
-            minimize(&mut *engine.squared_error(&network, &points, targets.view()).unwrap(), network.parameters(), 500);
+            minimize(&mut *engine.batch_error(&network, &points, &targets).unwrap(), network.parameters(), 500);
         assert!(scg.weights().iter().all(|weight| weight.is_finite()) && scg.progress().value.is_finite());
         solved += usize::from(scg.progress().value < 1e-6);
     }

@@ -4,7 +4,7 @@ mod common;
 
 use common::{Random, assert_close};
 use gradgram::ndarray::{Array1, array, aview1};
-use gradgram::{Backend, Builder, Engine, MapOptions, Measure, Network, Pointwise};
+use gradgram::{Backend, Builder, Engine, Loss, MapOptions, Measure, Network, Pointwise, Targets};
 
 const STEP: f64 = 1e-6;
 
@@ -162,12 +162,38 @@ fn the_gradient_of_squared_error_matches_finite_differences() {
         let (direction, mut gradient) =
             (random.vector(network.parameters().len(), 1.0), vec![0.0; network.parameters().len()]);
         let value = reference
-            .squared_error(&network, &points, targets.view())
+            .batch_error(&network, &points, &targets)
             .unwrap()
             .evaluate(network.parameters(), &mut gradient)
             .unwrap();
         let slope = difference(&network, &direction, error)[0];
         assert_close(value, error(&network)[0], 1e-12 * value, seed);
+        assert_close(direction.dot(&aview1(&gradient)), slope, 1e-6 * (1.0 + value + slope.abs()), seed);
+    }
+}
+
+#[test]
+fn the_gradient_of_cross_entropy_matches_finite_differences() {
+    let reference = Engine::new(Backend::Reference).unwrap();
+    for seed in 0..50 {
+        let mut random = Random::new(800 + seed);
+        let network = random.network();
+        let (points, values) =
+            (random.matrix(1, network.inputs(), 1.5), random.matrix(1, network.outputs(), 1.0).abs());
+        let error = |network: &Network| {
+            let outputs = reference.predict(network, &points).unwrap().0.into_f64();
+            let odds = if network.ends_in_softmax() { outputs } else { outputs.exp() };
+            array![-((&odds / odds.sum()).ln() * &values).sum()]
+        };
+        let (direction, mut gradient) = (random.vector(network.parameters().len(), 1.0), network.parameters().to_vec());
+        let targets = Targets { values: values.view(), loss: Loss::CrossEntropy, weights: None };
+        let value = reference
+            .batch_error(&network, &points, targets)
+            .unwrap()
+            .evaluate(network.parameters(), &mut gradient)
+            .unwrap();
+        let slope = difference(&network, &direction, error)[0];
+        assert_close(value, error(&network)[0], 1e-12 * (1.0 + value), seed);
         assert_close(direction.dot(&aview1(&gradient)), slope, 1e-6 * (1.0 + value + slope.abs()), seed);
     }
 }

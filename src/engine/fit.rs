@@ -21,40 +21,97 @@ use crate::pointwise::Tape;
 /// The evaluations that an objective is expected to serve, when a device is chosen for it.
 pub(super) const EVALUATIONS: f64 = 400.0;
 
+/// What one point's outputs cost, given its targets t.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Loss {
+    /// ½ |outputs − t|².
+    #[default]
+    Squared,
+    /// −Σ t ln p, where p is the softmax of the outputs, or the outputs if the network ends in one.
+    CrossEntropy,
+}
+
+/// What a network should give at some points.
+#[derive(Clone, Copy, Debug)]
+pub struct Targets<'a> {
+    /// One row for each point.
+    pub values: ArrayView2<'a, f64>,
+    /// How a miss is charged.
+    pub loss: Loss,
+    /// How much each point counts. A weight of 3 is the same as listing the point three times.
+    pub weights: Option<&'a [f64]>,
+}
+
+impl<'a> From<&'a Array2<f64>> for Targets<'a> {
+    /// Squared error, with equal weights.
+    fn from(values: &'a Array2<f64>) -> Self {
+        Self { values: values.view(), loss: Loss::Squared, weights: None }
+    }
+}
+
+impl Targets<'_> {
+    /// Each point's targets, and then its weight as a share of the mean weight.
+    fn rows(self, count: usize, outputs: usize) -> Result<Array2<f64>> {
+        let shape = self.values.dim();
+        ensure!(shape == (count, outputs), "the targets' shape is {shape:?}, and must be ({count}, {outputs})");
+        ensure!(self.values.iter().all(|target| target.is_finite()), "every target must be finite");
+        let mut rows = Array2::ones((count, outputs + 1));
+        rows.slice_mut(s![.., ..outputs]).assign(&self.values);
+        if let Some(weights) = self.weights {
+            let mean = weights.iter().sum::<f64>() / count as f64;
+            ensure!(weights.len() == count, "there are {} weights for {count} points", weights.len());
+            ensure!(
+                mean.is_normal() && weights.iter().all(|&weight| weight >= 0.0),
+                "weights must be finite, not negative, and not all 0"
+            );
+            zip(rows.column_mut(outputs), weights).for_each(|(share, weight)| *share = weight / mean);
+        }
+        Ok(rows)
+    }
+}
+
+impl Loss {
+    /// Adds a point's weighted cost to the network's graph, with the rows of [`Targets`] as a second input.
+    fn cost(self, graph: &mut Graph, network: &Network) -> Result<Value> {
+        let outputs = network.outputs();
+        let given = graph.push(Op::Input { index: 1, width: outputs + 1 })?;
+        let (targets, weight) = (graph.slice(given, 0..outputs)?, graph.slice(given, outputs..outputs + 1)?);
+        let (terms, factor) = match self {
+            Self::Squared => {
+                let errors = graph.subtract(network.output, targets)?;
+                (graph.multiply(errors, errors)?, 0.5)
+            }
+            Self::CrossEntropy => {
+                let logarithms = graph.log_softmax(network.logits)?;
+                (graph.multiply(logarithms, targets)?, -1.0)
+            }
+        };
+        let (total, weight) = (graph.reduce(Reduction::Sum, terms)?, graph.scale(weight, factor)?);
+        graph.multiply(total, weight)
+    }
+}
+
 impl Engine {
-    /// The mean over the points of ½ |outputs − `targets`|², as a function of the network's weights.
-    pub fn squared_error<'a, 'p>(
+    /// The weighted mean of the loss over the points, as a function of the network's weights.
+    pub fn batch_error<'a, 'p, 't>(
         &'a self,
         network: &Network,
         points: impl Into<Points<'p>>,
-        targets: ArrayView2<f64>,
+        targets: impl Into<Targets<'t>>,
     ) -> Result<Box<dyn Objective + 'a>> {
-        let points = checked(network, points.into())?;
-        let (count, outputs) = (points.len(), network.outputs());
-        ensure!(
-            targets.dim() == (count, outputs),
-            "the targets' shape is {:?}, and must be ({count}, {outputs})",
-            targets.dim()
-        );
-        ensure!(targets.iter().all(|target| target.is_finite()), "every target must be finite");
-
-        let mut derivation = Derivation::new(&network.graph);
-        let graph = &mut derivation.graph;
-        let wanted = graph.push(Op::Input { index: 1, width: outputs })?;
-        let errors = graph.subtract(network.output, wanted)?;
-        let squares = graph.multiply(errors, errors)?;
-        let total = graph.reduce(Reduction::Sum, squares)?;
-        let cost = graph.scale(total, 0.5)?;
-        let exact =
-            Exact { graph: graph.clone(), cost, points: points.to_f64().into_owned(), targets: targets.to_owned() };
-        let shares = derivation.backward(&[(network.output, errors)])?;
+        let (points, targets) = (checked(network, points.into())?, targets.into());
+        let (count, mut graph) = (points.len(), network.graph.clone());
+        let (cost, targets) = (targets.loss.cost(&mut graph, network)?, targets.rows(count, network.outputs())?);
+        let mut derivation = Derivation::new(&graph);
+        let one = derivation.graph.constant(vec![1.0])?;
+        let shares = derivation.backward(&[(cost, one)])?;
         let shares = Shares::new(derivation.graph, &shares, Some(cost), &[])?;
 
         let work = 1.5 * shares.program.work() as f64 * count as f64;
         Ok(match self.choose_for_many(&shares.program, work, EVALUATIONS) {
-            Chosen::Cpu(cpu) => Box::new(self.resident(cpu, shares, points, targets)?),
-            Chosen::Gpu(gpu) => Box::new(self.resident(gpu, shares, points, targets)?),
-            Chosen::Reference => Box::new(exact),
+            Chosen::Cpu(cpu) => Box::new(self.resident(cpu, shares, points, targets.view())?),
+            Chosen::Gpu(gpu) => Box::new(self.resident(gpu, shares, points, targets.view())?),
+            Chosen::Reference => Box::new(Exact { graph, cost, points: points.to_f64().into_owned(), targets }),
         })
     }
 

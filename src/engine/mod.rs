@@ -27,6 +27,7 @@ mod tests;
 mod tiles;
 
 pub use self::choice::{Backend, Engine, Limits, Ran};
+pub use self::fit::{Loss, Targets};
 pub use self::gpu::Adapter;
 pub(crate) use self::linear::Linearization;
 pub use self::objective::Objective;

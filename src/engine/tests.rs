@@ -18,7 +18,7 @@ fn everything(engine: &Engine, network: &Network) -> [Vec<f64>; 5] {
         .evaluate(network.parameters(), &mut interference)
         .unwrap();
     engine
-        .squared_error(network, &points, Array2::ones((110, 3)).view())
+        .batch_error(network, &points, &Array2::ones((110, 3)))
         .unwrap()
         .evaluate(network.parameters(), &mut error)
         .unwrap();

@@ -36,6 +36,8 @@ pub enum Function {
     RaisedSin,
     /// eᶻ.
     Exp,
+    /// ln z, for z above 0.
+    Log,
     /// 1 / z, or 0 where z is too small to invert.
     Reciprocal,
     /// √z. Its derivatives at 0 are taken as 0.
@@ -72,6 +74,7 @@ impl Function {
             Self::Sin => "sin",
             Self::RaisedSin => "raised-sin",
             Self::Exp => "exp",
+            Self::Log => "log",
             Self::Reciprocal => "reciprocal",
             Self::Sqrt => "sqrt",
         }

@@ -272,12 +272,23 @@ impl Graph {
         }
     }
 
-    pub fn softmax(&mut self, input: Value) -> Result<Value> {
-        let largest = self.reduce(Reduction::Max, input)?;
-        let shifted = self.subtract(input, largest)?;
-        let odds = self.apply(Function::Exp, shifted)?;
-        let total = self.reduce(Reduction::Sum, odds)?;
+    pub fn softmax(&mut self, logits: Value) -> Result<Value> {
+        let [_, odds, total] = self.odds(logits)?;
         self.divide(odds, total)
+    }
+
+    pub fn log_softmax(&mut self, logits: Value) -> Result<Value> {
+        let [shifted, _, total] = self.odds(logits)?;
+        let offset = self.apply(Function::Log, total)?;
+        self.subtract(shifted, offset)
+    }
+
+    /// The logits less their largest, the exponentials of those, and their sum.
+    fn odds(&mut self, logits: Value) -> Result<[Value; 3]> {
+        let largest = self.reduce(Reduction::Max, logits)?;
+        let shifted = self.subtract(logits, largest)?;
+        let odds = self.apply(Function::Exp, shifted)?;
+        Ok([shifted, odds, self.reduce(Reduction::Sum, odds)?])
     }
 
     /// Adds `term` to a sum that may not have begun.

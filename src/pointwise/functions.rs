@@ -38,6 +38,7 @@ pub(super) fn derivatives(function: Function, z: f64) -> [f64; 3] {
         Function::Sin => [z.sin(), z.cos(), -z.sin()],
         Function::RaisedSin => [0.5 + 0.5 * z.sin(), 0.5 * z.cos(), -0.5 * z.sin()],
         Function::Exp => [z.exp(); 3],
+        Function::Log => [z.ln(), z.recip(), -(z * z).recip()],
         Function::Reciprocal => {
             let r = if z.abs() < f64::MIN_POSITIVE { 0.0 } else { z.recip() };
             [r, -r * r, 2.0 * r * r * r]

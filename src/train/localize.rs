@@ -99,7 +99,7 @@ impl Engine {
             }
         };
         let mut interference = self.mean_squared_interference(network, points)?;
-        let mut error = self.squared_error(network, points, targets.view())?;
+        let mut error = self.batch_error(network, points, &targets)?;
         let mut part = vec![0.0; network.parameters().len()];
         let mut cost = |weights: &[f64], gradient: &mut [f64]| {
             let value = interference.evaluate(weights, gradient)? + holding * error.evaluate(weights, &mut part)?;

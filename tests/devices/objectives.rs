@@ -1,7 +1,7 @@
 //! The objectives' values and gradients, against the reference.
 
-use gradgram::ndarray::Array2;
-use gradgram::{Backend, Engine, Function, Init, Network, Objective};
+use gradgram::ndarray::{Array2, Axis};
+use gradgram::{Backend, Engine, Function, Init, Loss, Network, Objective, Targets};
 
 use crate::common::{Random, assert_close};
 use crate::properties::{engines, jiggle};
@@ -10,6 +10,8 @@ use crate::{engine, reference};
 crate::tests![
     interference_gradient_matches_the_reference,
     squared_error_matches_the_reference,
+    cross_entropy_matches_the_reference,
+    a_weight_of_three_lists_a_point_three_times,
     a_batch_longer_than_65535
 ];
 
@@ -63,7 +65,7 @@ fn interference_gradient_matches_the_reference(backend: Backend) {
 
 fn squared_error(engine: &Engine, network: &Network, points: &Array2<f64>) -> (f64, Vec<f64>) {
     let targets = Random::new(0).matrix(points.nrows(), network.outputs(), 1.0);
-    evaluate(engine.squared_error(network, points, targets.view()).unwrap(), network)
+    evaluate(engine.batch_error(network, points, &targets).unwrap(), network)
 }
 
 fn squared_error_matches_the_reference(backend: Backend) {
@@ -77,4 +79,34 @@ fn a_batch_longer_than_65535(backend: Backend) {
         (squared_error(&engine(backend), &network, &points), squared_error(&reference(), &network, &points));
     assert_close(found.0, expected.0, 1e-6 * expected.0, "value");
     found.1.into_iter().zip(expected.1).for_each(|(found, expected)| assert_close(found, expected, 1e-6, "gradient"));
+}
+
+fn cross_entropy_matches_the_reference(backend: Backend) {
+    compare(backend, 5000..5060, |engine, network, points| {
+        let classes = Array2::from_shape_fn((points.nrows(), network.outputs()), |(row, class)| {
+            f64::from(row % network.outputs() == class)
+        });
+        let weights: Vec<_> = (0..points.nrows()).map(|row| 1.0 + (row % 5) as f64).collect();
+        let targets = Targets { values: classes.view(), loss: Loss::CrossEntropy, weights: Some(&weights) };
+        evaluate(engine.batch_error(network, points, targets).unwrap(), network)
+    });
+}
+
+fn a_weight_of_three_lists_a_point_three_times(backend: Backend) {
+    let (engine, network) = (engine(backend), Network::mlp(&[3, 7, 4], Function::Sin, Init::Uniform(1.0), 0).unwrap());
+    let (points, values) = (Random::new(0).matrix(4, 3, 1.0), Array2::eye(4));
+    for loss in [Loss::Squared, Loss::CrossEntropy] {
+        let of = |rows: &[usize], weights| {
+            let (points, values) = (points.select(Axis(0), rows), values.select(Axis(0), rows));
+            let (value, gradient) = evaluate(
+                engine.batch_error(&network, &points, Targets { values: values.view(), loss, weights }).unwrap(),
+                &network,
+            );
+            gradient.into_iter().chain([value])
+        };
+        let weighted = of(&[0, 1, 2, 3], Some(&[1.0, 3.0, 0.0, 1.0]));
+        weighted
+            .zip(of(&[0, 1, 1, 1, 3], None))
+            .for_each(|(found, expected)| assert_close(found, expected, 2e-6, format_args!("{loss:?}")));
+    }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each gives its value, slope and curvature; the compiler drops those that are not used.
 
-use std::f32::consts::{FRAC_1_PI, LOG2_E};
+use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E};
 use std::iter::zip;
 
 use fearless_simd::prelude::*;
@@ -32,6 +32,7 @@ pub(super) fn apply<S: Simd, const ORDER: usize>(function: Function, input: &[f3
         Function::Sin => each!(z => sine::<S>(z, 0.0, 1.0)),
         Function::RaisedSin => each!(z => sine::<S>(z, 0.5, 0.5)),
         Function::Exp => each!(z => [exp::<S>(z); 3]),
+        Function::Log => each!(z => log::<S>(z)),
         Function::Reciprocal => each!(z => reciprocal(z)),
         Function::Sqrt => each!(z => sqrt(z)),
     }
@@ -141,12 +142,23 @@ fn gelu_tanh<S: Simd>(z: f32) -> [f32; 3] {
 
 #[inline(always)]
 fn softplus<S: Simd>(z: f32) -> [f32; 3] {
-    // ln(1 + e) = 2 artanh(s), where s is at most 1/3.
-    let e = exp::<S>(-z.abs());
-    let s = e / (2.0 + e);
-    let series = polynomial::<S, _>(s * s, [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0]);
     let [slope, curvature, _] = sigmoid::<S>(z);
-    [z.max(0.0) + 2.0 * s * series, slope, curvature]
+    [z.max(0.0) + log_1p::<S>(exp::<S>(-z.abs())), slope, curvature]
+}
+
+/// ln(1 + e), for e from 0 to 1, as 2 artanh(s), where s is at most 1/3.
+#[inline(always)]
+fn log_1p<S: Simd>(e: f32) -> f32 {
+    let s = e / (2.0 + e);
+    2.0 * s * polynomial::<S, _>(s * s, [1.0, 1.0 / 3.0, 1.0 / 5.0, 1.0 / 7.0, 1.0 / 9.0, 1.0 / 11.0, 1.0 / 13.0])
+}
+
+#[inline(always)]
+fn log<S: Simd>(z: f32) -> [f32; 3] {
+    let (exponent, mantissa) =
+        ((z.to_bits() >> 23) as i32 - 127, f32::from_bits(z.to_bits() & 0x7f_ffff | 1.0_f32.to_bits()));
+    let value = exponent as f32 * LN_2 + log_1p::<S>(mantissa - 1.0);
+    [if z > 0.0 && z <= f32::MAX { value } else { f32::NAN }, 1.0 / z, -1.0 / (z * z)]
 }
 
 /// `centre` + `amplitude` sin z.

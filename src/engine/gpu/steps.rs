@@ -117,6 +117,7 @@ fn number(function: Function) -> usize {
         Function::RaisedSin => 9,
         Function::Exp => 10,
         Function::Reciprocal => 11,
-        Function::Sqrt => 12,
+        Function::Log => 12,
+        Function::Sqrt => 13,
     }
 }
