@@ -67,11 +67,14 @@ def with_torch(model: nn.Sequential, points: Tensor) -> Tensor:
 
 
 def with_numpy(model: nn.Sequential, points: Tensor) -> Any:
-    """NumPy gives a product with its own transpose to the symmetric BLAS routine."""
+    """NumPy gives a product with its own transpose to the symmetric BLAS routine.
+
+    That halves the arithmetic, but is slow to fill in the other half, so only deep factors take it.
+    """
 
     def gram(factor: Tensor) -> Any:
         array = factor.numpy()
-        return array @ array.T
+        return array @ (array.T if array.shape[1] > 1000 else array.T.copy())
 
     last, pairs = factors(model, points)
     kernel = gram(last)

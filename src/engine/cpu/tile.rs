@@ -96,15 +96,13 @@ fn write<S: Simd>(simd: S, tile: &Tile, rows: &[Scale], columns: &[Scale], mut o
     let mut felt = [Row::ZERO; SPAN];
     zip(bytemuck::cast_slice_mut::<_, f32>(&mut felt), columns).for_each(|(felt, scale)| *felt = scale.felt);
     for (index, (out, scale)) in zip(out.rows_mut(), rows).enumerate() {
-        let out = out.into_slice().expect("a matrix's rows are contiguous");
-        for (out, (cosines, felt)) in zip(out.chunks_mut(LANES), zip(row(tile, index), &felt)) {
+        let (whole, rest) = out.into_slice().expect("a matrix's rows are contiguous").as_chunks_mut::<LANES>();
+        let mut last = [0.0; LANES];
+        for (out, (cosines, felt)) in zip(whole.iter_mut().chain([&mut last]), zip(row(tile, index), &felt)) {
             // The scales are multiplied first, which keeps a kernel exactly symmetric.
-            let values = (Line::of(simd, cosines) * (Line::of(simd, felt) * scale.trained)).row().0;
-            match out.first_chunk_mut() {
-                Some(whole) => *whole = values,
-                None => out.copy_from_slice(&values[..out.len()]),
-            }
+            *out = (Line::of(simd, cosines) * (Line::of(simd, felt) * scale.trained)).row().0;
         }
+        zip(rest, last).for_each(|(out, value)| *out = value);
     }
 }
 
