@@ -90,7 +90,7 @@ fn emptiest_corner(curves: &[Curve], chart: &Chart) -> SeriesLabelPosition {
     let fifth = |at: i32, span: &std::ops::Range<i32>| (at - span.start) * 5 / (span.end - span.start).max(1);
     let mut crowding = [0; 4];
     for (x, y) in curves.iter().flat_map(|curve| &curve.points).map(|point| chart.backend_coord(point)) {
-        if let (column @ (0 | 1 | 3 | 4), row @ (0 | 1 | 3 | 4)) = (fifth(x, &across), fifth(y, &down)) {
+        if let (column @ (0 | 1 | 3 | 4), row @ (0 | 4)) = (fifth(x, &across), fifth(y, &down)) {
             crowding[2 * usize::from(row > 2) + usize::from(column < 2)] += 1;
         }
     }
