@@ -123,8 +123,12 @@ impl Model {
 
     /// The learner that was saved in it, if one was and the weights have not been changed since.
     pub fn learner(&self) -> Option<Result<Learner>> {
-        let (core, state) = self.learner.clone().filter(|(core, _)| core.parameters() == self.network.parameters())?;
+        let (core, state) = self.current_learner()?.clone();
         Some(Learner::resume(core, state))
+    }
+
+    fn current_learner(&self) -> Option<&(Network, State)> {
+        self.learner.as_ref().filter(|(core, _)| core.parameters() == self.network.parameters())
     }
 
     /// Writes a safetensors file with the architecture in its metadata, whole or not at all.
@@ -135,7 +139,7 @@ impl Model {
     /// Writes what [`save`](Self::save) puts in a file.
     pub fn write(&self, out: &mut dyn Write) -> Result<()> {
         self.network.check()?;
-        let learner = self.learner.as_ref().filter(|(core, _)| core.parameters() == self.network.parameters());
+        let learner = self.current_learner();
         let metadata = Metadata {
             version: VERSION,
             architecture: Architecture::of(&self.network),

@@ -10,7 +10,7 @@ use gradgram::{Engine, Matrix, Result};
 
 use crate::Common;
 use crate::arguments::{ModelArgs, TableArgs, refuse};
-use crate::report::say;
+use crate::report::{say, write_output_names, write_outputs};
 
 /// Writes a model's outputs for some points
 #[derive(clap::Args)]
@@ -51,9 +51,6 @@ impl Predict {
 }
 
 fn write_csv(out: &mut dyn Write, values: &Array2<impl Debug>) -> Result<()> {
-    writeln!(out, "{}", (0..values.ncols()).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(","))?;
-    for ((_, column), value) in values.indexed_iter() {
-        write!(out, "{value:?}{}", if column + 1 < values.ncols() { ',' } else { '\n' })?;
-    }
-    Ok(())
+    write_output_names(out, values.ncols())?;
+    values.rows().into_iter().try_for_each(|row| write_outputs(out, row))
 }

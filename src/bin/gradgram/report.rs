@@ -1,7 +1,7 @@
 //! What the commands print and write besides pictures. Results go to standard output, notes to
 //! standard error.
 
-use std::fmt::Display;
+use std::fmt::{Debug, Display};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -57,6 +57,19 @@ pub fn write_points(out: &mut dyn Write, points: &[PointSummary]) -> Result<()> 
         writeln!(out, "{index},{caused:?},{received:?},{gradient_norm:?}")?;
     }
     Ok(())
+}
+
+/// The header of a CSV file of a network's outputs.
+pub fn write_output_names(out: &mut dyn Write, outputs: usize) -> Result<()> {
+    Ok(writeln!(out, "{}", (0..outputs).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(","))?)
+}
+
+/// One row of that file.
+pub fn write_outputs(out: &mut dyn Write, values: impl IntoIterator<Item = impl Debug>) -> Result<()> {
+    for (index, value) in values.into_iter().enumerate() {
+        write!(out, "{}{value:?}", if index == 0 { "" } else { "," })?;
+    }
+    Ok(writeln!(out)?)
 }
 
 /// Times a command, and the part of it that is computation.

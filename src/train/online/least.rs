@@ -103,7 +103,7 @@ impl LeastInterference {
     }
 
     /// Changes each unit that no longer suits the anchors and this sample. Returns whether any did change.
-    fn follow(&mut self, units: &mut Units, x: &[f64], y: &[f64]) -> bool {
+    fn follow(&self, units: &mut Units, x: &[f64], y: &[f64]) -> bool {
         let anchors = &self.anchors;
         let mut changed = false;
         let sides =

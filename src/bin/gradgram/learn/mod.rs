@@ -18,7 +18,7 @@ use self::rule::RuleArgs;
 use self::session::Session;
 use crate::Common;
 use crate::arguments::{TableArgs, WeightsArgs, check_width, refuse};
-use crate::report::{grouped, notes, progress};
+use crate::report::{grouped, notes, progress, write_output_names};
 
 /// Learns from a stream of rows, in order and once, without forgetting the earlier ones
 #[derive(clap::Args)]
@@ -81,11 +81,7 @@ impl Learn {
             None => None,
         };
         if let Some(out) = &mut predictions {
-            writeln!(
-                out,
-                "{}",
-                (0..columns.0[1].len()).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(",")
-            )?;
+            write_output_names(out, columns.0[1].len())?;
         }
         let (history, folder, save_every, began) =
             (History::new(test, seed), self.out.clone(), self.save_every, Instant::now());

@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::history::{History, Sample};
 use crate::pictures;
-use crate::report::{grouped, note, write_json};
+use crate::report::{grouped, note, write_json, write_outputs};
 
 const MODEL: &str = "model.safetensors";
 
@@ -41,9 +41,7 @@ impl Session {
     /// Writes what is due after a row.
     pub fn report_row(&mut self) -> Result<()> {
         if let Some(out) = &mut self.predictions {
-            for (index, value) in self.predicted.iter().enumerate() {
-                write!(out, "{value:?}{}", if index + 1 < self.predicted.len() { ',' } else { '\n' })?;
-            }
+            write_outputs(out, &self.predicted)?;
         }
         if self.save_every.is_some_and(|rows| self.history.rows.is_multiple_of(rows)) {
             self.model()?.save(self.folder.join(MODEL))?;
