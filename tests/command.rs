@@ -284,6 +284,23 @@ fn learn_resumes_as_if_it_had_never_stopped() {
 }
 
 #[test]
+fn protected_points_are_matched_to_the_inputs_by_name() {
+    let desk = Desk::new();
+    desk.folder.write("data", "a,b,y\n1,20,3\n2,10,4\n");
+    let learn = |name: &str, contents: &str| {
+        desk.folder.write(name, contents);
+        desk.command(&format!("learn --data data --target y --protect {name} --out {name}-out")).output().unwrap()
+    };
+    for (name, contents) in
+        [("bare", "1,30\n2,40\n"), ("swapped", "b,a\n30,1\n40,2\n"), ("whole", "a,b,y\n1,30,0\n2,40,0\n")]
+    {
+        assert!(learn(name, contents).status.success());
+        assert_eq!(desk.bytes(&format!("{name}-out/model.safetensors")), desk.bytes("bare-out/model.safetensors"));
+    }
+    assert_one_error(learn("misnamed", "b,alpha\n30,1\n40,2\n"), "no column 'a'");
+}
+
+#[test]
 fn a_bad_row_is_named_and_what_came_before_it_is_saved() {
     let desk = Desk::new();
     desk.stream("good", 0..100);

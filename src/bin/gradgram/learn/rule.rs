@@ -8,7 +8,7 @@ use gradgram::ndarray::Array2;
 use gradgram::{Function, Init, LearnOptions, Learner, Method, Network, Result};
 
 use super::{Columns, Learn};
-use crate::arguments::{check_width, finite, positive, range, refuse};
+use crate::arguments::{TableArgs, check_width, finite, positive, range, refuse};
 use crate::report::note;
 
 #[derive(clap::Args, Default, PartialEq)]
@@ -90,10 +90,10 @@ impl Learn {
     /// The file may hold the inputs alone, or the same columns as the data.
     fn protected(&self, path: &Path, inputs: usize, known: Option<&[String]>) -> Result<Array2<f64>> {
         let table = Table::open(path, self.table.header)?;
-        let columns = match table.choose(&[], &[])?.len() == inputs {
-            true if table.names().is_none() => table.choose(&[], &[])?,
-            true => self.table.columns(&table, known, &[]).or_else(|_| table.choose(&[], &[]))?,
-            false => self.table.columns(&table, known, &self.target)?,
+        let columns = if table.choose(&[], &[])?.len() == inputs {
+            TableArgs { inputs: Vec::new(), ignore: Vec::new(), ..self.table }.columns(&table, known, &[])?
+        } else {
+            self.table.columns(&table, known, &self.target)?
         };
         check_width(path, columns.len(), "the network".as_ref(), inputs)?;
         Ok(table.numbers(&columns)?.values / self.table.divide_by)
