@@ -55,6 +55,11 @@ impl Derivation {
                     shares.extend(bias.map(|tensor| Share { tensor, sensitivities: own, inputs: None }));
                     pass(input, 0, graph.push(Op::Dense { input: own, weight, bias: None, transposed: !transposed })?);
                 }
+                Op::Project { input, matrix } => {
+                    let fed = graph.width(input);
+                    let matrix = (0..fed).flat_map(|column| matrix[column..].iter().step_by(fed)).copied().collect();
+                    pass(input, 0, graph.push(Op::Project { input: own, matrix })?);
+                }
                 Op::Apply { input, function, order } => {
                     let slope = match self.slopes.get(&value) {
                         Some(&slope) => slope,

@@ -95,7 +95,7 @@ impl Program {
                 if let Op::Input { index, .. } = op {
                     inputs.push((*index, out.clone()));
                 }
-                lower(&graph, op, out, &placed, &mut table, &mut steps);
+                lower(&graph, value, out, &placed, &mut table, &mut steps);
             }
             expiring[level].drain(..).for_each(|range| rows.give_back(range));
             levels.push(steps);
@@ -182,8 +182,8 @@ fn schedule(graph: &Graph, outputs: &[Value]) -> (Vec<Vec<Value>>, Vec<usize>) {
     (schedule, last_use)
 }
 
-/// Adds the steps that compute `op` into the rows `out`.
-fn lower(graph: &Graph, op: &Op, out: Range<usize>, placed: &Placement, table: &mut Table, steps: &mut Vec<Step>) {
+/// Adds the steps that compute `node` into the rows `out`.
+fn lower(graph: &Graph, node: Value, out: Range<usize>, placed: &Placement, table: &mut Table, steps: &mut Vec<Step>) {
     let mut source = |value: Value| {
         let repeated = graph.width(value) == 1;
         match placed.get(&value) {
@@ -191,10 +191,11 @@ fn lower(graph: &Graph, op: &Op, out: Range<usize>, placed: &Placement, table: &
             None => Source { start: table.value(graph, value), in_table: true, repeated },
         }
     };
-    let work = match *op {
+    let work = match graph.node(node).op {
         Op::Dense { input, weight, bias, transposed } => {
             Work::Dense { input: placed[&input].clone(), weights: table.dense(graph, weight, bias, transposed) }
         }
+        Op::Project { input, .. } => Work::Dense { input: placed[&input].clone(), weights: table.fixed(graph, node) },
         Op::Apply { input, function, order } => Work::Apply { input: placed[&input].start, function, order },
         Op::Add(pair) => Work::Add(pair.map(source)),
         Op::Multiply(pair) => Work::Multiply(pair.map(source)),

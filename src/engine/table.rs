@@ -5,7 +5,7 @@ use std::iter::zip;
 
 use rayon::prelude::*;
 
-use crate::network::graph::Graph;
+use crate::network::graph::{Graph, Op};
 use crate::network::{TensorId, Value};
 use crate::pointwise::Tape;
 
@@ -18,7 +18,44 @@ const WORTH_SHARING: usize = 1 << 16;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Entry {
     Value(Value),
-    Dense { weight: TensorId, bias: Option<TensorId>, transposed: bool },
+    Matrix(Matrix),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Matrix {
+    Trained {
+        weight: TensorId,
+        bias: Option<TensorId>,
+        transposed: bool,
+    },
+    /// That of this node.
+    Fixed(Value),
+}
+
+impl Matrix {
+    /// Its numbers of outputs and of inputs.
+    fn shape(self, graph: &Graph) -> (usize, usize) {
+        match self {
+            Self::Trained { weight, transposed, .. } => {
+                let shape = &graph.tensor(weight).shape;
+                if transposed { (shape[1], shape[0]) } else { (shape[0], shape[1]) }
+            }
+            Self::Fixed(node) => (graph.width(node), graph.width(graph.node(node).op.operands()[0])),
+        }
+    }
+
+    /// Its values, its biases, and whether the values lie column by column.
+    fn values<'a>(self, graph: &'a Graph, parameters: &'a [f64]) -> (&'a [f64], Option<&'a [f64]>, bool) {
+        match self {
+            Self::Trained { weight, bias, transposed } => {
+                (&parameters[graph.range(weight)], bias.map(|bias| &parameters[graph.range(bias)]), transposed)
+            }
+            Self::Fixed(node) => match &graph.node(node).op {
+                Op::Project { matrix, .. } => (matrix, None, false),
+                _ => unreachable!("only a projection has a fixed matrix"),
+            },
+        }
+    }
 }
 
 /// Where each entry lies. The contents follow from the weights.
@@ -45,8 +82,17 @@ impl Table {
     /// Where a dense layer lies, as `[outputs / GROUP][1 + inputs][GROUP]`: for each group of
     /// outputs, their biases and then their weights for each input in turn.
     pub fn dense(&mut self, graph: &Graph, weight: TensorId, bias: Option<TensorId>, transposed: bool) -> usize {
-        let (outputs, inputs) = shape(graph, weight, transposed);
-        self.reserve(Entry::Dense { weight, bias, transposed }, outputs.next_multiple_of(GROUP) * (1 + inputs))
+        self.matrix(graph, Matrix::Trained { weight, bias, transposed })
+    }
+
+    /// Where a projection's matrix lies, in the same layout.
+    pub fn fixed(&mut self, graph: &Graph, node: Value) -> usize {
+        self.matrix(graph, Matrix::Fixed(node))
+    }
+
+    fn matrix(&mut self, graph: &Graph, matrix: Matrix) -> usize {
+        let (outputs, inputs) = matrix.shape(graph);
+        self.reserve(Entry::Matrix(matrix), outputs.next_multiple_of(GROUP) * (1 + inputs))
     }
 
     fn reserve(&mut self, entry: Entry, length: usize) -> usize {
@@ -73,18 +119,18 @@ impl Table {
         let Contents { numbers, nodes, tape } = contents;
         nodes.iter().for_each(|&value| tape.evaluate(graph, graph.node(value), parameters, &[]));
         for (&entry, &start) in &self.starts {
-            let (weight, bias, transposed) = match entry {
-                Entry::Dense { weight, bias, transposed } => (weight, bias, transposed),
+            let matrix = match entry {
+                Entry::Matrix(matrix) => matrix,
                 Entry::Value(value) => {
                     narrow(&mut numbers[start..], tape.value(graph, value));
                     continue;
                 }
             };
-            let (outputs, inputs) = shape(graph, weight, transposed);
-            let weights = &parameters[graph.range(weight)];
+            let (outputs, inputs) = matrix.shape(graph);
+            let (weights, bias, transposed) = matrix.values(graph, parameters);
             let pack = |(index, group): (usize, &mut [[f32; GROUP]])| {
                 let own = index * GROUP..outputs.min((index + 1) * GROUP);
-                narrow(&mut group[0], bias.map_or(&[], |bias| &parameters[graph.range(bias)][own.clone()]));
+                narrow(&mut group[0], bias.map_or(&[], |bias| &bias[own.clone()]));
                 if transposed {
                     zip(&mut group[1..], weights.chunks(outputs)).for_each(|(out, row)| narrow(out, &row[own.clone()]));
                 } else {
@@ -99,12 +145,6 @@ impl Table {
             }
         }
     }
-}
-
-/// A dense layer's numbers of outputs and of inputs.
-fn shape(graph: &Graph, weight: TensorId, transposed: bool) -> (usize, usize) {
-    let shape = &graph.tensor(weight).shape;
-    if transposed { (shape[1], shape[0]) } else { (shape[0], shape[1]) }
 }
 
 fn narrow(out: &mut [f32], values: &[f64]) {

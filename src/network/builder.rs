@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView, Dimension};
+use ndarray::{Array1, Array2, ArrayView, ArrayView2, Dimension};
 
 use super::graph::{Graph, Op, Reduction};
 use super::{Function, Network, Tensor, TensorId, Value};
@@ -75,6 +75,13 @@ impl Builder {
     /// W x + b, with tensors that exist already.
     pub fn linear(&mut self, input: Value, weight: TensorId, bias: Option<TensorId>) -> Result<Value> {
         self.graph.push(Op::Dense { input, weight, bias, transposed: false })
+    }
+
+    /// M x, where M is fixed and given as `[outputs, inputs]`.
+    pub fn project(&mut self, input: Value, matrix: ArrayView2<f64>) -> Result<Value> {
+        let (takes, fed) = (matrix.ncols(), self.width(input));
+        ensure!(takes == fed, "a fixed matrix takes {takes} inputs, but is fed {fed}");
+        self.graph.push(Op::Project { input, matrix: matrix.iter().copied().collect() })
     }
 
     /// An elementwise function.

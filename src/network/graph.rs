@@ -60,6 +60,11 @@ pub(crate) enum Op {
         bias: Option<TensorId>,
         transposed: bool,
     },
+    /// M x, where M is fixed and lies row by row.
+    Project {
+        input: Value,
+        matrix: Vec<f64>,
+    },
     /// The function's derivative of this order, where 0 is the function itself.
     Apply {
         input: Value,
@@ -86,6 +91,7 @@ impl Op {
         match self {
             Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => &[],
             Self::Dense { input, .. }
+            | Self::Project { input, .. }
             | Self::Apply { input, .. }
             | Self::Reduce { input, .. }
             | Self::Slice { input, .. } => std::slice::from_ref(input),
@@ -100,6 +106,7 @@ impl Op {
         match &mut op {
             Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => {}
             Self::Dense { input, .. }
+            | Self::Project { input, .. }
             | Self::Apply { input, .. }
             | Self::Reduce { input, .. }
             | Self::Slice { input, .. } => *input = replace(*input),
@@ -206,6 +213,12 @@ impl Graph {
                     ensure!(length == gives, "{} has {length} values, but {name} gives {gives}", bias.name);
                 }
                 gives
+            }
+            Op::Project { input, matrix } => {
+                let (length, fed) = (matrix.len(), self.width(*input));
+                ensure!(length % fed == 0, "a fixed matrix of {length} values cannot take {fed} inputs");
+                ensure!(matrix.iter().all(|x| x.is_finite()), "a fixed matrix is not finite");
+                length / fed
             }
             Op::Apply { input, .. } => self.width(*input),
             Op::Add(pair) | Op::Multiply(pair) => {

@@ -119,6 +119,7 @@ impl Network {
                 Op::Apply { function, .. } => (function.to_string(), [None; 2]),
                 Op::Reduce { reduction, .. } => (format!("{reduction:?}").to_lowercase(), [None; 2]),
                 Op::Input { .. } | Op::Constant(_) => ("input".into(), [None; 2]),
+                Op::Project { .. } => ("fixed matrix".into(), [None; 2]),
                 Op::Add(_) => ("add".into(), [None; 2]),
                 Op::Multiply(_) => ("multiply".into(), [None; 2]),
                 Op::Slice { .. } => ("slice".into(), [None; 2]),

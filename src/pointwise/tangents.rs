@@ -5,7 +5,7 @@
 use std::iter::zip;
 
 use super::number::Number;
-use super::tape::{Tape, add, at, hand_back, rows, rows_mut, set};
+use super::tape::{Tape, add, at, hand_back, project, rows, rows_mut, set};
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::network::{Network, Value};
 
@@ -47,6 +47,7 @@ impl<T: Number> Tangents<T> {
                             .fold(start, |sum, ((&w, &v), (&x, &rate))| sum + (v * x + rate * w));
                     }
                 }
+                Op::Project { input, matrix } => project(out, matrix, rate(input)),
                 Op::Apply { input, .. } => {
                     set(out, zip(rate(input), &tape.bends[node.span.clone()]).map(|(&rate, &[slope, _])| rate * slope))
                 }

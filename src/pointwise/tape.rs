@@ -55,6 +55,7 @@ impl<T: Number> Tape<T> {
                     set(out, rows(weights, fed.len()).enumerate().map(sum));
                 }
             }
+            Op::Project { input, matrix } => project(out, matrix, of(input)),
             Op::Apply { input, function, order } => {
                 for ((out, bend), &z) in zip(zip(out, &mut self.bends[node.span.clone()]), of(input)) {
                     let [value, slope, curvature] = z.spread(
@@ -123,11 +124,12 @@ impl<T: Number> Tape<T> {
     }
 }
 
-/// The backward step of a node that only adds or moves its operands.
+/// The backward step of a node that is linear, with fixed coefficients.
 pub(super) fn hand_back<T: Number>(graph: &Graph, op: &Op, own: &[T], earlier: &mut [T], gradient: &mut [T]) {
     let terms = || own.iter().copied();
     match op {
         Op::Parameter(id) => add(&mut gradient[graph.range(*id)], terms()),
+        Op::Project { input, matrix } => add_transposed(&mut earlier[graph.span(*input)], matrix, own),
         Op::Add(pair) => pair.iter().for_each(|&operand| add(&mut earlier[graph.span(operand)], terms())),
         Op::Reduce { input, reduction: Reduction::Sum } => {
             earlier[graph.span(*input)].iter_mut().for_each(|d| *d += own[0])
@@ -179,4 +181,9 @@ fn add_transposed<T: Number>(out: &mut [T], weights: &[f64], x: &[T]) {
     for (row, &x) in zip(rows(weights, out.len()), x) {
         zip(&mut *out, row).for_each(|(out, &w)| *out += x * w);
     }
+}
+
+/// `out` = M x.
+pub(super) fn project<T: Number>(out: &mut [T], matrix: &[f64], x: &[T]) {
+    set(out, rows(matrix, x.len()).map(|row| zip(row, x).fold(0.0.into(), |sum: T, (&m, &x)| sum + x * m)));
 }

@@ -123,6 +123,7 @@ impl Random {
                 let once = builder.apply(Function::Tanh, once)?;
                 builder.linear(once, shared, None)
             }
+            9 => builder.project(input, self.matrix(width, fed, 1.5 / (fed as f64).sqrt()).view()),
             _ => unit(self, builder, name, width),
         }
     }
