@@ -15,6 +15,9 @@ pub enum Error {
     /// There is no GPU adapter, or it failed.
     #[error("{0}")]
     Gpu(String),
+    /// The job's [`Watch`](crate::Watch) cancelled it.
+    #[error("interrupted")]
+    Cancelled,
     /// The operating system refused a read or a write.
     #[error(transparent)]
     Io(#[from] std::io::Error),
@@ -45,12 +48,12 @@ macro_rules! invalid {
 
 /// Returns an [`Error::Invalid`] unless the condition holds.
 macro_rules! ensure {
-    ($condition:expr, $($message:tt)*) => {
+    ($condition:expr, $($message:tt)*) => {{
         let holds: bool = $condition;
         if !holds {
             return Err($crate::error::invalid!($($message)*));
         }
-    };
+    }};
 }
 
 pub(crate) use {ensure, invalid};

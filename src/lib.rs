@@ -15,11 +15,14 @@
 
 #![warn(missing_docs)]
 
+pub mod classify;
+pub mod dynamics;
 mod engine;
 mod error;
 pub mod experiments;
 pub mod formats;
 mod interference;
+mod labels;
 mod network;
 pub mod plot;
 mod points;
@@ -28,13 +31,16 @@ mod train;
 
 pub use ndarray;
 
-pub use self::engine::{Adapter, Backend, Engine, Limits, Loss, Matrix, Measure, Objective, Ran, Targets};
+pub use self::engine::{Adapter, Backend, Engine, Limits, Loss, Matrix, Measure, Objective, Ran, Targets, Task, Watch};
 pub use self::error::{Error, Result};
 pub use self::interference::{Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
+pub use self::labels::Labels;
 pub use self::network::{Builder, Function, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value};
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;
-pub use self::train::{LearnOptions, Learner, LocalizeOptions, Localized, Method, Preserve, Progress, Scg, Stop};
+pub use self::train::{
+    Damping, LearnOptions, Learner, LocalizeOptions, Localized, Method, Preserve, Progress, Scg, Stop,
+};
 
 /// The manual's examples, run as tests.
 #[cfg(doctest)]

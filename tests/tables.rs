@@ -4,7 +4,8 @@ mod common;
 
 use common::Random;
 use common::files::{Folder, gzip, npy};
-use gradgram::formats::{Column, Header, Labels, Table, TableOptions};
+use gradgram::Labels;
+use gradgram::formats::{Column, Header, Table, TableOptions};
 use gradgram::ndarray::{Array2, array};
 
 fn read_with(contents: impl AsRef<[u8]>, options: &TableOptions) -> Result<Array2<f64>, String> {

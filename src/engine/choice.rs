@@ -1,13 +1,14 @@
 //! Which device runs a job.
 
 use std::fmt;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::cpu::Cpu;
 use super::gpu::{Adapter, Gpu};
 use super::kernels::Device;
 use super::program::Program;
+use super::watch::Watch;
 use crate::error::{Error, Result, ensure};
 
 /// Where the work is done.
@@ -84,7 +85,8 @@ pub struct Engine {
     pub(super) limits: Limits,
     pub(super) cpu: Cpu,
     /// The GPU, if it has been looked for, and how long that took.
-    gpu: OnceLock<(Option<Gpu>, Duration)>,
+    gpu: Arc<OnceLock<(Option<Gpu>, Duration)>>,
+    watch: Watch,
 }
 
 #[derive(Clone, Copy)]
@@ -110,7 +112,16 @@ impl Engine {
             let adapter = Adapter::all().into_iter().next().ok_or_else(|| Error::Gpu(missing.into()))?;
             gpu = (Some(Gpu::new(adapter, limits.gpu_buffer)?), start.elapsed()).into();
         }
-        Ok(Self { backend, limits, cpu: Cpu::new(), gpu })
+        Ok(Self { backend, limits, cpu: Cpu::new(), gpu: gpu.into(), watch: Watch::default() })
+    }
+
+    /// An engine that shares this one's GPU, and whose jobs the watch follows and can cancel.
+    pub fn watched(&self, watch: &Watch) -> Self {
+        Self { gpu: self.gpu.clone(), watch: watch.clone(), ..*self }
+    }
+
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.watch
     }
 
     /// The time spent finding and opening a GPU, which [`Backend::Auto`] does when a job first needs one.

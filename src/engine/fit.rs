@@ -98,7 +98,7 @@ impl Engine {
         network: &Network,
         points: impl Into<Points<'p>>,
         targets: impl Into<Targets<'t>>,
-    ) -> Result<Box<dyn Objective + 'a>> {
+    ) -> Result<Box<dyn Objective + Send + 'a>> {
         let (points, targets) = (checked(network, points.into())?, targets.into());
         let (count, mut graph) = (points.len(), network.graph.clone());
         let (cost, targets) = (targets.loss.cost(&mut graph, network)?, targets.rows(count, network.outputs())?);

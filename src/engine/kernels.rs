@@ -49,6 +49,9 @@ pub(super) trait Device: Sync {
     /// a point with itself is left out.
     fn pull(&self, pair: &Pair<Self::Batch, &[Scale]>, pulls: &mut Self::Batch) -> Result<()>;
 
+    /// Brings what is `kept` of each of the second side's points up to date with the first side's.
+    fn gather(&self, pair: &Pair<Self::Batch, ()>, gather: Gather, kept: &mut Self::Batch) -> Result<()>;
+
     /// Waits for work whose results are not read back.
     fn finish(&self) -> Result<()> {
         Ok(())
@@ -86,6 +89,25 @@ pub(super) enum Place {
 pub(super) struct Destination<'a> {
     pub direct: ArrayViewMut2<'a, f32>,
     pub mirror: Option<ArrayViewMut2<'a, f32>>,
+}
+
+/// What is kept of a column's values.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Keep {
+    /// So many of the largest, or of the largest in size, and then their points.
+    Largest { count: usize, by_size: bool },
+    /// The sum of their exponentials.
+    Density,
+}
+
+/// How a pair that is [`Place::Across`] is gathered.
+#[derive(Clone, Copy)]
+pub(super) struct Gather<'a> {
+    pub keep: Keep,
+    /// What each of the pair's rows is multiplied by.
+    pub scales: &'a [f32],
+    /// Whether both sides are of one set, whose points are not paired with themselves.
+    pub without_own: bool,
 }
 
 /// How a set's points count in a survey.

@@ -5,14 +5,17 @@
 
 mod choice;
 mod cpu;
+pub(crate) mod eigen;
 mod evaluate;
 mod factors;
 mod fit;
+mod gather;
 mod gpu;
 mod kernels;
 mod linear;
 mod locality;
 mod memory;
+mod neighbours;
 mod objective;
 pub(crate) mod pairs;
 mod passes;
@@ -25,10 +28,13 @@ mod table;
 #[cfg(test)]
 mod tests;
 mod tiles;
+mod watch;
 
 pub use self::choice::{Backend, Engine, Limits, Ran};
 pub use self::fit::{Loss, Targets};
 pub use self::gpu::Adapter;
 pub(crate) use self::linear::Linearization;
+pub(crate) use self::neighbours::Search;
 pub use self::objective::Objective;
 pub use self::pairs::{Matrix, Measure};
+pub use self::watch::{Task, Watch};

@@ -1,5 +1,7 @@
 //! The papers' experiments, written on the public interface alone.
 
+pub mod dynamics;
+pub mod recipes;
 pub mod retraining;
 pub mod sweep;
 

@@ -7,15 +7,15 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::safetensors::Tensors;
-use super::{chain, safetensors, write_file};
+use super::{ClassifierFile, Schema, chain, safetensors, write_file};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::network::graph::Op;
 use crate::network::{Builder, Function, Network, Value};
 use crate::train::{Learner, State};
 
 /// The entry of a safetensors file's metadata that makes it one of ours.
-const KEY: &str = "gradgram";
-const VERSION: u32 = 1;
+pub(super) const KEY: &str = "gradgram";
+pub(super) const VERSION: u32 = 1;
 
 /// That entry, as JSON. docs/model-format.md describes it.
 #[derive(Serialize, Deserialize)]
@@ -61,6 +61,8 @@ pub struct Model {
     pub network: Network,
     /// The headers of the columns that it was trained on, in the order of its inputs.
     pub input_names: Option<Vec<String>>,
+    /// How a classifier reads its columns.
+    pub schema: Option<Schema>,
     /// What was assumed or left out when it was read, for the user to check.
     pub notes: Vec<String>,
     learner: Option<(Network, State)>,
@@ -68,7 +70,7 @@ pub struct Model {
 
 impl From<Network> for Model {
     fn from(network: Network) -> Self {
-        Self { network, input_names: None, notes: Vec::new(), learner: None }
+        Self { network, input_names: None, schema: None, notes: Vec::new(), learner: None }
     }
 }
 
@@ -90,6 +92,10 @@ impl Model {
 
     fn decode(bytes: &[u8], options: &LoadOptions) -> Result<Self> {
         let (mut tensors, metadata) = safetensors::read(bytes)?;
+        if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(&metadata, &tensors)? {
+            let input_names = schema.as_ref().and_then(|schema| schema.names.clone());
+            return Ok(Self { input_names, schema, ..classifier.network()?.into() });
+        }
         let mut notes = Vec::new();
         if let Some(text) = metadata.get(KEY) {
             if *options != LoadOptions::default() {
@@ -108,14 +114,8 @@ impl Model {
     }
 
     fn restore(text: &str, tensors: &Tensors) -> Result<Self> {
-        let damaged = |cause| invalid!("the model's metadata is damaged: {cause}");
-        let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
-        let version = &json["version"];
-        ensure!(
-            *version == VERSION,
-            "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
-        );
-        let Metadata { architecture, input_names, learner, .. } = serde_json::from_value(json).map_err(damaged)?;
+        let Metadata { architecture, input_names, learner, .. } =
+            serde_json::from_value(parse_metadata(text)?).map_err(damaged)?;
         let learner =
             learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
         Ok(Self { input_names, learner, ..architecture.build(tensors)?.into() })
@@ -147,8 +147,24 @@ impl Model {
             learner: learner.map(|(core, state)| SavedLearner { core: Architecture::of(core), state: state.clone() }),
         };
         let text = serde_json::to_string(&metadata).map_err(std::io::Error::from)?;
-        Ok(out.write_all(&safetensors::write(&self.network, KEY, text)?)?)
+        let arrays = self.network.tensors().iter().map(|tensor| (tensor.name.as_str(), self.network.values(tensor)));
+        Ok(out.write_all(&safetensors::write(arrays.collect(), KEY, text)?)?)
     }
+}
+
+fn damaged(cause: serde_json::Error) -> Error {
+    invalid!("the model's metadata is damaged: {cause}")
+}
+
+/// Our entry of the metadata, if it is of a version that can be read.
+pub(super) fn parse_metadata(text: &str) -> Result<serde_json::Value> {
+    let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+    let version = &json["version"];
+    ensure!(
+        *version == VERSION,
+        "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
+    );
+    Ok(json)
 }
 
 fn choose_part(mut tensors: Tensors, part: &str) -> Result<Tensors> {

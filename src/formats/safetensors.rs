@@ -2,13 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayViewD};
 use safetensors::tensor::TensorView;
 use safetensors::{Dtype, SafeTensors};
 
 use super::element::{Element, Kind};
 use crate::error::{Result, invalid};
-use crate::network::Network;
 
 /// Arrays by name.
 pub(super) type Tensors = BTreeMap<String, ArrayD<f64>>;
@@ -32,14 +31,14 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Tensors, HashMap<String, String>)> {
     Ok((tensors, header.metadata().clone().unwrap_or_default()))
 }
 
-/// The network's tensors in f64, with one entry of metadata.
-pub(super) fn write(network: &Network, key: &str, text: String) -> Result<Vec<u8>> {
+/// The arrays in f64, with one entry of metadata.
+pub(super) fn write(arrays: Vec<(&str, ArrayViewD<f64>)>, key: &str, text: String) -> Result<Vec<u8>> {
     let failed = |cause| invalid!("the model could not be encoded: {cause}");
-    let bytes: Vec<u8> = network.parameters().iter().flat_map(|value| value.to_le_bytes()).collect();
+    let bytes: Vec<Vec<u8>> =
+        arrays.iter().map(|(_, array)| array.iter().flat_map(|value| value.to_le_bytes()).collect()).collect();
     let mut views = Vec::new();
-    for tensor in network.tensors() {
-        let own = &bytes[tensor.range.start * size_of::<f64>()..tensor.range.end * size_of::<f64>()];
-        views.push((&tensor.name, TensorView::new(Dtype::F64, tensor.shape.clone(), own).map_err(failed)?));
+    for ((name, array), bytes) in arrays.iter().zip(&bytes) {
+        views.push((name, TensorView::new(Dtype::F64, array.shape().to_vec(), bytes).map_err(failed)?));
     }
     safetensors::serialize(views, Some([(key.to_owned(), text)].into())).map_err(failed)
 }

@@ -5,7 +5,7 @@ mod function;
 pub(crate) mod graph;
 mod selection;
 
-use ndarray::{Array1, Array2};
+use ndarray::{Array1, Array2, ArrayViewD};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
@@ -100,6 +100,12 @@ impl Network {
     /// The tensors, in the order in which they make up θ.
     pub fn tensors(&self) -> &[Tensor] {
         &self.graph.tensors
+    }
+
+    /// One of those tensors' values.
+    pub fn values(&self, tensor: &Tensor) -> ArrayViewD<'_, f64> {
+        ArrayViewD::from_shape(&tensor.shape[..], &self.parameters[tensor.range.clone()])
+            .expect("a tensor fills its range")
     }
 
     /// The network's steps from input to output. A final softmax counts as one.

@@ -16,6 +16,8 @@ pub struct Colours {
     pub limit: f64,
     /// False for a quantity that is never negative, whose bar starts at 0.
     pub signed: bool,
+    /// True for one that never passes the limit, whose bar ends there.
+    pub bounded: bool,
 }
 
 /// The length of each end of the bar, where the way from 0 to the limit is 1.
@@ -27,7 +29,7 @@ pub(super) const BAR_WIDTH: u32 = 140;
 impl Colours {
     /// Colours from −1 to 1.
     pub fn unit(label: impl Into<String>) -> Self {
-        Self { label: label.into(), limit: 1.0, signed: true }
+        Self { label: label.into(), limit: 1.0, signed: true, bounded: false }
     }
 
     /// Colours up to a round number that 99% of the values stay within.
@@ -52,7 +54,8 @@ impl Colours {
     /// Draws the bar beside a plot that spans the rows from `top` to `bottom`.
     pub(super) fn draw_bar(&self, area: &Area, top: i32, bottom: i32) -> Drawn {
         let (left, right) = (8, 32);
-        let (highest, lowest) = (1.0 + BEYOND, if self.signed { -1.0 - BEYOND } else { 0.0 });
+        let highest = if self.bounded { 1.0 } else { 1.0 + BEYOND };
+        let lowest = if self.signed { -highest } else { 0.0 };
         let per_row = (highest - lowest) / f64::from(bottom - top);
         for row in top..=bottom {
             let [red, green, blue] = colour_at(highest - f64::from(row - top) * per_row);
@@ -61,7 +64,7 @@ impl Colours {
         area.draw(&Rectangle::new([(left, top), (right, bottom)], INK))?;
         for multiple in [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0]
             .into_iter()
-            .filter(|&multiple| self.signed || multiple >= 0.0)
+            .filter(|multiple| (lowest..=highest).contains(&self.place(multiple * self.limit)))
         {
             let value = multiple * self.limit;
             let row = top + ((highest - self.place(value)) / per_row).round() as i32;

@@ -39,9 +39,13 @@ impl Curve {
 
     fn colour(&self) -> RGBColor {
         let (Stroke::Solid(index) | Stroke::Dashed(index) | Stroke::Dots(index)) = self.stroke else { return INK };
-        let [red, green, blue] = colorous::CATEGORY10[index % 10].as_array();
-        RGBColor(red, green, blue)
+        palette(index)
     }
+}
+
+pub(super) fn palette(index: usize) -> RGBColor {
+    let [red, green, blue] = colorous::CATEGORY10[index % 10].as_array();
+    RGBColor(red, green, blue)
 }
 
 pub(super) fn draw<'a, 'b: 'a>(curves: &[Curve], chart: &mut Chart<'a, 'b>) -> Drawn {

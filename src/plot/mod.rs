@@ -5,6 +5,7 @@ mod canvas;
 mod colours;
 mod curves;
 mod heatmap;
+mod territories;
 
 use std::io::{self, Write};
 
@@ -20,6 +21,7 @@ use self::colours::BAR_WIDTH;
 pub use self::colours::Colours;
 pub use self::curves::{Curve, Stroke};
 pub use self::heatmap::Heatmap;
+pub use self::territories::Territories;
 use crate::error::Result;
 
 type Area<'a> = DrawingArea<Canvas<'a>, Shift>;
@@ -70,6 +72,8 @@ pub enum Content {
     Heatmap(Heatmap),
     /// Lines.
     Curves(Vec<Curve>),
+    /// Classes over a plane.
+    Territories(Territories),
 }
 
 fn text(size: u32, across: HPos, down: VPos) -> TextStyle<'static> {
@@ -132,7 +136,7 @@ impl Figure {
 fn bars(row: &[Panel]) -> impl Iterator<Item = Option<&Colours>> {
     let colours = |index: usize| match &row.get(index)?.content {
         Content::Heatmap(heatmap) => Some(&heatmap.colours),
-        Content::Curves(_) => None,
+        _ => None,
     };
     (0..row.len()).map(move |index| colours(index).filter(|&own| Some(own) != colours(index + 1)))
 }
@@ -159,6 +163,7 @@ impl Panel {
             .draw()?;
         match &self.content {
             Content::Heatmap(heatmap) => heatmap.draw(&mut chart),
+            Content::Territories(territories) => territories.draw(&mut chart),
             Content::Curves(curves) => curves::draw(curves, &mut chart),
         }
     }

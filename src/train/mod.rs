@@ -8,4 +8,4 @@ mod vector;
 pub use self::localize::{LocalizeOptions, Localized, Preserve};
 pub(crate) use self::online::State;
 pub use self::online::{LearnOptions, Learner, Method};
-pub use self::scg::{Progress, Scg, Stop};
+pub use self::scg::{Damping, Progress, Scg, Stop};

@@ -48,13 +48,23 @@ impl fmt::Display for Stop {
     }
 }
 
+/// How λ follows the trust that each step earns.
+#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+pub enum Damping {
+    /// Møller's rule, from a start that suits the objective's scale
+    #[default]
+    Moller,
+    /// From 0.01, halved after a good step and quadrupled after a poor one, as in NBIS
+    Nbis,
+}
+
 /// How far the optimizer has come.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Progress {
     /// The iterations so far, those whose step was rejected included.
     pub iterations: usize,
-    /// The objective at the present weights. It never rises.
+    /// The objective at the present weights. No step raises it.
     pub value: f64,
     /// The length of its gradient there.
     pub gradient_norm: f64,
@@ -71,6 +81,7 @@ pub struct Scg {
     curvature: Option<f64>,
     /// Møller's λ, which is added to the curvature. It grows when a step is not to be trusted.
     damping: f64,
+    rule: Damping,
     iterations: usize,
     since_restart: usize,
     failures: usize,
@@ -91,6 +102,7 @@ impl Scg {
             gradient,
             curvature: None,
             damping: 0.0,
+            rule: Damping::Moller,
             iterations: 0,
             since_restart: 0,
             failures: 0,
@@ -99,6 +111,18 @@ impl Scg {
         };
         scg.damping = 0.01 * norm(&scg.gradient) / scg.length_scale();
         Ok(scg)
+    }
+
+    /// The same start under another rule for λ.
+    pub fn with_damping(self, rule: Damping) -> Self {
+        Self { rule, damping: if rule == Damping::Nbis { 0.01 } else { self.damping }, ..self }
+    }
+
+    /// Changes the weights from outside, as pruning does, with one evaluation. The direction is kept.
+    pub fn disturb(&mut self, objective: &mut dyn Objective, change: impl FnOnce(&mut [f64])) -> Result<()> {
+        change(&mut self.weights);
+        (self.value, self.curvature) = (objective.evaluate(&self.weights, &mut self.gradient)?, None);
+        Ok(())
     }
 
     /// The best weights so far.
@@ -164,11 +188,14 @@ impl Scg {
         // The fall in the value, as a share of what the parabola promised.
         let usable = value.is_finite() && norm(&self.trial_gradient).is_finite();
         let trust = if usable { (self.value - value) / (0.5 * descent * distance) } else { f64::NEG_INFINITY };
-        if trust >= 0.75 {
-            self.damping = (self.damping / 4.0).max(f64::EPSILON * stiffness);
-        } else if trust < 0.25 {
-            self.damping += stiffness * (1.0 - trust).min(9.0);
+        self.damping = match (self.rule, trust) {
+            (Damping::Moller, 0.75..) => self.damping / 4.0,
+            (Damping::Moller, ..0.25) => self.damping + stiffness * (1.0 - trust).min(9.0),
+            (Damping::Nbis, 0.75..) => self.damping / 2.0,
+            (Damping::Nbis, ..0.25) => self.damping * 4.0,
+            _ => self.damping,
         }
+        .max(f64::EPSILON * stiffness);
         if trust > 0.0 {
             self.accept(value);
         } else {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gradgram::formats::{Column, Header, LoadOptions, Model, Table, TableOptions};
+use gradgram::formats::{Column, Header, LoadOptions, Model, Schema, Table, TableOptions};
 use gradgram::ndarray::Array2;
 use gradgram::{Error, Function, Grid, Network, Outputs, Result, Selection};
 
@@ -79,9 +79,33 @@ impl TableArgs {
         table.choose(if by_name { &named } else { &self.inputs }, &[&self.ignore, others].concat())
     }
 
+    /// The same for a classifier. A table of the shape that it was trained on has its columns in the same places.
+    pub fn columns_like(&self, table: &Table, schema: Option<&Schema>, label: Option<&Column>) -> Result<Vec<usize>> {
+        let names = schema.and_then(|schema| schema.names.as_deref());
+        let columns = self.columns(table, names, label.cloned().as_slice())?;
+        let in_place = |schema: &&Schema| {
+            let spare = columns.len() > schema.positions.len() && self.inputs.is_empty();
+            spare && table.width() == schema.width && schema.positions.iter().all(|column| columns.contains(column))
+        };
+        Ok(schema.filter(in_place).map_or_else(|| columns.clone(), |schema| schema.positions.clone()))
+    }
+
     /// Reads points for the model that came from the file `source`.
     pub fn read(&self, path: &Path, source: &Path, model: &Model) -> Result<Array2<f64>> {
         let table = Table::open(path, self.header)?;
+        if let Some(schema) = &model.schema {
+            let columns = self.columns_like(&table, Some(schema), None)?;
+            check_width(path, columns.len(), source, schema.words.len())?;
+            let examples = table.examples(&columns, None, Some(schema))?;
+            if let Some(row) = examples.inputs.rows().into_iter().position(|row| row.sum().is_nan()) {
+                refuse!(
+                    "{}: row {row} (counted from 0) has a blank cell or a new word, which only `classifier` takes",
+                    path.display()
+                );
+            }
+            notes(path, &examples.notes);
+            return Ok(examples.inputs / self.divide_by);
+        }
         let columns = self.columns(&table, model.input_names.as_deref(), &[])?;
         check_width(path, columns.len(), source, model.network.inputs())?;
         let numbers = table.numbers(&columns)?;

@@ -1,6 +1,7 @@
 //! The command: argument parsing and printing.
 
 mod arguments;
+mod classifier;
 mod devices;
 mod inspect;
 mod learn;
@@ -12,6 +13,7 @@ mod predict;
 mod report;
 mod reproduce;
 mod story;
+mod watching;
 
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
@@ -59,6 +61,8 @@ enum Command {
     Localization(localization::Localization),
     Localize(localize::Localize),
     Learn(learn::Learn),
+    #[command(subcommand)]
+    Classifier(Box<classifier::Classifier>),
     Predict(predict::Predict),
     Inspect(inspect::Inspect),
     Reproduce(reproduce::Reproduce),
@@ -74,6 +78,7 @@ fn run(Cli { command, story, common }: Cli) -> Result<()> {
         Command::Localization(localization) => localization.run(common),
         Command::Localize(localize) => localize.run(common),
         Command::Learn(learn) => learn.run(common),
+        Command::Classifier(classifier) => classifier.run(common),
         Command::Reproduce(reproduce) => reproduce.run(common),
         Command::Predict(predict) => predict.run(common),
         Command::Inspect(inspect) => inspect.run(),
@@ -91,7 +96,7 @@ fn main() -> ExitCode {
         Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
         Err(error) => {
             _ = writeln!(std::io::stderr(), "error: {error}");
-            ExitCode::FAILURE
+            ExitCode::from(if matches!(error, Error::Cancelled) { 130 } else { 1 })
         }
     }
 }

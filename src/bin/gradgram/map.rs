@@ -2,10 +2,12 @@
 
 use std::path::PathBuf;
 
-use gradgram::formats::{Labels, Staged, write_npy};
+use gradgram::formats::{Staged, write_npy};
 use gradgram::ndarray::{self, Array2, aview1};
 use gradgram::plot::{Axis, Figure};
-use gradgram::{Engine, Grid, MapOptions, Measure, Network, Outputs, PointSummary, Ran, Result, Selection, Survey};
+use gradgram::{
+    Engine, Grid, Labels, MapOptions, Measure, Network, Outputs, PointSummary, Ran, Result, Selection, Survey,
+};
 
 use crate::Common;
 use crate::arguments::{ModelArgs, PointsArgs, SelectionArgs, refuse};

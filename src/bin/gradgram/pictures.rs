@@ -1,9 +1,8 @@
 //! How maps are laid out as figures.
 
-use gradgram::formats::Labels;
 use gradgram::ndarray::Array2;
 use gradgram::plot::{Axis, Colours, Content, Curve, Figure, Heatmap, Panel, Ticks, short};
-use gradgram::{Grid, Measure, Summary, Survey};
+use gradgram::{Grid, Labels, Measure, Summary, Survey};
 
 /// The most pixels on a side of a map.
 pub const PIXELS: usize = 1024;
@@ -27,11 +26,9 @@ pub fn grid_axis(grid: &Grid, axis: usize, names: Option<&[String]>) -> Axis {
 
 /// Each class's name, at the middle of its block.
 pub fn class_axis(labels: &Labels) -> Axis {
-    let mut sizes = vec![0.0; labels.classes.len()];
-    labels.of_points.iter().for_each(|&class| sizes[class] += 1.0);
     let (mut end, mut marks) = (0.0, Vec::<(f64, String)>::new());
     let gap = labels.of_points.len() as f64 / NAMED_CLASSES as f64;
-    for (name, size) in labels.classes.iter().zip(sizes) {
+    for (name, size) in labels.classes.iter().zip(labels.counts().into_iter().map(|count| count as f64)) {
         let middle = end + size / 2.0;
         if marks.last().is_none_or(|last| middle - last.0 >= gap) {
             let cut = name.chars().count() > NAME_LENGTH;
@@ -50,12 +47,13 @@ fn name(measure: Measure) -> &'static str {
     }
 }
 
-fn colours(measure: Measure, values: &Array2<f64>) -> Colours {
-    match measure {
+fn heatmap(measure: Measure, values: Array2<f64>) -> Heatmap {
+    let colours = match measure {
         Measure::Interference => Colours::unit("I(x′, x″): change at x″ per unit change at x′"),
         Measure::Kernel => Colours::fitting("K(x′, x″) = g(x′) · g(x″)", values.iter().copied()),
-        Measure::Cosine => Colours::unit("cosine between g(x′) and g(x″)"),
-    }
+        Measure::Cosine => Colours { bounded: true, ..Colours::unit("cosine between g(x′) and g(x″)") },
+    };
+    Heatmap::new(values, colours)
 }
 
 /// x′ against x″. The axes are the rows', then the columns'.
@@ -64,7 +62,7 @@ pub fn pairs_panel(title: String, measure: Measure, values: Array2<f64>, [y, x]:
         title,
         x: Axis { label: format!("felt at x″ ({})", x.label), ..x },
         y: Axis { label: format!("trained at x′ ({})", y.label), ..y },
-        content: Content::Heatmap(Heatmap { colours: colours(measure, &values), values, marker: None }),
+        content: Content::Heatmap(heatmap(measure, values)),
     }
 }
 
@@ -112,12 +110,9 @@ pub fn plane(
     let panels = vec![
         panel(
             format!("Footprint of training at the dot, ({}, {})", short(source.0), short(source.1)),
-            Heatmap { colours: colours(measure, &footprint), values: footprint, marker: Some(source) },
+            Heatmap { marker: Some(source), ..heatmap(measure, footprint) },
         ),
-        panel(
-            "Interference caused by training at each place".into(),
-            Heatmap { values: caused, colours: sizes, marker: None },
-        ),
+        panel("Interference caused by training at each place".into(), Heatmap::new(caused, sizes)),
     ];
     let subtitle = format!(
         "{0} × {0} places, each compared with {others}; localization {1}",

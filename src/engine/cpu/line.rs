@@ -50,6 +50,13 @@ impl<S: Simd> Line<S> {
         each!(|own, other| own.max(other))
     }
 
+    /// A bit for each lane, set where `self` is the greater.
+    #[inline(always)]
+    pub fn above(self, other: Self) -> u64 {
+        let [a, b] = [self.0, other.0];
+        a[0].simd_gt(b[0]).to_bitmask() | a[1].simd_gt(b[1]).to_bitmask() << 16 | a[2].simd_gt(b[2]).to_bitmask() << 32
+    }
+
     #[inline(always)]
     pub fn abs(self) -> Self {
         let own = self;

@@ -5,14 +5,17 @@
 
 mod average;
 mod dense;
+mod density;
 mod elementwise;
 mod functions;
+mod gather;
 mod gram;
 mod line;
 mod outer;
 mod panels;
 mod products;
 mod pull;
+mod rank;
 mod reduce;
 pub(super) mod small;
 mod steps;
@@ -29,7 +32,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 pub(super) use self::panels::Panels;
-use super::kernels::{Destination, Device, Pair, Patch, Weights};
+use super::kernels::{Destination, Device, Gather, Pair, Patch, Weights};
 use super::memory;
 use super::pairs::Scale;
 use super::program::{MOVE, Program};
@@ -178,6 +181,14 @@ impl Device for Cpu {
             .panels_mut(work)
             .enumerate()
             .for_each(|(index, pulls)| dispatch!(self.level, simd => pull::pull(simd, pair, index, pulls)));
+        Ok(())
+    }
+
+    fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
+        let work = LANES * gather.scales.len() * (MOVE + pair.blocks.iter().map(Block::depth).sum::<usize>());
+        kept.panels_mut(work)
+            .enumerate()
+            .for_each(|(panel, kept)| gather::gather(self.level, pair, gather, panel, kept));
         Ok(())
     }
 

@@ -17,7 +17,7 @@ pub use self::adapter::Adapter;
 use self::pool::Buffer;
 use self::queue::Queue;
 use self::shaders::Shader;
-use super::kernels::{Destination, Device, Pair, Patch, Weights};
+use super::kernels::{Destination, Device, Gather, Pair, Patch, Weights};
 use super::pairs::Scale;
 use super::program::Program;
 use super::shares::Shares;
@@ -130,6 +130,11 @@ impl Device for Gpu {
 
     fn pull(&self, pair: &Pair<Batch, &[Scale]>, pulls: &mut Batch) -> Result<()> {
         tile::pull(&self.queue, pair, pulls);
+        Ok(())
+    }
+
+    fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
+        tile::gather(&self.queue, pair, gather, kept);
         Ok(())
     }
 

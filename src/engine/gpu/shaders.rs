@@ -12,6 +12,8 @@ pub(super) enum Shader {
     Sums,
     Outer,
     Pull,
+    Rank,
+    Density,
     Average,
 }
 
@@ -32,6 +34,8 @@ impl Shader {
             Self::Sums => source!("sums"),
             Self::Outer => source!("outer"),
             Self::Pull => source!("pull"),
+            Self::Rank => source!("gather", "rank"),
+            Self::Density => source!("gather", "density"),
             Self::Average => source!("average"),
         }
     }

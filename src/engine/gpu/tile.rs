@@ -9,7 +9,7 @@ use super::pool::Buffer;
 use super::queue::Queue;
 use super::shaders::Shader;
 use super::{Batch, MAX_GROUPS, MAX_LOOP};
-use crate::engine::kernels::{Destination, Frame, Pair, Patch, Place, Weights};
+use crate::engine::kernels::{Destination, Frame, Gather, Keep, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
 use crate::engine::stages::{Block, pieces, runs};
 use crate::error::Result;
@@ -75,12 +75,13 @@ struct Scales {
 }
 
 impl Scales {
-    fn new<T>(queue: &Queue, pair: &Pair<Batch, T>, scale: impl Fn(&T, usize) -> Scale) -> Self {
+    /// `scale` is given a side, and a point of its set.
+    fn new<T>(queue: &Queue, pair: &Pair<Batch, T>, scale: impl Fn(usize, usize) -> Scale) -> Self {
         let mut words = Vec::new();
-        for side in &pair.sides {
+        for (index, side) in pair.sides.iter().enumerate() {
             for part in [|scale: Scale| scale.trained, |scale: Scale| scale.felt] {
                 let end = words.len() + side.batch.stride;
-                words.extend(side.points.clone().map(|point| part(scale(&side.about, point))));
+                words.extend(side.points.clone().map(|point| part(scale(index, point))));
                 words.resize(end, 0.0);
             }
         }
@@ -101,7 +102,7 @@ impl Scales {
 }
 
 pub(super) fn matrix(queue: &Queue, pair: &Pair<Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
-    let scales = Scales::new(queue, pair, |scales, point| scales[point]);
+    let scales = Scales::new(queue, pair, |side, point| pair.sides[side].about[point]);
     let tile = Tile::new(queue, pair, pair.blocks, &scales.buffer, pair.place != Place::Across);
     let Some(Destination { direct, mirror }) = out else {
         queue.submit();
@@ -131,7 +132,7 @@ fn unpad(words: &[f32], stride: usize, mut out: ArrayViewMut2<f32>) {
 pub(super) fn survey(queue: &Queue, pair: &Pair<Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
     let ones = Scales::ones(queue, pair);
     let tile = Tile::new(queue, pair, pair.blocks, &ones.buffer, true);
-    let interference = Scales::new(queue, pair, |weights, point| weights.interference[point]);
+    let interference = Scales::new(queue, pair, |side, point| pair.sides[side].about.interference[point]);
 
     // Each image's three rows of sums, and then its pixels, go end to end in one buffer.
     let mut end = 0;
@@ -189,7 +190,8 @@ fn average(queue: &Queue, tile: &Tile, first: usize, ([rows, columns], edges): &
 }
 
 pub(super) fn pull(queue: &Queue, pair: &Pair<Batch, &[Scale]>, pulls: &Batch) {
-    let (ones, scales) = (Scales::ones(queue, pair), Scales::new(queue, pair, |scales, point| scales[point]));
+    let (ones, scales) =
+        (Scales::ones(queue, pair), Scales::new(queue, pair, |side, point| pair.sides[side].about[point]));
     let tile = |blocks: &[Block]| Tile::new(queue, pair, blocks, &ones.buffer, pair.place == Place::Diagonal);
     let (cosines, left) = (tile(pair.blocks), pair.sides[0].batch);
     for Block { sensitivities, inputs } in pair.blocks {
@@ -213,4 +215,23 @@ pub(super) fn pull(queue: &Queue, pair: &Pair<Batch, &[Scale]>, pulls: &Batch) {
             queue.submit();
         }
     }
+}
+
+pub(super) fn gather(queue: &Queue, pair: &Pair<Batch, ()>, gather: Gather, kept: &Batch) {
+    let [first_row, first_column] = pair.sides.each_ref().map(|side| side.points.start);
+    let scale = |side, point: usize| Scale {
+        trained: if side == 0 { gather.scales[point - first_row] } else { 1.0 },
+        felt: 1.0,
+    };
+    let tile = Tile::new(queue, pair, pair.blocks, &Scales::new(queue, pair, scale).buffer, false);
+    let (shader, count, by_size) = match gather.keep {
+        Keep::Largest { count, by_size } => (Shader::Rank, count, by_size),
+        Keep::Density => (Shader::Density, 0, false),
+    };
+    let job =
+        [gather.scales.len(), kept.stride, first_row, first_column, gather.without_own.into(), count, by_size.into()];
+    queue.dispatch(shader, job, &[&tile.buffer, &kept.buffer], [kept.stride / 32, 1]);
+    // This frees the tile's buffer for the next.
+    drop(tile);
+    queue.submit();
 }

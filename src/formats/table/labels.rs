@@ -1,36 +1,12 @@
-//! Class labels, which may be words or numbers and always stay text.
+//! Files of class labels.
 
-use std::cmp::Ordering;
-use std::collections::HashMap;
 use std::path::Path;
 
 use super::{Header, Table};
 use crate::error::{Result, ensure, invalid};
-
-/// A class for each point.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Labels {
-    /// The classes' names: numbers first, by value, and then words.
-    pub classes: Vec<String>,
-    /// Each point's place among them.
-    pub of_points: Vec<usize>,
-}
+use crate::labels::Labels;
 
 impl Labels {
-    /// From each point's label.
-    pub fn new(labels: &[String]) -> Self {
-        let mut classes = labels.to_vec();
-        classes.sort_by(|a, b| match (a.parse::<f64>(), b.parse::<f64>()) {
-            (Ok(x), Ok(y)) => x.total_cmp(&y).then_with(|| a.cmp(b)),
-            (Ok(_), Err(_)) => Ordering::Less,
-            (Err(_), Ok(_)) => Ordering::Greater,
-            (Err(_), Err(_)) => a.cmp(b),
-        });
-        classes.dedup();
-        let places: HashMap<_, _> = classes.iter().zip(0..).collect();
-        Self { of_points: labels.iter().map(|label| places[label]).collect(), classes }
-    }
-
     /// Reads a file with one label for each of `count` points. The count settles whether a word at
     /// the top is a header.
     pub fn read(path: &Path, count: usize) -> Result<Self> {

@@ -3,6 +3,7 @@
 mod binary;
 mod columns;
 mod dialect;
+mod examples;
 mod labels;
 mod numbers;
 mod records;
@@ -17,7 +18,7 @@ use ndarray::Array2;
 
 use self::binary::Binary;
 pub use self::columns::Column;
-pub use self::labels::Labels;
+pub use self::examples::{Examples, Schema};
 use self::text::Text;
 use super::{idx, npy};
 use crate::error::{Error, Result, ensure, invalid};

@@ -1,5 +1,8 @@
 //! `gradgram reproduce`.
 
+mod datasets;
+mod dynamics;
+mod recipes;
 mod retraining;
 pub mod sweep;
 
@@ -10,6 +13,7 @@ use gradgram::formats::Staged;
 use gradgram::plot::Figure;
 use gradgram::{Engine, Result};
 
+use self::datasets::{DIGITS, FINGERPRINTS, Problem};
 use crate::Common;
 use crate::report::{list_files, say, write_json};
 
@@ -18,9 +22,12 @@ use crate::report::{list_files, say, write_json};
 #[command(after_help = "Example:\n  gradgram reproduce example-2 --seeds 41 --out results")]
 pub struct Reproduce {
     experiment: Experiment,
-    /// The number of runs that medians are taken over, from --seed on [default: 101 or 41]
+    /// The number of runs that medians are taken over, from --seed on [default: 101, 41, 3, 3 or 11]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..=10_000))]
     seeds: Option<u64>,
+    /// The folder with your own copy of the digits or the fingerprints
+    #[arg(long, value_name = "DIR")]
+    data: Option<PathBuf>,
     /// The folder for the figures and summary.json
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -34,6 +41,12 @@ enum Experiment {
     /// Learning a sine from a slowly sweeping input (the same, Fig. 4)
     #[value(name = "example-2")]
     Example2,
+    /// Classifying handprinted digits (Wilson, Blue and Omidvar, Figs. 1–3)
+    Digits,
+    /// Classifying fingerprints (the same, Fig. 4)
+    Fingerprints,
+    /// Chaos in a recurrent network, and the Jacobians of sigmoid and sine networks (the same, §2 and §3.2)
+    Dynamics,
 }
 
 /// What an experiment found.
@@ -51,9 +64,14 @@ impl Reproduce {
             let first = common.seed.unwrap_or(0).min(u64::MAX - count);
             first..first + count
         };
+        let classify =
+            |problem: Problem| recipes::run(&engine, &problem, &problem.read(self.data.as_deref())?, seeds(3));
         let findings = match self.experiment {
             Experiment::Example1 => retraining::run(seeds(101))?,
             Experiment::Example2 => sweep::run(&engine, seeds(41))?,
+            Experiment::Digits => classify(DIGITS)?,
+            Experiment::Fingerprints => classify(FINGERPRINTS)?,
+            Experiment::Dynamics => dynamics::run(&engine, seeds(11))?,
         };
         let mut files = Staged::default();
         for (name, figure) in &findings.figures {

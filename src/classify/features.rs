@@ -1,0 +1,177 @@
+//! From a user's inputs to features of a standard spread.
+
+use std::iter::zip;
+
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, CowArray, Ix2};
+use rayon::prelude::*;
+
+use super::options::{ClassifierOptions, FeatureKind};
+use crate::engine::eigen;
+use crate::error::{Result, ensure, invalid};
+use crate::network::{Builder, Function, Value};
+
+/// Features are cut back to this size, which keeps their squares within f32.
+const FARTHEST: f64 = 1e6;
+
+/// The rows that one thread takes at a time.
+const CHUNK: usize = 512;
+
+/// x becomes `basis` ((x − `centre`) ∘ `scale`), after the logarithm if there is one.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Features {
+    pub kind: FeatureKind,
+    /// Each input's median and unit, as two rows. With z = (x − median) / unit, x is first replaced by ±ln(1 + |z|).
+    pub logarithm: Option<Array2<f64>>,
+    pub centre: Array1<f64>,
+    pub scale: Array1<f64>,
+    /// One row for each K-L feature.
+    pub basis: Option<Array2<f64>>,
+    /// Each x's least, mean and greatest value in training, as three rows.
+    pub seen: Array2<f64>,
+    /// The mean of the training rows' squared distances from their centre, once scaled.
+    pub variance: f64,
+}
+
+/// NaN stands for a missing value.
+pub(super) fn check(inputs: ArrayView2<f64>) -> Result<()> {
+    ensure!(!inputs.is_empty(), "there are no rows");
+    match inputs.indexed_iter().find(|(_, x)| x.abs() > 1e100) {
+        Some(((row, column), x)) => {
+            Err(invalid!("row {row}, column {column} (counted from 0) is {x:e}; the limit is 1e100"))
+        }
+        None => Ok(()),
+    }
+}
+
+impl Features {
+    pub fn fit(inputs: ArrayView2<f64>, kind: FeatureKind, options: &ClassifierOptions) -> Result<Self> {
+        let spread = options.spread;
+        ensure!((1e-3..=1e3).contains(&spread), "the features' spread is {spread}, and must be from 0.001 to 1000");
+        let logarithm = (kind == FeatureKind::Log).then(|| quartiles(inputs));
+        let (seen, variances) = moments(squash(logarithm.as_ref(), inputs).view());
+        let varying = variances.iter().filter(|&&variance| variance > 0.0).count() as f64;
+        ensure!(varying > 0.0, "every input is constant, so no class can be told from another");
+        let (mean, width) = (seen.row(1).to_owned(), inputs.ncols());
+        let (centre, scale) = match kind {
+            FeatureKind::Raw => (Array1::zeros(width), Array1::ones(width)),
+            FeatureKind::Kl => (mean, Array1::from_elem(width, variances.sum().sqrt().recip())),
+            FeatureKind::Standard | FeatureKind::Log => (
+                mean,
+                variances.mapv(|variance| if variance > 0.0 { spread / (variance * varying).sqrt() } else { 0.0 }),
+            ),
+        };
+        let mut features = Self { kind, logarithm, centre, scale, basis: None, seen, variance: 0.0 };
+        if kind == FeatureKind::Kl {
+            let (basis, kept) = principal_axes(features.of(inputs).view(), options.components)?;
+            features.scale *= spread / kept.sqrt();
+            features.basis = Some(basis);
+        }
+        features.variance = variances.dot(&features.scale.pow2());
+        Ok(features)
+    }
+
+    /// Adds the same steps to a network.
+    pub fn build(&self, builder: &mut Builder, mut value: Value) -> Result<Value> {
+        if let Some(logarithm) = &self.logarithm {
+            let mut side = |sign: f64| {
+                let scale = sign / &logarithm.row(1);
+                let z = builder.affine(value, &scale.to_vec(), &(-&scale * logarithm.row(0)).to_vec())?;
+                let size = builder.apply(Function::Relu, z)?;
+                let size = builder.affine(size, &[1.0], &[1.0])?;
+                builder.apply(Function::Log, size)
+            };
+            let (above, below) = (side(1.0)?, side(-1.0)?);
+            value = builder.graph.subtract(above, below)?;
+        }
+        value = builder.affine(value, &self.scale.to_vec(), &(-&self.centre * &self.scale).to_vec())?;
+        self.basis.as_ref().map_or(Ok(value), |basis| builder.project(value, basis.view()))
+    }
+
+    /// The number of features.
+    pub fn width(&self) -> usize {
+        self.basis.as_ref().map_or(self.scale.len(), Array2::nrows)
+    }
+
+    /// Each row's features. A missing value counts as its input's mean.
+    pub fn of(&self, inputs: ArrayView2<f64>) -> Array2<f64> {
+        let mut features = Array2::zeros((inputs.nrows(), self.width()));
+        let chunks = zip(inputs.axis_chunks_iter(Axis(0), CHUNK), features.axis_chunks_iter_mut(Axis(0), CHUNK));
+        Vec::from_iter(chunks).into_par_iter().for_each(|(inputs, mut out)| {
+            let mut scaled = squash(self.logarithm.as_ref(), inputs).into_owned();
+            scaled.zip_mut_with(&self.seen.row(1), |x, &mean| *x = if x.is_nan() { mean } else { *x });
+            scaled = (scaled - &self.centre) * &self.scale;
+            out.assign(&self.basis.as_ref().map(|basis| scaled.dot(&basis.t())).unwrap_or(scaled));
+            for mut row in out.rows_mut().into_iter().filter(|_| self.kind != FeatureKind::Raw) {
+                row /= row.fold(FARTHEST, |most: f64, x| most.max(x.abs())) / FARTHEST;
+            }
+        });
+        features
+    }
+
+    /// The rows that lie farther outside the box around the training rows than those typically lie from their centre.
+    pub fn unusual(&self, inputs: ArrayView2<f64>) -> Vec<usize> {
+        let outside = |row: ArrayView1<f64>| -> f64 {
+            let bounds = zip(self.seen.row(0), self.seen.row(2));
+            zip(zip(row, &self.scale), bounds)
+                .map(|((x, scale), (least, greatest))| ((least - x).max(x - greatest).max(0.0) * scale).powi(2))
+                .sum()
+        };
+        let rows = squash(self.logarithm.as_ref(), inputs);
+        (0..rows.nrows()).into_par_iter().filter(|&row| outside(rows.row(row)) > self.variance).collect()
+    }
+}
+
+fn squash<'a>(logarithm: Option<&Array2<f64>>, inputs: ArrayView2<'a, f64>) -> CowArray<'a, f64, Ix2> {
+    let Some(logarithm) = logarithm else { return inputs.into() };
+    ((&inputs - &logarithm.row(0)) / logarithm.row(1)).mapv_into(|z| z.abs().ln_1p().copysign(z)).into()
+}
+
+/// [`Features::logarithm`]. The unit is the interquartile range or, where that is 0, the mean distance from the median.
+fn quartiles(inputs: ArrayView2<f64>) -> Array2<f64> {
+    let of_column = |column: ArrayView1<f64>| {
+        let mut values: Vec<_> = column.iter().copied().filter(|x| !x.is_nan()).collect();
+        values.sort_unstable_by(f64::total_cmp);
+        let [low, median, high] =
+            [1, 2, 3].map(|quarter| values.get(values.len() * quarter / 4).copied().unwrap_or(0.0));
+        let distance = values.iter().map(|x| (x - median).abs()).sum::<f64>() / values.len() as f64;
+        [median, [high - low, distance].into_iter().find(|unit| *unit > 1e-100).unwrap_or(1.0)]
+    };
+    Array2::from(Vec::from_iter(inputs.columns().into_iter().map(of_column))).reversed_axes()
+}
+
+/// [`Features::seen`], and each input's variance once its missing values are filled in.
+fn moments(inputs: ArrayView2<f64>) -> (Array2<f64>, Array1<f64>) {
+    let mut totals = vec![[f64::NAN, 0.0, f64::NAN, 0.0]; inputs.ncols()];
+    for row in inputs.rows() {
+        for ([least, sum, greatest, count], &x) in zip(&mut totals, row).filter(|(_, x)| !x.is_nan()) {
+            (*least, *sum, *greatest, *count) = (least.min(x), *sum + x, greatest.max(x), *count + 1.0);
+        }
+    }
+    let seen = Array2::from_shape_fn((3, totals.len()), |(row, input)| match totals[input] {
+        [.., 0.0] => 0.0,
+        // A constant's mean must be that constant, to the last bit.
+        [least, sum, greatest, count] => [least, (sum / count).clamp(least, greatest), greatest][row],
+    });
+    let mut squares = Array1::<f64>::zeros(totals.len());
+    for row in inputs.rows() {
+        zip(&mut squares, zip(row, seen.row(1))).for_each(|(sum, (x, mean))| *sum += (x - mean).powi(2).max(0.0));
+    }
+    (seen, squares / inputs.nrows() as f64)
+}
+
+/// The directions in which centred rows vary most, and the variance along them in all.
+pub(super) fn principal_axes(rows: ArrayView2<f64>, count: usize) -> Result<(Array2<f64>, f64)> {
+    ensure!(count > 0, "at least one K-L feature is needed");
+    // A fixed number of parts keeps the sum's order, and so the result, free of the thread count.
+    let parts: Vec<_> = rows.axis_chunks_iter(Axis(0), rows.nrows().div_ceil(16).max(CHUNK)).collect();
+    let times = |vectors: ArrayView2<f64>| {
+        let products: Vec<_> = parts.par_iter().map(|part| vectors.dot(&part.t()).dot(part)).collect();
+        Ok(products.iter().fold(Array2::zeros(vectors.dim()), |sum, product| sum + product) / rows.nrows() as f64)
+    };
+    let found = eigen::leading(rows.ncols(), count, [1e-2, 1e-12], times)?;
+    let mut axes = found.vectors;
+    for mut axis in axes.rows_mut() {
+        axis *= axis.fold(0.0, |longest: f64, &x| if x.abs() > longest.abs() { x } else { longest }).signum();
+    }
+    Ok((axes, found.values.sum()))
+}

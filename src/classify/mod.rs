@@ -1,0 +1,224 @@
+//! Classifiers that know when to refuse, after Wilson, Blue and Omidvar.
+
+mod curve;
+mod descent;
+mod evaluation;
+mod features;
+mod options;
+mod perceptron;
+mod prototypes;
+mod pruning;
+mod recipe;
+mod regions;
+mod validation;
+
+use ndarray::{Array2, ArrayView2};
+
+pub use self::curve::{Operating, RejectCurve};
+pub use self::evaluation::{ClassFigures, Evaluation, Predictions};
+pub(crate) use self::features::Features;
+pub use self::options::{ClassifierModel, ClassifierOptions, FeatureKind, Priors};
+pub(crate) use self::perceptron::Perceptron;
+pub(crate) use self::prototypes::Prototypes;
+pub use self::prototypes::Vote;
+pub use self::recipe::{Energy, Heat, Pruning, Recipe, Unit};
+pub use self::regions::Regions;
+pub use self::validation::Stage;
+use crate::engine::Engine;
+use crate::error::{Result, ensure};
+use crate::labels::Labels;
+use crate::network::Network;
+
+/// The most classes. More are usually a column of measurements or of names, taken for labels.
+const MAX_CLASSES: usize = 1000;
+
+/// More inputs than this are usually pixels, on which logarithms are not worth trying.
+const WIDEST_TABLE: usize = 200;
+
+/// A trained classifier. It takes the user's own units, with NaN for a missing value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Classifier {
+    pub(crate) classes: Vec<String>,
+    pub(crate) priors: Option<Vec<f64>>,
+    pub(crate) features: Features,
+    pub(crate) rule: Rule,
+    pub(crate) held_out: Evaluation,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Rule {
+    Perceptron(Perceptron, Vec<Stage>),
+    Prototypes(Prototypes),
+}
+
+/// What every part of training needs to know.
+struct Problem<'a> {
+    engine: &'a Engine,
+    labels: &'a Labels,
+    priors: Option<&'a [f64]>,
+    /// What a member of each class counts for in training.
+    weights: Vec<f64>,
+    seed: u64,
+}
+
+impl Problem<'_> {
+    /// Of the scores of these rows.
+    fn evaluate(&self, scores: Array2<f64>, mut rows: Vec<usize>) -> Evaluation {
+        rows.iter_mut().for_each(|row| *row = self.labels.of_points[*row]);
+        let truth = Labels { classes: self.labels.classes.clone(), of_points: rows };
+        Evaluation::new(&Predictions::new(scores), &truth, self.priors)
+    }
+}
+
+impl Classifier {
+    /// Trains on the inputs, one row for each label.
+    pub fn train(
+        engine: &Engine,
+        inputs: ArrayView2<f64>,
+        labels: &Labels,
+        options: &ClassifierOptions,
+    ) -> Result<Self> {
+        check_training_rows(inputs, labels)?;
+        let priors = options.priors.resolve(&labels.classes)?;
+        let weights = options::class_weights(priors.as_deref().filter(|_| options.class_weights), labels);
+        let problem = Problem { engine, labels, priors: priors.as_deref(), weights, seed: options.seed };
+        let kinds = match options.features {
+            Some(kind) => vec![kind],
+            None if inputs.ncols() > WIDEST_TABLE => vec![FeatureKind::Kl, FeatureKind::Standard],
+            None => vec![FeatureKind::Standard, FeatureKind::Log, FeatureKind::Kl],
+        };
+        let candidates = kinds.iter().map(|&kind| {
+            let features = Features::fit(inputs, kind, options)?;
+            Ok((features.of(inputs), features))
+        });
+
+        let (features, rule, mut held_out) = if let ClassifierModel::Mlp(recipe) = &options.model {
+            recipe.check()?;
+            let (points, features) = best(candidates, |(points, _)| match kinds.len() {
+                1 => Ok(0.0),
+                // Eight times the features must do a tenth better, which is about the trial's noise.
+                _ => Ok(validation::try_out(&problem, recipe, points.view())? * (points.ncols() as f64).powf(0.05)),
+            })?;
+            let (perceptron, stages, held_out) = validation::train(&problem, recipe, points.view())?;
+            (features, Rule::Perceptron(perceptron, stages), held_out)
+        } else {
+            let trained = candidates.map(|candidate: Result<_>| {
+                let (points, features) = candidate?;
+                let (prototypes, held_out) = Prototypes::train(&problem, &options.model, points.view())?;
+                Ok((features, Rule::Prototypes(prototypes), held_out))
+            });
+            best(trained, |(.., held_out)| Ok(held_out.curve.area()))?
+        };
+        held_out.curve = held_out.curve.thinned();
+        Ok(Self { classes: labels.classes.clone(), priors, features, rule, held_out })
+    }
+
+    /// Its answer for each row.
+    pub fn predict(&self, engine: &Engine, inputs: ArrayView2<f64>) -> Result<Predictions> {
+        let (found, wanted) = (inputs.ncols(), self.inputs());
+        ensure!(found == wanted, "the rows have {found} columns, but the classifier takes {wanted} inputs");
+        features::check(inputs)?;
+        let mut predictions = Predictions::new(self.scores(engine, self.features.of(inputs).view())?);
+        predictions.unusual = self.features.unusual(inputs);
+        for &row in &predictions.unusual {
+            predictions.confidences[row] = (self.classes.len() as f64).recip();
+        }
+        Ok(predictions)
+    }
+
+    fn scores(&self, engine: &Engine, features: ArrayView2<f64>) -> Result<Array2<f64>> {
+        match &self.rule {
+            Rule::Perceptron(perceptron, _) => perceptron.scores(engine, features),
+            Rule::Prototypes(prototypes) => prototypes.scores(engine, features),
+        }
+    }
+
+    /// How good its predictions are, given the true labels.
+    pub fn evaluate(&self, predictions: &Predictions, labels: &Labels) -> Result<Evaluation> {
+        let (found, wanted) = (labels.of_points.len(), predictions.classes.len());
+        ensure!(found == wanted, "there are {found} labels for {wanted} rows");
+        Ok(Evaluation::new(predictions, &labels.among(&self.classes)?, self.priors.as_deref()))
+    }
+
+    /// The classes' names.
+    pub fn classes(&self) -> &[String] {
+        &self.classes
+    }
+
+    /// The number of inputs.
+    pub fn inputs(&self) -> usize {
+        self.features.scale.len()
+    }
+
+    /// What is made of the inputs, and how many features that gives.
+    pub fn features(&self) -> (FeatureKind, usize) {
+        (self.features.kind, self.features.width())
+    }
+
+    /// How it did in training on rows that were held out. They also chose its settings, which flatters it a little.
+    pub fn held_out(&self) -> &Evaluation {
+        &self.held_out
+    }
+
+    /// A perceptron's stages of regularization.
+    pub fn stages(&self) -> &[Stage] {
+        if let Rule::Perceptron(_, stages) = &self.rule { stages } else { &[] }
+    }
+
+    /// How the prototypes of a PNN or of k-NN decide.
+    pub fn vote(&self) -> Option<Vote> {
+        if let Rule::Prototypes(prototypes) = &self.rule { Some(prototypes.vote) } else { None }
+    }
+
+    /// A perceptron's weights and biases; none for the other kinds.
+    pub fn parameters(&self) -> &[f64] {
+        if let Rule::Perceptron(perceptron, _) = &self.rule { perceptron.core.parameters() } else { &[] }
+    }
+
+    /// The same, to be changed.
+    pub fn parameters_mut(&mut self) -> &mut [f64] {
+        if let Rule::Perceptron(perceptron, _) = &mut self.rule { perceptron.core.parameters_mut() } else { &mut [] }
+    }
+
+    /// The share of a perceptron's weights that are 0.
+    pub fn pruned_fraction(&self) -> Option<f64> {
+        let weights = Some(self.parameters()).filter(|weights| !weights.is_empty())?;
+        Some(weights.iter().filter(|&&weight| weight == 0.0).count() as f64 / weights.len() as f64)
+    }
+
+    /// A perceptron as a network from the inputs to the classes' scores, which can be mapped.
+    pub fn network(&self) -> Result<Network> {
+        match &self.rule {
+            Rule::Perceptron(perceptron, _) => perceptron.network(&self.features),
+            Rule::Prototypes(_) => Err(crate::error::invalid!(
+                "a PNN or k-NN classifier has no weights, and so is not a network; use `gradgram classifier predict`"
+            )),
+        }
+    }
+}
+
+fn check_training_rows(inputs: ArrayView2<f64>, labels: &Labels) -> Result<()> {
+    features::check(inputs)?;
+    let (rows, found, classes) = (inputs.nrows(), labels.of_points.len(), labels.classes.len());
+    ensure!(found == rows, "there are {found} labels for {rows} rows");
+    ensure!(classes > 1, "every row is of one class, {}; at least two are needed", labels.classes[0]);
+    ensure!(
+        classes <= MAX_CLASSES,
+        "there are {classes} classes, and the limit is {MAX_CLASSES}; are these the labels?"
+    );
+    ensure!(classes < rows, "each of the {rows} rows is a class of its own; are these the labels?");
+    Ok(())
+}
+
+/// The first candidate of least cost.
+fn best<T>(candidates: impl Iterator<Item = Result<T>>, cost: impl Fn(&T) -> Result<f64>) -> Result<T> {
+    let mut best = None;
+    for candidate in candidates {
+        let candidate = candidate?;
+        let cost = cost(&candidate)?;
+        if best.as_ref().is_none_or(|(least, _)| cost < *least) {
+            best = Some((cost, candidate));
+        }
+    }
+    Ok(best.expect("there is a candidate").1)
+}

@@ -1,0 +1,60 @@
+//! Class labels, which may be words or numbers and always stay text.
+
+use std::cmp::Ordering;
+use std::collections::{BTreeSet, HashMap};
+
+use crate::error::{Result, invalid};
+
+/// A class for each point.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Labels {
+    /// The classes' names: numbers first, by value, and then words.
+    pub classes: Vec<String>,
+    /// Each point's place among them.
+    pub of_points: Vec<usize>,
+}
+
+impl Labels {
+    /// From each point's label.
+    pub fn new(labels: &[impl AsRef<str>]) -> Self {
+        let mut classes = Vec::from_iter(labels.iter().map(AsRef::as_ref).collect::<BTreeSet<_>>());
+        classes.sort_by(|a, b| match (a.parse::<f64>(), b.parse::<f64>()) {
+            (Ok(x), Ok(y)) => x.total_cmp(&y),
+            (Ok(_), Err(_)) => Ordering::Less,
+            (Err(_), Ok(_)) => Ordering::Greater,
+            (Err(_), Err(_)) => Ordering::Equal,
+        });
+        let places: HashMap<_, _> = classes.iter().copied().zip(0..).collect();
+        let of_points = labels.iter().map(|label| places[label.as_ref()]).collect();
+        Self { classes: classes.into_iter().map(str::to_owned).collect(), of_points }
+    }
+
+    /// The number of points in each class.
+    pub fn counts(&self) -> Vec<usize> {
+        let mut counts = vec![0; self.classes.len()];
+        self.of_points.iter().for_each(|&class| counts[class] += 1);
+        counts
+    }
+
+    /// The same labels as places among other classes, which must include them.
+    pub fn among(&self, classes: &[String]) -> Result<Self> {
+        let places = self.classes.iter().map(|name| find(classes, name)).collect::<Result<Vec<_>>>()?;
+        Ok(Self { classes: classes.to_vec(), of_points: self.of_points.iter().map(|&class| places[class]).collect() })
+    }
+}
+
+/// The class of this name, or else the only one that differs as `Cat` from `cat`, or `3.0` from `3`.
+pub(crate) fn find(classes: &[String], name: &str) -> Result<usize> {
+    let number = |text: &str| text.replace(',', ".").parse::<f64>().ok();
+    let alike = |class: &String| {
+        class.to_lowercase() == name.to_lowercase() || number(name).is_some_and(|value| number(class) == Some(value))
+    };
+    let only = || classes.iter().position(alike).filter(|&first| Some(first) == classes.iter().rposition(alike));
+    classes.iter().position(|class| class == name).or_else(only).ok_or_else(|| {
+        let more = if classes.len() > 30 { ", …" } else { "" };
+        invalid!(
+            "'{name}' is not among the classes trained on, which are {}{more}",
+            classes[..classes.len().min(30)].join(", ")
+        )
+    })
+}
