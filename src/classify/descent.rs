@@ -31,7 +31,7 @@ impl<'a> Descent<'a> {
         let (classes, of_points) = (problem.labels.classes.len(), &problem.labels.of_points);
         let sizes = [&[features.ncols()], &recipe.hidden[..], &[classes]].concat();
         let mut perceptron = Perceptron::new(&sizes, recipe.unit, recipe.output, recipe.init, problem.seed)?;
-        if recipe.free_biases {
+        if recipe.phased {
             perceptron.spread_phases();
         }
         let values =
@@ -83,7 +83,7 @@ impl<'a> Descent<'a> {
         // NBIS takes the squared error's mean over the outputs too.
         let share = if recipe.output.is_some() { (perceptron.core.outputs() as f64).recip() } else { 1.0 };
         let mut decays = vec![factor / start.len() as f64; start.len()];
-        for biases in perceptron.biases().into_iter().filter(|_| recipe.free_biases) {
+        for biases in perceptron.biases().into_iter().filter(|_| recipe.phased) {
             decays[biases].fill(0.0);
         }
         let mut cost = |weights: &[f64], gradient: &mut [f64]| {

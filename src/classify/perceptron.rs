@@ -50,16 +50,17 @@ impl Perceptron {
         }
     }
 
-    /// Gives their `first` weights back to hidden units that regularization has silenced. Such a unit
-    /// has no gradient, and would stay silent at any factor. Its outgoing weights are nearly 0 too,
-    /// so the outputs hardly change.
+    /// Gives their `first` weights, in and out, back to hidden units that regularization has
+    /// silenced. Such a unit has no gradient, and would stay silent at any factor.
     pub fn revive(&mut self, first: &[f64]) {
-        let size = |weights: &[f64]| weights.iter().map(|weight| weight * weight).sum::<f64>();
-        for matrix in self.core.tensors().to_vec().into_iter().step_by(2).rev().skip(1) {
-            let rows = self.core.parameters_mut()[matrix.range.clone()].chunks_mut(matrix.shape[1]);
-            for (own, first) in rows.zip(first[matrix.range].chunks(matrix.shape[1])) {
-                if size(own) < SILENT * size(first) {
-                    own.copy_from_slice(first);
+        let matrices: Vec<_> = self.core.tensors().iter().step_by(2).cloned().collect();
+        let weights = self.core.parameters_mut();
+        for (into, out_of) in matrices.iter().zip(&matrices[1..]) {
+            for (unit, start) in into.range.clone().step_by(into.shape[1]).enumerate() {
+                let own = start..start + into.shape[1];
+                if size(&weights[own.clone()]) < SILENT * size(&first[own.clone()]) {
+                    let outgoing = out_of.range.clone().skip(unit).step_by(out_of.shape[1]);
+                    own.chain(outgoing).for_each(|index| weights[index] = first[index]);
                 }
             }
         }
@@ -95,4 +96,9 @@ impl Perceptron {
         let outputs = engine.predict(&self.core, features)?.0.into_f64();
         Ok(if self.output.is_none() { softmax(outputs) } else { outputs })
     }
+}
+
+/// The sum of the squares.
+fn size(weights: &[f64]) -> f64 {
+    weights.iter().map(|weight| weight * weight).sum()
 }

@@ -20,7 +20,7 @@ pub struct Recipe {
     /// How the first weights are drawn.
     pub init: Init,
     /// Whether the hidden biases instead start spread over half a period, and no bias is regularized.
-    pub free_biases: bool,
+    pub phased: bool,
     /// Each stage's factor of ½ mean w². With `None` it falls until the held-out error-reject curve stops improving.
     pub regularization: Option<Vec<f64>>,
     /// The iterations of scaled conjugate gradient in a stage.
@@ -80,7 +80,7 @@ impl Default for Recipe {
             unit: Function::Sin.into(),
             output: None,
             init: Init::FanIn,
-            free_biases: true,
+            phased: true,
             regularization: None,
             iterations: 60,
             damping: Damping::Moller,
@@ -97,7 +97,7 @@ impl Recipe {
             unit: Unit::NBIS_SINE,
             output: Some(Unit::NBIS_SINE),
             init: Init::Uniform(0.5),
-            free_biases: false,
+            phased: false,
             regularization: Some(vec![1.0, 0.5, 0.2, 0.1, 0.01]),
             iterations: 100,
             damping: Damping::Nbis,

@@ -3,6 +3,7 @@
 //! With no adapter the GPU tests are listed as ignored. `GRADGRAM_REQUIRE_GPU=1` makes them fail instead.
 
 mod cases;
+mod classifiers;
 #[path = "../common/mod.rs"]
 mod common;
 mod objectives;
@@ -26,7 +27,9 @@ fn main() -> std::process::ExitCode {
     println!("GPU adapter: {}", adapter.map_or("none".into(), |adapter| adapter.to_string()));
     let mut trials = Vec::new();
     for backend in [Backend::Cpu, Backend::Gpu] {
-        for &(name, test) in [properties::TESTS, cases::TESTS, objectives::TESTS].into_iter().flatten() {
+        for &(name, test) in
+            [properties::TESTS, cases::TESTS, objectives::TESTS, classifiers::TESTS].into_iter().flatten()
+        {
             let ignored = backend == Backend::Gpu && skip_gpu;
             let trial = Trial::test(format!("{backend}::{name}"), move || {
                 test(backend);

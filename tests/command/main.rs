@@ -1,5 +1,7 @@
 //! The command, as a user runs it.
 
+mod classifier;
+#[path = "../common/mod.rs"]
 mod common;
 
 use std::io::{BufRead, BufReader, Write};
