@@ -24,7 +24,10 @@ fn derivatives(function: u32, z: vec4f, constant: f32) -> Derivatives {
         case 10: { return Derivatives(exp(z), exp(z), exp(z)); }
         case 11: { return reciprocal(z); }
         case 12: { return Derivatives(log(z), 1 / z, -1 / (z * z)); }
-        default: { return square_root(z); }
+        case 13: { return square_root(z); }
+        case 14: { return scaled_sine(z, constant); }
+        case 15: { return error_function(z); }
+        default: { return Derivatives(select(ZERO, ONE, z > ZERO), ZERO, ZERO); }
     }
 }
 
@@ -64,12 +67,26 @@ fn gated(z: vec4f, gate: Derivatives) -> Derivatives {
     return Derivatives(z * gate[0], gate[0] + z * gate[1], 2 * gate[1] + z * gate[2]);
 }
 
-fn gelu(z: vec4f) -> Derivatives {
-    let density = 0.3989423 * exp(-0.5 * z * z);
-    // Mills' ratio, fitted by least squares for |z| up to 15, to a relative 2e-7.
+// The normal distribution's tail beyond |z|, over its density there. It is fitted by least squares
+// for |z| up to 15, to a relative 2e-7.
+fn mills_ratio(z: vec4f) -> vec4f {
     let t = 1 / (1 + 0.25 * abs(z));
     let high = 0.48461825 + t * (-0.48320022 + t * (0.71176803 + t * (-0.3672456 + t * 0.061008442)));
-    let tail = density * t * (0.25013942 + t * (0.24722134 + t * (0.25799957 + t * (0.091004685 + t * high))));
+    return t * (0.25013942 + t * (0.24722134 + t * (0.25799957 + t * (0.091004685 + t * high))));
+}
+
+fn error_function(z: vec4f) -> Derivatives {
+    let slope = 1.1283792 * exp(-z * z);
+    // Near 0, one less the tails would cancel.
+    let q = 2 * z * z;
+    let near = slope * z * (1 + q / 3 * (1 + q / 5 * (1 + q / 7 * (1 + q / 9 * (1 + q / 11 * (1 + q / 13))))));
+    let far = sign(z) * (1 - 0.70710678 * slope * mills_ratio(1.4142135 * z));
+    return Derivatives(select(far, near, abs(z) < vec4f(0.5)), slope, -2 * z * slope);
+}
+
+fn gelu(z: vec4f) -> Derivatives {
+    let density = 0.3989423 * exp(-0.5 * z * z);
+    let tail = density * mills_ratio(z);
     return gated(z, Derivatives(select(tail, 1 - tail, z > ZERO), density, -z * density));
 }
 
@@ -105,6 +122,11 @@ fn sine(z: vec4f, centre: f32, amplitude: f32) -> Derivatives {
     let odd = size * r * (1 - q / 6 * (1 - q / 20 * (1 - q / 42 * (1 - q / 72 * (1 - q / 110 * (1 - q / 156))))));
     let even = size * (1 - q / 2 * (1 - q / 12 * (1 - q / 30 * (1 - q / 56 * (1 - q / 90 * (1 - q / 132))))));
     return Derivatives(centre + odd, even, -odd);
+}
+
+fn scaled_sine(z: vec4f, omega: f32) -> Derivatives {
+    let plain = sine(omega * z, 0, 1);
+    return Derivatives(plain[0], omega * plain[1], omega * omega * plain[2]);
 }
 
 fn reciprocal(z: vec4f) -> Derivatives {

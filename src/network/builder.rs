@@ -124,6 +124,13 @@ impl Builder {
         Ok(output)
     }
 
+    /// The logarithm of softmax. If the network ends in it, maps are taken before it.
+    pub fn log_softmax(&mut self, input: Value) -> Result<Value> {
+        let output = self.graph.log_softmax(input)?;
+        self.softmaxes.push((output, input));
+        Ok(output)
+    }
+
     /// Layer normalization, with new tensors `name.weight` (the gain) and `name.bias`.
     pub fn layer_norm(
         &mut self,

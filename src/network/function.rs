@@ -32,6 +32,8 @@ pub enum Function {
     Softplus,
     /// sin z.
     Sin,
+    /// sin ωz, with this ω. SIREN's is 30.
+    ScaledSin(f64),
     /// ½(1 + sin z), the unit of Wilson, Blue and Omidvar's Eq. 18.
     RaisedSin,
     /// eᶻ.
@@ -42,6 +44,10 @@ pub enum Function {
     Reciprocal,
     /// √z. Its derivatives at 0 are taken as 0.
     Sqrt,
+    /// The error function.
+    Erf,
+    /// 1 above 0, and otherwise 0. No derivative flows through it.
+    Step,
 }
 
 impl Function {
@@ -71,19 +77,21 @@ impl Function {
             Self::GeluTanh => "gelu-tanh",
             Self::Silu => "silu",
             Self::Softplus => "softplus",
-            Self::Sin => "sin",
+            Self::Sin | Self::ScaledSin(_) => "sin",
             Self::RaisedSin => "raised-sin",
             Self::Exp => "exp",
             Self::Log => "log",
             Self::Reciprocal => "reciprocal",
             Self::Sqrt => "sqrt",
+            Self::Erf => "erf",
+            Self::Step => "step",
         }
     }
 
-    /// The constant of a leaky ReLU or an ELU.
+    /// The constant of a leaky ReLU, an ELU or a scaled sine.
     pub(crate) fn constant(self) -> Option<f64> {
         match self {
-            Self::LeakyRelu(constant) | Self::Elu(constant) => Some(constant),
+            Self::LeakyRelu(constant) | Self::Elu(constant) | Self::ScaledSin(constant) => Some(constant),
             _ => None,
         }
     }
@@ -119,8 +127,9 @@ impl FromStr for Function {
             (Some(function), None) => Ok(function),
             (Some(Self::LeakyRelu(_)), Some(Ok(slope))) if slope.is_finite() => Ok(Self::LeakyRelu(slope)),
             (Some(Self::Elu(_)), Some(Ok(alpha))) if alpha.is_finite() => Ok(Self::Elu(alpha)),
+            (Some(Self::Sin), Some(Ok(omega))) if omega.is_finite() => Ok(Self::ScaledSin(omega)),
             _ => Err(invalid!(
-                "'{text}' is not an activation; choose from {}, or give a constant as in leaky-relu:0.2 and elu:1.5",
+                "'{text}' is not an activation; choose from {}, or give a constant as in leaky-relu:0.2, elu:1.5 and sin:30",
                 Self::choices()
             )),
         }

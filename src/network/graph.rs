@@ -184,6 +184,7 @@ impl Graph {
         let trainable = match op {
             Op::Parameter(_) | Op::Dense { .. } => true,
             Op::Reduce { reduction: Reduction::Max | Reduction::Length, .. } => false,
+            Op::Apply { function: Function::Step, .. } => false,
             _ => operands.iter().any(|&operand| self.node(operand).trainable),
         };
         let start = self.total_width();

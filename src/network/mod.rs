@@ -1,6 +1,7 @@
 //! What a network is: a graph of primitives and its parameters.
 
 mod builder;
+mod derived;
 mod function;
 pub(crate) mod graph;
 mod selection;
@@ -153,6 +154,17 @@ impl Network {
         let output = graph.add(scaled, shift)?;
         let logits = if self.ends_in_softmax() { moved(self.logits) } else { output };
         Ok(Self { graph, parameters: self.parameters.clone(), output, logits })
+    }
+
+    /// The same network, without the nodes that its output does not need.
+    pub(crate) fn pruned(self) -> Result<Self> {
+        let kept = self.graph.ancestors(&[Value(0), self.output]);
+        let moved = |value: Value| Value(kept.partition_point(|&earlier| earlier < value));
+        let mut graph = Graph { nodes: Vec::new(), tensors: self.graph.tensors.clone() };
+        for &value in &kept {
+            graph.push(self.graph.node(value).op.with_operands(moved))?;
+        }
+        Ok(Self { graph, output: moved(self.output), logits: moved(self.logits), ..self })
     }
 
     /// Checks that every parameter is finite.

@@ -1,6 +1,6 @@
 //! The elementwise functions in f64.
 
-use std::f64::consts::{FRAC_1_SQRT_2, TAU};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_SQRT_PI, TAU};
 
 use crate::network::Function;
 
@@ -36,6 +36,10 @@ pub(super) fn derivatives(function: Function, z: f64) -> [f64; 3] {
             [z.max(0.0) + (-z.abs()).exp().ln_1p(), slope, curvature]
         }
         Function::Sin => [z.sin(), z.cos(), -z.sin()],
+        Function::ScaledSin(omega) => {
+            let (sin, cos) = (omega * z).sin_cos();
+            [sin, omega * cos, -omega * omega * sin]
+        }
         Function::RaisedSin => [0.5 + 0.5 * z.sin(), 0.5 * z.cos(), -0.5 * z.sin()],
         Function::Exp => [z.exp(); 3],
         Function::Log => [z.ln(), z.recip(), -(z * z).recip()],
@@ -47,6 +51,11 @@ pub(super) fn derivatives(function: Function, z: f64) -> [f64; 3] {
             let r = if z == 0.0 { 0.0 } else { z.sqrt().recip() };
             [z.sqrt(), 0.5 * r, -0.25 * r * r * r]
         }
+        Function::Erf => {
+            let slope = FRAC_2_SQRT_PI * (-z * z).exp();
+            [libm::erf(z), slope, -2.0 * z * slope]
+        }
+        Function::Step => [f64::from(z > 0.0), 0.0, 0.0],
     }
 }
 

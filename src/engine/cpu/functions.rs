@@ -2,7 +2,7 @@
 //!
 //! Each gives its value, slope and curvature; the compiler drops those that are not used.
 
-use std::f32::consts::{FRAC_1_PI, LN_2, LOG2_E};
+use std::f32::consts::{FRAC_1_PI, FRAC_2_SQRT_PI, LN_2, LOG2_E, SQRT_2};
 use std::iter::zip;
 
 use fearless_simd::prelude::*;
@@ -30,11 +30,14 @@ pub(super) fn apply<S: Simd, const ORDER: usize>(function: Function, input: &[f3
         Function::Silu => each!(z => gated(z, sigmoid::<S>(z))),
         Function::Softplus => each!(z => softplus::<S>(z)),
         Function::Sin => each!(z => sine::<S>(z, 0.0, 1.0)),
+        Function::ScaledSin(omega) => each!(z => scaled_sine::<S>(z, omega as f32)),
         Function::RaisedSin => each!(z => sine::<S>(z, 0.5, 0.5)),
         Function::Exp => each!(z => [exp::<S>(z); 3]),
         Function::Log => each!(z => log::<S>(z)),
         Function::Reciprocal => each!(z => reciprocal(z)),
         Function::Sqrt => each!(z => sqrt(z)),
+        Function::Erf => each!(z => erf::<S>(z)),
+        Function::Step => each!(z => [f32::from(z > 0.0), 0.0, 0.0]),
     }
 }
 
@@ -111,10 +114,10 @@ fn gated(z: f32, [gate, slope, curvature]: [f32; 3]) -> [f32; 3] {
     [z * gate, gate + z * slope, 2.0 * slope + z * curvature]
 }
 
+/// The normal distribution's tail beyond |z|, over its density there. It is fitted by least squares
+/// for |z| up to 15, to a relative 2e-7.
 #[inline(always)]
-fn gelu<S: Simd>(z: f32) -> [f32; 3] {
-    let density = 0.398_942_3 * exp::<S>(-0.5 * z * z);
-    // Mills' ratio, fitted by least squares for |z| up to 15, to a relative 2e-7.
+fn mills_ratio<S: Simd>(z: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.25 * z.abs());
     let fit = [
         0.250_139_42,
@@ -127,7 +130,23 @@ fn gelu<S: Simd>(z: f32) -> [f32; 3] {
         -0.367_245_6,
         0.061_008_442,
     ];
-    let tail = density * t * polynomial::<S, _>(t, fit);
+    t * polynomial::<S, _>(t, fit)
+}
+
+#[inline(always)]
+fn erf<S: Simd>(z: f32) -> [f32; 3] {
+    let slope = FRAC_2_SQRT_PI * exp::<S>(-z * z);
+    // Near 0, one less the tails would cancel.
+    let series = [1.0, 2.0 / 3.0, 4.0 / 15.0, 8.0 / 105.0, 16.0 / 945.0, 32.0 / 10_395.0, 64.0 / 135_135.0];
+    let near = slope * z * polynomial::<S, _>(z * z, series);
+    let far = (1.0 - slope * mills_ratio::<S>(SQRT_2 * z) / SQRT_2).copysign(z);
+    [if z.abs() < 0.5 { near } else { far }, slope, -2.0 * z * slope]
+}
+
+#[inline(always)]
+fn gelu<S: Simd>(z: f32) -> [f32; 3] {
+    let density = 0.398_942_3 * exp::<S>(-0.5 * z * z);
+    let tail = density * mills_ratio::<S>(z);
     gated(z, [if z > 0.0 { 1.0 - tail } else { tail }, density, -z * density])
 }
 
@@ -173,6 +192,12 @@ fn sine<S: Simd>(z: f32, centre: f32, amplitude: f32) -> [f32; 3] {
     let even = [1.0, -1.0 / 2.0, 1.0 / 24.0, -1.0 / 720.0, 1.0 / 40_320.0, -1.0 / 3_628_800.0, 1.0 / 4.790_016e8];
     let (sin, cos) = (signed * r * polynomial::<S, _>(r * r, odd), signed * polynomial::<S, _>(r * r, even));
     [centre + sin, cos, -sin]
+}
+
+#[inline(always)]
+fn scaled_sine<S: Simd>(z: f32, omega: f32) -> [f32; 3] {
+    let [value, slope, curvature] = sine::<S>(omega * z, 0.0, 1.0);
+    [value, omega * slope, omega * omega * curvature]
 }
 
 #[inline(always)]

@@ -119,5 +119,8 @@ fn number(function: Function) -> usize {
         Function::Reciprocal => 11,
         Function::Log => 12,
         Function::Sqrt => 13,
+        Function::ScaledSin(_) => 14,
+        Function::Erf => 15,
+        Function::Step => 16,
     }
 }
