@@ -24,6 +24,7 @@ pub mod formats;
 mod interference;
 mod labels;
 mod network;
+pub mod operators;
 pub mod plot;
 mod points;
 mod pointwise;

@@ -1,0 +1,225 @@
+//! Operators that work on each element alone: arithmetic, comparisons and activations.
+
+use super::call::Call;
+use super::cells::{Cells, common_shape};
+use super::lowering::Lowering;
+use crate::error::{Error, Result, invalid};
+use crate::network::graph::{Graph, Op};
+use crate::network::{Function, Value};
+
+/// The operators that are applied as they stand. Some of them fold constants only.
+const OPERATORS: &str = "Abs Add And Ceil Celu Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual \
+    HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow Reciprocal \
+    Relu Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Swish Tanh ThresholdedRelu Where";
+
+impl<'a> Lowering<'a> {
+    pub fn elementwise(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
+        let Some(x) = call.optional(0) else { return Ok(None) };
+        match call.operator() {
+            "Clip" => {
+                let mut x = x.clone();
+                for (operand, attribute, operator) in [(1, "min", "Max"), (2, "max", "Min")] {
+                    let given = call.number(attribute).map(|bound| self.scalar(bound)).transpose()?;
+                    if let Some(bound) = given.or_else(|| call.optional(operand).cloned()) {
+                        let bound = self.finite(bound)?;
+                        x = self.compute(call, operator, &[x, bound])?;
+                    }
+                }
+                Ok(x)
+            }
+            "Scaler" => [("offset", "Sub"), ("scale", "Mul")].into_iter().try_fold(x.clone(), |x, (name, operator)| {
+                let Some(numbers) = call.numbers(name) else { return Ok(x) };
+                let numbers = self.store(vec![numbers.len()], numbers, false)?;
+                self.compute(call, operator, &[x, numbers])
+            }),
+            operator if OPERATORS.split(' ').any(|known| known == operator) => {
+                let mut operands = call.all()?;
+                if matches!(operator, "Min" | "Max") {
+                    operands = operands.into_iter().map(|operand| self.finite(operand)).collect::<Result<_>>()?;
+                }
+                if let [a, b] = &mut operands[..] {
+                    // Before operator set 7, an attribute said where the second operand's axes lie.
+                    if call.flag("broadcast") && call.number("axis").is_some() {
+                        let trailing = a.shape.len().saturating_sub(call.axis(0)? + b.shape.len());
+                        *b = b.reshaped([b.shape.clone(), vec![1; trailing]].concat())?;
+                    }
+                    self.adopt_beside(operator, a, b);
+                    self.adopt_beside(operator, b, a);
+                }
+                self.compute(call, operator, &operands)
+            }
+            _ => return Ok(None),
+        }
+        .map(Some)
+    }
+
+    /// The same bounds, with the largest float in place of infinity.
+    fn finite(&mut self, bounds: Cells) -> Result<Cells> {
+        let largest = f64::from(f32::MAX);
+        let Some(mut numbers) = self.all_fixed(&bounds).filter(|all| all.iter().any(|bound| bound.abs() > largest))
+        else {
+            return Ok(bounds);
+        };
+        numbers.iter_mut().for_each(|bound| *bound = bound.clamp(-largest, largest));
+        self.store(bounds.shape, numbers, false)
+    }
+
+    /// Applies an elementwise operator, with the call's attributes, to one or more operands.
+    pub fn compute(&mut self, call: &Call, operator: &str, operands: &[Cells]) -> Result<Cells> {
+        let shape = common_shape(operands.iter().map(|operand| &operand.shape[..]))?;
+        let operands = operands.iter().map(|operand| self.stretch(operand, &shape)).collect::<Result<Vec<_>>>()?;
+        if let Some(folded) = self.fold(call, operator, &operands)? {
+            return Ok(folded);
+        }
+        if let ("Where", [condition, yes, no]) = (operator, &operands[..])
+            && let Some(condition) = self.all_fixed(condition)
+        {
+            return self.fill(shape, |at| if condition[at] != 0.0 { yes.cells[at] } else { no.cells[at] });
+        }
+        let vectors = operands.iter().map(|Cells { cells, .. }| {
+            let is_uniform = !cells.is_empty() && cells.iter().all(|cell| *cell == cells[0]);
+            self.vector(if is_uniform { &cells[..1] } else { cells })
+        });
+        let vectors = vectors.collect::<Result<Vec<_>>>()?;
+        let graph = &mut self.builder.graph;
+        let result = match vectors[..] {
+            _ if matches!(operator, "Sum" | "Mean" | "Min" | "Max") => variadic(graph, operator, &vectors),
+            [x] => unary(graph, call, operator, x),
+            [a, b] => binary(graph, call, operator, a, b),
+            [condition, yes, no] if operator == "Where" => graph.select(condition, yes, no),
+            _ => Err(unsupported(call)),
+        }?;
+        self.of_nodes(shape, &[result])
+    }
+}
+
+fn unsupported(call: &Call) -> Error {
+    invalid!("this operator is not supported on {} operands that depend on the input", call.operands.len())
+}
+
+fn unary(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result<Value> {
+    let alpha = |default| call.number("alpha").unwrap_or(default);
+    let function = match operator {
+        "Relu" => Function::Relu,
+        "LeakyRelu" => Function::LeakyRelu(alpha(0.01)),
+        "Elu" => Function::Elu(alpha(1.0)),
+        "Sigmoid" => Function::Sigmoid,
+        "Tanh" => Function::Tanh,
+        "Softplus" => Function::Softplus,
+        "Gelu" if call.text("approximate") == Some("tanh") => Function::GeluTanh,
+        "Gelu" => Function::Gelu,
+        "Swish" if alpha(1.0) == 1.0 => Function::Silu,
+        "Sin" => Function::Sin,
+        "Erf" => Function::Erf,
+        "Exp" => Function::Exp,
+        "Log" => Function::Log,
+        "Sqrt" => Function::Sqrt,
+        "Reciprocal" => Function::Reciprocal,
+        _ => return composite(graph, call, operator, x),
+    };
+    graph.apply(function, x)
+}
+
+/// The operators of one operand that take several primitives.
+fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result<Value> {
+    let alpha = |default| call.number("alpha").unwrap_or(default);
+    let gate = match operator {
+        "Neg" => return graph.scale(x, -1.0),
+        "Not" => return graph.complement(x),
+        "Abs" => return graph.magnitude(x),
+        "Sign" => return graph.sign(x),
+        "Cos" => return graph.cosine(x),
+        "HardSigmoid" => return ramp(graph, x, alpha(0.2), call.number("beta").unwrap_or(0.5)),
+        "Selu" => {
+            let elu = graph.apply(Function::Elu(alpha(1.673_263_192_176_818_8)), x)?;
+            return graph.scale(elu, call.number("gamma").unwrap_or(1.050_701_022_148_132_3));
+        }
+        "Celu" => {
+            let narrowed = graph.scale(x, alpha(1.0).recip())?;
+            let elu = graph.apply(Function::Elu(1.0), narrowed)?;
+            return graph.scale(elu, alpha(1.0));
+        }
+        "HardSwish" => ramp(graph, x, 1.0 / 6.0, 0.5),
+        "Swish" => graph.scale(x, alpha(1.0)).and_then(|steep| graph.apply(Function::Sigmoid, steep)),
+        "Mish" => graph.apply(Function::Softplus, x).and_then(|soft| graph.apply(Function::Tanh, soft)),
+        "ThresholdedRelu" => graph.shift(x, -alpha(1.0)).and_then(|excess| graph.apply(Function::Step, excess)),
+        "Softsign" => {
+            let size = graph.magnitude(x)?;
+            graph.shift(size, 1.0).and_then(|padded| graph.apply(Function::Reciprocal, padded))
+        }
+        _ => Err(unsupported(call)),
+    }?;
+    graph.multiply(x, gate)
+}
+
+/// A straight line, held between 0 and 1.
+fn ramp(graph: &mut Graph, x: Value, slope: f64, offset: f64) -> Result<Value> {
+    let scaled = graph.scale(x, slope)?;
+    let line = graph.shift(scaled, offset)?;
+    let (raised, one) = (graph.apply(Function::Relu, line)?, graph.constant(vec![1.0])?);
+    graph.minimum(raised, one)
+}
+
+fn binary(graph: &mut Graph, call: &Call, operator: &str, a: Value, b: Value) -> Result<Value> {
+    if let Some(fused) = fuse(graph, operator, a, b).or_else(|| fuse(graph, operator, b, a)) {
+        return graph.push(fused);
+    }
+    match operator {
+        "Add" => graph.add(a, b),
+        "Sub" => graph.subtract(a, b),
+        "Mul" | "And" => graph.multiply(a, b),
+        "Div" => graph.divide(a, b),
+        "Or" => graph.maximum(a, b),
+        "Pow" => power(graph, a, b),
+        "Greater" => graph.exceeds(a, b),
+        "Less" => graph.exceeds(b, a),
+        "LessOrEqual" => graph.exceeds(a, b).and_then(|greater| graph.complement(greater)),
+        "GreaterOrEqual" => graph.exceeds(b, a).and_then(|less| graph.complement(less)),
+        "PRelu" => {
+            let (is_positive, leak) = (graph.apply(Function::Step, a)?, graph.multiply(a, b)?);
+            graph.select(is_positive, a, leak)
+        }
+        _ => Err(unsupported(call)),
+    }
+}
+
+/// One primitive for what exporters write as two: a product and its bias, or SiLU.
+fn fuse(graph: &Graph, operator: &str, a: Value, b: Value) -> Option<Op> {
+    match (operator, &graph.node(a).op, &graph.node(b).op) {
+        ("Add", &Op::Dense { input, weight, bias: None, transposed }, &Op::Parameter(bias)) => {
+            (graph.width(a) == graph.width(b)).then_some(Op::Dense { input, weight, bias: Some(bias), transposed })
+        }
+        ("Mul", &Op::Apply { input, function: Function::Sigmoid, order }, _) => {
+            (input == b).then_some(Op::Apply { input, function: Function::Silu, order })
+        }
+        _ => None,
+    }
+}
+
+/// Small multiples of ½ take products and a root, which unlike a logarithm allow 0 and, for whole
+/// exponents, negative bases.
+fn power(graph: &mut Graph, base: Value, exponent: Value) -> Result<Value> {
+    let halves = match &graph.node(exponent).op {
+        Op::Constant(all) if all.iter().all(|&each| each == all[0]) => 2.0 * all[0],
+        _ => f64::NAN,
+    };
+    if halves.fract() != 0.0 || halves.abs() > 128.0 {
+        let logarithm = graph.apply(Function::Log, base)?;
+        return graph.multiply(logarithm, exponent).and_then(|scaled| graph.apply(Function::Exp, scaled));
+    }
+    let mut factors = vec![base; halves.abs() as usize / 2];
+    factors.extend((halves % 2.0 != 0.0).then(|| graph.apply(Function::Sqrt, base)).transpose()?);
+    let Some((&first, rest)) = factors.split_first() else { return graph.constant(vec![1.0]) };
+    let product = rest.iter().try_fold(first, |product, &factor| graph.multiply(product, factor))?;
+    if halves < 0.0 { graph.apply(Function::Reciprocal, product) } else { Ok(product) }
+}
+
+fn variadic(graph: &mut Graph, operator: &str, operands: &[Value]) -> Result<Value> {
+    let combine = match operator {
+        "Min" => Graph::minimum,
+        "Max" => Graph::maximum,
+        _ => Graph::add,
+    };
+    let all = operands[1..].iter().try_fold(operands[0], |so_far, &next| combine(graph, so_far, next))?;
+    if operator == "Mean" { graph.scale(all, 1.0 / operands.len() as f64) } else { Ok(all) }
+}

@@ -1,0 +1,166 @@
+//! Operators that only move values about.
+
+use super::call::{Call, position, positions};
+use super::cells::{Cells, MAX_RANK, common_shape};
+use super::fold::lengths;
+use super::lowering::Lowering;
+use crate::error::{Result, ensure};
+
+impl<'a> Lowering<'a> {
+    pub fn layout(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
+        let Some(x) = call.optional(0) else { return Ok(None) };
+        let rank = x.shape.len();
+        match call.operator() {
+            "ZipMap" => Ok(x.clone()),
+            "Dropout" => {
+                let training = self.integers(call, "training_mode", 2)?.is_some_and(|mode| mode != [0]);
+                ensure!(!training, "it is in training mode; export the network in evaluation mode");
+                Ok(x.clone())
+            }
+            "Reshape" => self.reshape(call, x),
+            "Flatten" => {
+                let axis = if call.integer("axis").unwrap_or(1) == rank as i64 { rank } else { call.axis(1)? };
+                x.reshaped(vec![x.shape[..axis].iter().product(), x.shape[axis..].iter().product()])
+            }
+            "Squeeze" => {
+                let axes = self.integers(call, "axes", 1)?.map(|axes| positions(&axes, rank)).transpose()?;
+                let goes = |axis: usize| axes.as_ref().map_or(x.shape[axis] == 1, |axes| axes.contains(&axis));
+                x.reshaped((0..rank).filter(|&axis| !goes(axis)).map(|axis| x.shape[axis]).collect())
+            }
+            "Unsqueeze" => {
+                let axes = self.required(call, "axes", 1)?;
+                ensure!(axes.len() <= MAX_RANK, "it adds {} axes", axes.len());
+                let (mut axes, mut shape) = (positions(&axes, rank + axes.len())?, x.shape.clone());
+                axes.sort_unstable();
+                axes.into_iter().for_each(|axis| shape.insert(axis, 1));
+                x.reshaped(shape)
+            }
+            "Transpose" => {
+                let order = self.integers(call, "perm", 1)?.unwrap_or_else(|| (0..rank as i64).rev().collect());
+                ensure!(order.len() == rank, "it orders {} axes, but its operand has {rank}", order.len());
+                self.transpose(x, &positions(&order, rank)?)
+            }
+            "Expand" => {
+                let shape = common_shape([&x.shape[..], &lengths(&self.required(call, "shape", 1)?)?])?;
+                self.stretch(x, &shape)
+            }
+            "Tile" => {
+                let repeats = lengths(&self.required(call, "repeats", 1)?)?;
+                ensure!(repeats.len() == rank, "it repeats {} axes, but its operand has {rank}", repeats.len());
+                let shape = x.shape.iter().zip(repeats).map(|(length, times)| length.saturating_mul(times)).collect();
+                self.rearrange(x, shape, |axis, at| at % x.shape[axis] * x.stride(axis))
+            }
+            "Gather" => {
+                let axis = call.axis(0)?;
+                let shape = [&x.shape[..axis], &call.operand(1)?.shape, &x.shape[axis + 1..]].concat();
+                self.gather(call, x, axis)?.reshaped(shape)
+            }
+            "ArrayFeatureExtractor" => self.gather(call, x, position(-1, rank)?),
+            "Slice" => self.slice(call, x),
+            "Concat" => self.concat(&call.all()?, call.axis(1)?),
+            "Pad" => self.pad(call, x),
+            _ => return Ok(None),
+        }
+        .map(Some)
+    }
+
+    fn reshape(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        let mut wanted = self.required(call, "shape", 1)?;
+        // The example batch's size may have been written into the shape.
+        if let Some(first) = wanted.first_mut().filter(|first| **first % self.batch as i64 == 0 && self.varies(x)) {
+            *first /= self.batch as i64;
+        }
+        let free = wanted.iter().position(|&length| length == -1);
+        for (axis, length) in wanted.iter_mut().enumerate() {
+            if Some(axis) == free {
+                *length = 1;
+            } else if *length == 0 && !call.flag("allowzero") {
+                *length = x.shape.get(axis).map_or(0, |&own| own as i64);
+            }
+        }
+        let mut shape = lengths(&wanted)?;
+        if let Some(free) = free {
+            shape[free] = x.len() / shape.iter().copied().fold(1, usize::saturating_mul).max(1);
+        }
+        x.reshaped(shape)
+    }
+
+    fn gather(&mut self, call: &Call, x: &Cells, axis: usize) -> Result<Cells> {
+        let indices = self.required(call, "indices", 1)?.into_iter().map(|index| position(index, x.shape[axis]));
+        let indices = indices.collect::<Result<Vec<_>>>()?;
+        self.take(x, axis, indices.len(), |at| indices[at])
+    }
+
+    /// The axes that an operator lists, or else the first `count`.
+    fn listed_axes(&self, call: &Call, operand: usize, count: usize) -> Result<Vec<usize>> {
+        let axes = self.integers(call, "axes", operand)?.unwrap_or_else(|| (0..count as i64).collect());
+        ensure!(axes.len() == count, "it has {} axes for {count} ranges", axes.len());
+        positions(&axes, call.operand(0)?.shape.len())
+    }
+
+    fn slice(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        let (starts, ends) = (self.required(call, "starts", 1)?, self.required(call, "ends", 2)?);
+        let steps = self.integers(call, "steps", 4)?.unwrap_or_else(|| vec![1; starts.len()]);
+        ensure!(ends.len() == starts.len() && steps.len() == starts.len(), "its starts, ends and steps do not pair up");
+        let mut x = x.clone();
+        for (index, axis) in self.listed_axes(call, 3, starts.len())?.into_iter().enumerate() {
+            let (length, step) = (x.shape[axis] as i64, steps[index]);
+            ensure!(step != 0, "its step is 0");
+            let backward = i64::from(step < 0);
+            let [start, end] = [starts[index], ends[index]]
+                .map(|bound| (if bound < 0 { bound + length } else { bound }).clamp(-backward, length - backward));
+            let count = (((end - start) * step.signum()).max(0) as u64).div_ceil(step.unsigned_abs());
+            x = self.take(&x, axis, count as usize, |at| (start + at as i64 * step) as usize)?;
+        }
+        Ok(x)
+    }
+
+    pub fn split(&mut self, call: &Call) -> Result<Vec<Cells>> {
+        let (x, axis, count) = (call.operand(0)?, call.axis(0)?, call.node.outputs.len());
+        let (length, even) = (x.shape[axis], x.shape[axis].div_ceil(count));
+        let sizes = match self.integers(call, "split", 1)? {
+            Some(sizes) => lengths(&sizes)?,
+            None => (0..count).map(|part| length.saturating_sub(part * even).min(even)).collect(),
+        };
+        let total = sizes.iter().copied().fold(0, usize::saturating_add);
+        ensure!(total == length && sizes.len() == count, "its {count} parts do not add up to the axis's {length}");
+        let mut end = 0;
+        let part = |size| {
+            end += size;
+            self.take(x, axis, size, |at| end - size + at)
+        };
+        sizes.into_iter().map(part).collect()
+    }
+
+    pub fn concat(&mut self, parts: &[Cells], axis: usize) -> Result<Cells> {
+        let mut shape = parts[0].shape.clone();
+        for part in &parts[1..] {
+            let agrees = |other: usize| other == axis || part.shape[other] == shape[other];
+            let fits = part.shape.len() == shape.len() && (0..shape.len()).all(agrees);
+            ensure!(fits, "the shapes {:?} and {:?} cannot be joined on axis {axis}", parts[0].shape, part.shape);
+            shape[axis] += part.shape[axis];
+        }
+        let rows = if self.afford(&shape)? == 0 { 0 } else { shape[..axis].iter().product() };
+        let filled: Vec<_> = parts.iter().filter(|part| part.len() > 0).collect();
+        let row = |row| filled.iter().flat_map(move |part| &part.cells[row * part.len() / rows..][..part.len() / rows]);
+        Ok(Cells { cells: (0..rows).flat_map(row).copied().collect(), shape })
+    }
+
+    fn pad(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        ensure!(call.text("mode").is_none_or(|mode| mode == "constant"), "only padding with a constant is supported");
+        let pads = lengths(&self.required(call, "pads", 1)?)?;
+        let value = match call.optional(2) {
+            Some(value) => value.reshaped(Vec::new())?,
+            None => self.scalar(call.number("value").unwrap_or(0.0))?,
+        };
+        let (before, after) = pads.split_at(pads.len() / 2);
+        self.listed_axes(call, 3, before.len())?.into_iter().enumerate().try_fold(x.clone(), |x, (index, axis)| {
+            let mut margin = |length| {
+                let shape = [&x.shape[..axis], &[length], &x.shape[axis + 1..]].concat();
+                self.stretch(&value, &shape)
+            };
+            let parts = [margin(before[index])?, x.clone(), margin(after[index])?];
+            self.concat(&parts, axis)
+        })
+    }
+}
