@@ -12,6 +12,9 @@ pub enum Error {
     /// The answer is well defined, but lies outside the range of 32-bit floats.
     #[error("{0}; the reference backend works in float64")]
     Range(String),
+    /// A file holds several networks, of these names, and none was chosen.
+    #[error("there are several networks; choose one with --part: {}", .0.join(", "))]
+    SeveralParts(Vec<String>),
     /// There is no GPU adapter, or it failed.
     #[error("{0}")]
     Gpu(String),

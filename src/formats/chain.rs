@@ -1,73 +1,128 @@
 //! A network from weights alone, where their shapes make one chain of dense layers.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 
-use ndarray::{Array1, Array2};
+use ndarray::{ArrayView2, ArrayViewD};
 
-use super::safetensors::Tensors;
+use super::weights::Weight;
 use crate::error::{Result, ensure, invalid};
-use crate::network::{Builder, Function, Network};
+use crate::network::{Builder, Function, Value};
 
 /// The most partial orders that are tried before the layers' order is called ambiguous.
 const SEARCH_LIMIT: usize = 10_000;
 
-struct Dense {
+pub(super) const WAY_OUT: &str = "export the network to ONNX, as with torch.onnx.export, and pass that file";
+
+#[derive(Clone)]
+pub(super) struct Dense<'a> {
+    weight: &'a Weight,
     /// As `[outputs, inputs]`.
-    weight: (String, Array2<f64>),
-    bias: Option<(String, Array1<f64>)>,
+    matrix: ArrayView2<'a, f64>,
+    bias: Option<&'a Weight>,
     /// The layer's name without its numbers. Layers of one family come in the order of those.
     family: String,
 }
 
-/// The network, and what was assumed.
-pub(super) fn build(tensors: Tensors, activation: Option<Function>) -> Result<(Network, String)> {
-    let layers = layers(tensors)?;
-    let order = order(&layers)?;
+impl<'a> Dense<'a> {
+    fn new(weight: &'a Weight, transposed: bool, bias: Option<&'a Weight>, family: String) -> Result<Self> {
+        let Weight { name, values, .. } = weight;
+        let matrix: ArrayView2<_> = values.view().into_dimensionality().map_err(|_| {
+            invalid!("tensor {name} has shape {:?}, so it is not a dense layer's matrix", values.shape())
+        })?;
+        Ok(Self { weight, matrix: if transposed { matrix.reversed_axes() } else { matrix }, bias, family })
+    }
+
+    fn feeds(&self, next: &Dense) -> bool {
+        self.matrix.nrows() == next.matrix.ncols()
+    }
+}
+
+/// The layers in this order, their output, and the start of a note on what was assumed.
+pub(super) fn connect(layers: &[Dense], activation: Option<Function>) -> Result<(Builder, Value, String)> {
     ensure!(
         activation.is_some() || layers.len() == 1,
         "this file holds weights but not the activation; pass --activation ({})",
         Function::choices()
     );
-    let (mut builder, mut value) = Builder::new(order[0].weight.1.ncols())?;
-    for (index, Dense { weight, bias, .. }) in order.iter().enumerate() {
+    let (mut builder, mut value) = Builder::new(layers[0].matrix.ncols())?;
+    let mut made = HashMap::new();
+    for (index, Dense { weight, matrix, bias, .. }) in layers.iter().enumerate() {
         if let Some(activation) = activation.filter(|_| index > 0) {
             value = builder.apply(activation, value)?;
         }
-        let weight = builder.tensor(&weight.0, weight.1.view())?;
-        let bias = bias.as_ref().map(|(name, bias)| builder.tensor(name, bias.view())).transpose()?;
+        let mut tensor = |weight: &Weight, values: ArrayViewD<f64>| {
+            let first_name = weight.tied_to.as_ref().unwrap_or(&weight.name);
+            let id = made.get(first_name).map_or_else(|| builder.tensor(&weight.name, values), |&id| Ok(id))?;
+            Result::<_>::Ok(*made.entry(first_name.clone()).or_insert(id))
+        };
+        let weight = tensor(weight, matrix.into_dyn())?;
+        let bias = bias.map(|bias| tensor(bias, bias.values.view())).transpose()?;
         value = builder.linear(value, weight, bias)?;
     }
-    let names: Vec<_> = order.iter().map(|layer| layer.weight.0.as_str()).collect();
+    let names: Vec<_> = layers.iter().map(|layer| layer.weight.name.as_str()).collect();
     let between =
         activation.filter(|_| names.len() > 1).map(|activation| format!("{activation} between the layers and "));
-    let assumed =
-        format!("taken as the chain {}, with {}a linear output", names.join(" → "), between.unwrap_or_default());
-    Ok((builder.finish(value)?, assumed))
+    Ok((builder, value, format!("taken as the chain {}, with {}", names.join(" → "), between.unwrap_or_default())))
+}
+
+/// The layer's name, and the tensor's own. TensorFlow ends its names in `:0`.
+fn split(name: &str) -> Option<(&str, &str)> {
+    let name = name.trim_end_matches(":0");
+    ["weight", "kernel", "bias"].into_iter().find_map(|own| Some((name.strip_suffix(own)?, own)))
+}
+
+/// Whether the name says that it is a layer's matrix.
+pub(super) fn is_named(weight: &Weight) -> bool {
+    split(&weight.name).is_some_and(|(_, own)| own != "bias")
 }
 
 /// Pairs each matrix with its bias, in the natural order of their names: 2 comes before 10.
-fn layers(mut tensors: Tensors) -> Result<Vec<Dense>> {
-    let mut layers = BTreeMap::new();
-    for name in tensors.keys().cloned().collect::<Vec<_>>() {
-        // Flax and Keras call the matrix `kernel`, and store it as [inputs, outputs].
-        let Some(prefix) = name.strip_suffix("weight").or(name.strip_suffix("kernel")) else { continue };
-        let Some(weight) = tensors.remove(&name) else { continue };
-        let shape = weight.shape().to_vec();
-        let mut weight: Array2<f64> = weight
-            .into_dimensionality()
-            .map_err(|_| invalid!("tensor {name} has shape {shape:?}, so it is not a dense layer's matrix"))?;
-        if name.ends_with("kernel") {
-            weight = weight.reversed_axes();
-        }
-        let bias =
-            tensors.remove_entry(&format!("{prefix}bias")).map(|(name, bias)| (name, bias.into_iter().collect()));
-        let family = prefix.chars().filter(|c| c.is_alphabetic()).collect();
-        layers.insert((natural(prefix), name.clone()), Dense { weight: (name, weight), bias, family });
+pub(super) fn layers<'a>(weights: &[&'a Weight]) -> Result<Vec<Dense<'a>>> {
+    let mut weights = weights.to_vec();
+    weights.sort_by_cached_key(|weight| natural(&weight.name));
+    let (matrices, others): (Vec<_>, Vec<_>) = weights.iter().partition(|weight| is_named(weight));
+    if matrices.is_empty() {
+        return unnamed_layers(&weights);
     }
-    let strays: Vec<_> = tensors.keys().map(String::as_str).collect();
+    let mut others: BTreeMap<_, &Weight> =
+        others.into_iter().map(|other: &Weight| (other.name.as_str(), other)).collect();
+    let layers = matrices.into_iter().filter_map(|weight: &Weight| {
+        let (layer, own) = split(&weight.name)?;
+        let bias = others.remove(&*format!("{layer}bias{}", &weight.name[layer.len() + own.len()..]));
+        // Flax and Keras call the matrix `kernel`, and store it as [inputs, outputs].
+        Some(Dense::new(weight, own == "kernel", bias, layer.chars().filter(|c| c.is_alphabetic()).collect()))
+    });
+    let layers = layers.collect::<Result<_>>()?;
+    let strays: Vec<_> = others.into_keys().collect();
     ensure!(strays.is_empty(), "these tensors are not a dense layer's weight or bias: {}", strays.join(", "));
-    ensure!(!layers.is_empty(), "there are no weights");
-    Ok(layers.into_values().collect())
+    Ok(layers)
+}
+
+/// Arrays such as `W1` and `b1`, or `arr_0` and `arr_1`, whose shapes must settle their layout.
+fn unnamed_layers<'a>(weights: &[&'a Weight]) -> Result<Vec<Dense<'a>>> {
+    let is_bias = |weight: &&Weight| {
+        let is_line = weight.values.shape().contains(&weight.values.len());
+        weight.values.ndim() < 2
+            || (is_line && weight.name.rsplit(['.', '/']).next().is_some_and(|own| own.starts_with('b')))
+    };
+    let (biases, matrices): (Vec<_>, Vec<_>) = weights.iter().copied().partition(is_bias);
+    let mut fitting = Vec::new();
+    for transposed in [false, true] {
+        let layer =
+            |(index, &weight)| Dense::new(weight, transposed, biases.get::<usize>(index).copied(), String::new());
+        let layers = matrices.iter().enumerate().map(layer).collect::<Result<Vec<_>>>()?;
+        let bias_fits = |layer: &Dense| layer.bias.is_none_or(|bias| bias.values.len() == layer.matrix.nrows());
+        let chains = layers.windows(2).all(|pair| pair[0].feeds(&pair[1])) && layers.iter().all(bias_fits);
+        fitting.extend((chains && !layers.is_empty() && [0, layers.len()].contains(&biases.len())).then_some(layers));
+    }
+    let shapes: Vec<_> = weights.iter().map(|weight| format!("{} {:?}", weight.name, weight.values.shape())).collect();
+    ensure!(!fitting.is_empty(), "the arrays {} do not make one chain", shapes.join(", "));
+    ensure!(
+        fitting.len() == 1,
+        "the arrays {} fit both as [outputs, inputs], to be named …weight, and as [inputs, outputs], to be named …kernel",
+        shapes.join(", ")
+    );
+    Ok(fitting.remove(0))
 }
 
 /// A key that sorts runs of digits by their value.
@@ -77,7 +132,7 @@ fn natural(name: &str) -> Vec<(usize, Vec<u8>)> {
 }
 
 /// The one order in which each layer takes what the one before gives.
-fn order(layers: &[Dense]) -> Result<Vec<&Dense>> {
+pub(super) fn order(layers: Vec<Dense>) -> Result<Vec<Dense>> {
     let mut families = BTreeMap::<&str, Vec<&Dense>>::new();
     layers.iter().for_each(|layer| families.entry(&layer.family).or_default().push(layer));
     let families: Vec<_> = families.into_values().collect();
@@ -86,7 +141,7 @@ fn order(layers: &[Dense]) -> Result<Vec<&Dense>> {
     for _ in 0..SEARCH_LIMIT {
         let Some((chain, taken)) = open.pop() else { break };
         for (family, members) in families.iter().enumerate() {
-            let fits = |next: &&&Dense| chain.last().is_none_or(|last| last.weight.1.nrows() == next.weight.1.ncols());
+            let fits = |next: &&&Dense| chain.last().is_none_or(|last| last.feeds(next));
             if let Some(&next) = members.get(taken[family]).filter(fits) {
                 let mut taken = taken.clone();
                 taken[family] += 1;
@@ -96,12 +151,12 @@ fn order(layers: &[Dense]) -> Result<Vec<&Dense>> {
         found.extend((chain.len() == layers.len()).then_some(chain));
     }
     if found.len() == 1 && open.is_empty() {
-        return Ok(found.remove(0));
+        return Ok(found.remove(0).into_iter().cloned().collect());
     }
     let shape =
-        |Dense { weight: (name, weight), .. }: &Dense| format!("{name} ({} → {})", weight.ncols(), weight.nrows());
+        |Dense { weight, matrix, .. }: &Dense| format!("{} ({} → {})", weight.name, matrix.ncols(), matrix.nrows());
     Err(invalid!(
-        "the layers {} {}; if the file holds several networks, choose one with --part PREFIX, and otherwise save it from an nn.Sequential",
+        "the layers {} {}",
         layers.iter().map(shape).collect::<Vec<_>>().join(", "),
         if found.is_empty() { "do not make one chain" } else { "can be chained in more than one order" },
     ))

@@ -1,17 +1,26 @@
 //! Reading and writing files: models, tables of points, and results.
 
+mod archive;
 mod chain;
 mod classifier;
 mod element;
 mod idx;
+mod import;
 mod model;
 mod npy;
+mod npz;
+mod onnx;
 mod output;
 mod safetensors;
+mod sb3;
+mod step_sizes;
 mod table;
+mod torch;
+mod weights;
 
 pub use self::classifier::ClassifierFile;
 pub use self::model::{LoadOptions, Model};
 pub use self::npy::write_npy;
 pub use self::output::{Staged, write_file};
+pub use self::step_sizes::StepSizes;
 pub use self::table::{Column, Examples, Header, Numbers, Row, Schema, Table, TableOptions};

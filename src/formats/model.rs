@@ -1,13 +1,15 @@
 //! Models in files: our own, which carry their architecture, and other programs' weights.
 
-use std::collections::BTreeSet;
 use std::io::Write;
+use std::ops::Range;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
 use super::safetensors::Tensors;
-use super::{ClassifierFile, Schema, chain, safetensors, write_file};
+use super::step_sizes::{NO_OPTIMIZER, StepSizes};
+use super::weights::Weights;
+use super::{ClassifierFile, Schema, import, safetensors, write_file};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::network::graph::Op;
 use crate::network::{Builder, Function, Network, Value};
@@ -49,7 +51,8 @@ struct SavedLearner {
 pub struct LoadOptions {
     /// The function between the layers. It is never guessed.
     pub activation: Option<Function>,
-    /// The start of the names of one network's tensors, in a file that holds several.
+    /// Which network, in a file that holds several: one of [`Model::parts`], the start of its
+    /// tensors' names, or any result in an ONNX graph.
     pub part: Option<String>,
 }
 
@@ -65,12 +68,30 @@ pub struct Model {
     pub schema: Option<Schema>,
     /// What was assumed or left out when it was read, for the user to check.
     pub notes: Vec<String>,
-    learner: Option<(Network, State)>,
+    /// The names of the file's networks, this one's included, if they have any.
+    pub parts: Vec<String>,
+    /// Each input's least and greatest value, if the file records them. An end may be infinite.
+    pub bounds: Option<Vec<Range<f64>>>,
+    /// The step sizes of the optimizer that was saved with it, or why there are none.
+    pub step_sizes: Result<StepSizes, String>,
+    /// How far training had come, if the file records it.
+    pub training_step: Option<u64>,
+    pub(super) learner: Option<(Network, State)>,
 }
 
 impl From<Network> for Model {
     fn from(network: Network) -> Self {
-        Self { network, input_names: None, schema: None, notes: Vec::new(), learner: None }
+        Self {
+            network,
+            input_names: None,
+            schema: None,
+            notes: Vec::new(),
+            parts: Vec::new(),
+            bounds: None,
+            step_sizes: Err(NO_OPTIMIZER.into()),
+            training_step: None,
+            learner: None,
+        }
     }
 }
 
@@ -84,33 +105,23 @@ impl TryFrom<&Learner> for Model {
 }
 
 impl Model {
-    /// Reads a safetensors file: one that gradgram wrote, or the state dict of a chain of dense layers.
+    /// Reads an ONNX, PyTorch, Stable-Baselines3, .npz or safetensors file, whatever its name.
     pub fn load(path: impl AsRef<Path>, options: &LoadOptions) -> Result<Self> {
-        let read = || Self::decode(&std::fs::read(&path)?, options);
-        read().map_err(|error: Error| error.in_file(&path))
+        import::read(path.as_ref(), options).map_err(|error| error.in_file(&path))
     }
 
-    fn decode(bytes: &[u8], options: &LoadOptions) -> Result<Self> {
-        let (mut tensors, metadata) = safetensors::read(bytes)?;
+    pub(super) fn from_safetensors(bytes: &[u8], options: &LoadOptions) -> Result<Self> {
+        let (tensors, metadata) = safetensors::read(bytes)?;
         if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(&metadata, &tensors)? {
             let input_names = schema.as_ref().and_then(|schema| schema.names.clone());
             return Ok(Self { input_names, schema, ..classifier.network()?.into() });
         }
+        let Some(text) = metadata.get(KEY) else { return Weights::from(tensors).into_model(options) };
         let mut notes = Vec::new();
-        if let Some(text) = metadata.get(KEY) {
-            if *options != LoadOptions::default() {
-                notes.push("the file carries its own architecture, so --activation and --part are not used".into());
-            }
-            return Ok(Self { notes, ..Self::restore(text, &tensors)? });
+        if *options != LoadOptions::default() {
+            notes.push("the file carries its own architecture, so --activation and --part are not used".into());
         }
-        if let Some(part) = &options.part {
-            let count = tensors.len();
-            tensors = choose_part(tensors, part)?;
-            notes.push(format!("{} tensors outside the part '{part}' are left out", count - tensors.len()));
-        }
-        let (network, assumed) = chain::build(tensors, options.activation)?;
-        notes.push(assumed);
-        Ok(Self { notes, ..network.into() })
+        Ok(Self { notes, ..Self::restore(text, &tensors)? })
     }
 
     fn restore(text: &str, tensors: &Tensors) -> Result<Self> {
@@ -165,17 +176,6 @@ pub(super) fn parse_metadata(text: &str) -> Result<serde_json::Value> {
         "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
     );
     Ok(json)
-}
-
-fn choose_part(mut tensors: Tensors, part: &str) -> Result<Tensors> {
-    let separators = ['.', '/'];
-    let parts: BTreeSet<String> =
-        tensors.keys().filter_map(|name| Some(name.split_once(separators)?.0.to_owned())).collect();
-    tensors.retain(|name, _| {
-        name.strip_prefix(part.trim_end_matches(separators)).is_some_and(|rest| rest.starts_with(separators))
-    });
-    ensure!(!tensors.is_empty(), "there is no part '{part}'; the parts are {}", Vec::from_iter(parts).join(", "));
-    Ok(tensors)
 }
 
 impl Architecture {

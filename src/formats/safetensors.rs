@@ -12,6 +12,11 @@ use crate::error::{Result, invalid};
 /// Arrays by name.
 pub(super) type Tensors = BTreeMap<String, ArrayD<f64>>;
 
+/// The header's length, which is far below 2³², and then its opening brace.
+pub(super) fn recognizes(bytes: &[u8]) -> bool {
+    bytes.get(4..9) == Some(b"\0\0\0\0{")
+}
+
 pub(super) fn read(bytes: &[u8]) -> Result<(Tensors, HashMap<String, String>)> {
     let damaged =
         |cause| invalid!("this is not a whole safetensors file: it is of another kind, cut short or damaged ({cause})");
@@ -21,6 +26,9 @@ pub(super) fn read(bytes: &[u8]) -> Result<(Tensors, HashMap<String, String>)> {
         let kind = match view.dtype() {
             Dtype::F16 | Dtype::F32 | Dtype::F64 => Kind::Float,
             Dtype::BF16 => Kind::Bfloat,
+            // Counters and masks may lie beside the weights.
+            Dtype::I8 | Dtype::I16 | Dtype::I32 | Dtype::I64 => Kind::Signed,
+            Dtype::BOOL | Dtype::U8 => Kind::Unsigned,
             other => return Err(invalid!("tensor {name} holds {other}; weights must be F16, BF16, F32 or F64")),
         };
         let mut values = Vec::new();

@@ -1,0 +1,40 @@
+//! Zip archives, as PyTorch, NumPy and Stable-Baselines3 write them.
+
+use std::collections::BTreeMap;
+use std::io::{Cursor, Read};
+
+use zip::ZipArchive;
+
+use crate::error::{Result, ensure, invalid};
+
+/// An archive may unpack to this many bytes, and so many times its own size. Weights hardly compress.
+const FREE_BYTES: u64 = 32 << 20;
+const EXPANSION: u64 = 8;
+
+/// Each file's contents, by name.
+pub(super) type Archive = BTreeMap<String, Vec<u8>>;
+
+pub(super) fn recognizes(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"PK")
+}
+
+pub(super) fn unpack(bytes: &[u8]) -> Result<Archive> {
+    let damaged = |cause: &dyn std::fmt::Display| invalid!("this zip archive is cut short or damaged ({cause})");
+    let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(|cause| damaged(&cause))?;
+    let (mut archive, mut room) = (Archive::new(), FREE_BYTES + EXPANSION * bytes.len() as u64);
+    for index in 0..zip.len() {
+        let file = zip.by_index(index).map_err(|cause| damaged(&cause))?;
+        let (name, size) = (String::from_utf8_lossy(file.name_raw()).into_owned(), file.size());
+        ensure!(
+            size <= room,
+            "{name} claims {size} bytes, too many for an archive of {}; save it uncompressed",
+            bytes.len()
+        );
+        room -= size;
+        let mut contents = Vec::with_capacity(size as usize);
+        // The checksum is compared on reading past the end.
+        file.take(size + 1).read_to_end(&mut contents).map_err(|cause| damaged(&format_args!("{name}: {cause}")))?;
+        archive.insert(name, contents);
+    }
+    Ok(archive)
+}

@@ -1,0 +1,43 @@
+//! Tells a model file's format from its contents.
+
+use std::path::Path;
+
+use super::weights::Weights;
+use super::{LoadOptions, Model, archive, npz, onnx, safetensors, sb3, torch};
+use crate::error::{Result, invalid};
+
+const FORMATS: &str = "gradgram reads ONNX, PyTorch, Stable-Baselines3, .npz and safetensors files";
+
+pub(super) fn read(path: &Path, options: &LoadOptions) -> Result<Model> {
+    let bytes = std::fs::read(path)?;
+    let is_called = |extension| path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension));
+    match &bytes[..] {
+        bytes if safetensors::recognizes(bytes) => Model::from_safetensors(bytes, options),
+        bytes if archive::recognizes(bytes) => read_archive(bytes, options),
+        [0x80, 2..=5, ..] => torch::read(&bytes)?.into_model(options),
+        [0x89, b'H', b'D', b'F', ..] => {
+            Err(invalid!("this is an HDF5 file; export a Keras model to ONNX, and pass that"))
+        }
+        bytes if bytes.starts_with(b"version https://git-lfs") => {
+            Err(invalid!("this is a Git LFS pointer, not the model; fetch it with `git lfs pull`"))
+        }
+        // ONNX has no mark, but writers start with its first field, the version.
+        bytes if bytes.starts_with(&[8]) || is_called("onnx") => onnx::read(bytes, path, options),
+        bytes if is_called("safetensors") => Model::from_safetensors(bytes, options),
+        _ => Err(invalid!("this file is of another kind, cut short or damaged; {FORMATS}")),
+    }
+}
+
+fn read_archive(bytes: &[u8], options: &LoadOptions) -> Result<Model> {
+    let archive = archive::unpack(bytes)?;
+    if let Some(folder) = sb3::folder(&archive) {
+        sb3::read(&archive, folder, options)
+    } else if torch::folder(&archive).is_some() {
+        torch::read_archive(&archive)?.into_model(options)
+    } else if npz::recognizes(&archive) {
+        Weights::from(npz::read(&archive)?).into_model(options)
+    } else {
+        let names: Vec<_> = archive.keys().take(4).map(String::as_str).collect();
+        Err(invalid!("this archive holds {}; {FORMATS}, so export the network to ONNX", names.join(", ")))
+    }
+}

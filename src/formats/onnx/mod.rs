@@ -1,0 +1,76 @@
+//! ONNX files, as graphs of operators.
+
+mod proto;
+mod tensor;
+
+use std::path::Path;
+
+use prost::Message;
+
+use self::tensor::Tensors;
+use super::{LoadOptions, Model};
+use crate::error::{Result, invalid};
+use crate::operators::{Attribute, Input, Lowered, Node, OperatorGraph};
+
+const DEFAULT_DOMAINS: [&str; 2] = ["", "ai.onnx"];
+
+pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<Model> {
+    let Lowered { network, mut notes, parts } = graph(bytes, path)?.lower(options.part.as_deref())?;
+    if options.activation.is_some() {
+        notes.push("the file carries its own architecture, so --activation is not used".into());
+    }
+    Ok(Model { notes, parts, ..network.into() })
+}
+
+fn graph(bytes: &[u8], path: &Path) -> Result<OperatorGraph> {
+    let damaged = |cause: &dyn std::fmt::Display| invalid!("this ONNX file is cut short or damaged ({cause})");
+    let model = proto::Model::decode(bytes).map_err(|cause| damaged(&cause))?;
+    let source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
+    let own_set = model.opset_import.iter().find(|set| DEFAULT_DOMAINS.contains(&&*set.domain));
+    let mut graph = OperatorGraph { opset: own_set.map(|set| set.version), ..OperatorGraph::default() };
+    let mut tensors = Tensors::beside(path);
+    for tensor in source.initializer {
+        graph.constants.extend(tensors.read(&tensor)?.map(|array| (tensor.name, array)));
+    }
+    // Old exporters list the weights among the inputs too.
+    let inputs = source.input.into_iter().filter(|input| !graph.constants.contains_key(&input.name));
+    graph.inputs = inputs.map(input).collect::<Result<_>>()?;
+    graph.nodes = source.node.into_iter().map(|each| node(each, &mut tensors)).collect::<Result<_>>()?;
+    graph.outputs = source.output.into_iter().map(|output| output.name).collect();
+    Ok(graph)
+}
+
+fn input(proto::ValueInfo { name, r#type }: proto::ValueInfo) -> Result<Input> {
+    let shape = r#type.and_then(|r#type| r#type.tensor_type?.shape);
+    let shape = shape.ok_or_else(|| invalid!("the input '{name}' is not a tensor of stated shape"))?;
+    let length = |axis: &proto::Dimension| axis.dim_value.try_into().ok().filter(|&length| length > 0);
+    Ok(Input { name, shape: shape.dim.iter().map(length).collect() })
+}
+
+fn node(source: proto::Node, tensors: &mut Tensors) -> Result<Node> {
+    // Another domain's operator may share a standard one's name, and not its meaning.
+    let is_standard = DEFAULT_DOMAINS.contains(&&*source.domain) || source.domain == "ai.onnx.ml";
+    let operator = if is_standard { source.op_type } else { format!("{}.{}", source.domain, source.op_type) };
+    let mut node =
+        Node { name: source.name, operator, inputs: source.input, outputs: source.output, ..Node::default() };
+    for each in source.attribute {
+        node.attributes.extend(attribute(&each, tensors)?.map(|value| (each.name, value)));
+    }
+    Ok(node)
+}
+
+fn attribute(source: &proto::Attribute, tensors: &mut Tensors) -> Result<Option<Attribute>> {
+    if let Some(tensor) = &source.t {
+        return Ok(tensors.read(tensor)?.map(Attribute::Array));
+    }
+    let list = source.floats.iter().map(|&x| f64::from(x)).chain(source.ints.iter().map(|&x| x as f64));
+    let list: Vec<_> = list.collect();
+    // Some writers leave a zero out, and the oldest leave the type out.
+    Ok(match (source.r#type, source.f, source.i, &source.s) {
+        (1, number, ..) | (0, number @ Some(_), ..) => Some(Attribute::Number(number.unwrap_or_default().into())),
+        (2, _, number, _) | (0, _, number @ Some(_), _) => Some(Attribute::Number(number.unwrap_or_default() as f64)),
+        (0 | 3, .., Some(text)) => Some(Attribute::Text(String::from_utf8_lossy(text).into())),
+        (0 | 6 | 7, ..) => Some(Attribute::Numbers(list)),
+        _ => None,
+    })
+}
