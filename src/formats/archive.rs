@@ -7,9 +7,8 @@ use zip::ZipArchive;
 
 use crate::error::{Result, ensure, invalid};
 
-/// An archive may unpack to this many bytes, and so many times its own size. Weights hardly compress.
-const FREE_BYTES: u64 = 32 << 20;
-const EXPANSION: u64 = 8;
+/// Any archive may unpack to this many bytes.
+const FREE_BYTES: u64 = 16 << 20;
 
 /// Each file's contents, by name.
 pub(super) type Archive = BTreeMap<String, Vec<u8>>;
@@ -18,10 +17,11 @@ pub(super) fn recognizes(bytes: &[u8]) -> bool {
     bytes.starts_with(b"PK")
 }
 
-pub(super) fn unpack(bytes: &[u8]) -> Result<Archive> {
+/// A larger archive may unpack to `expansion` times its own size.
+pub(super) fn unpack(bytes: &[u8], expansion: u64) -> Result<Archive> {
     let damaged = |cause: &dyn std::fmt::Display| invalid!("this zip archive is cut short or damaged ({cause})");
     let mut zip = ZipArchive::new(Cursor::new(bytes)).map_err(|cause| damaged(&cause))?;
-    let (mut archive, mut room) = (Archive::new(), FREE_BYTES + EXPANSION * bytes.len() as u64);
+    let (mut archive, mut room) = (Archive::new(), FREE_BYTES.max(expansion * bytes.len() as u64));
     for index in 0..zip.len() {
         let file = zip.by_index(index).map_err(|cause| damaged(&cause))?;
         let (name, size) = (String::from_utf8_lossy(file.name_raw()).into_owned(), file.size());

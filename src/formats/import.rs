@@ -6,6 +6,9 @@ use super::weights::Weights;
 use super::{LoadOptions, Model, archive, npz, onnx, safetensors, sb3, torch};
 use crate::error::{Result, invalid};
 
+/// Weights hardly compress, so an archive that unpacks to more times its size is not a model.
+const EXPANSION: u64 = 8;
+
 const FORMATS: &str = "gradgram reads ONNX, PyTorch, Stable-Baselines3, .npz and safetensors files";
 
 pub(super) fn read(path: &Path, options: &LoadOptions) -> Result<Model> {
@@ -29,7 +32,7 @@ pub(super) fn read(path: &Path, options: &LoadOptions) -> Result<Model> {
 }
 
 fn read_archive(bytes: &[u8], options: &LoadOptions) -> Result<Model> {
-    let archive = archive::unpack(bytes)?;
+    let archive = archive::unpack(bytes, EXPANSION)?;
     if let Some(folder) = sb3::folder(&archive) {
         sb3::read(&archive, folder, options)
     } else if torch::folder(&archive).is_some() {

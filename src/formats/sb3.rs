@@ -65,11 +65,7 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
         let actions = self::bounds(&data["action_space"]).map_or(0, |actions| actions.len());
         bounds.iter_mut().for_each(|bounds| bounds.extend(vec![-1.0..1.0; actions]));
     }
-    if data["_last_original_obs"].is_object() && data["_last_original_obs"] != data["_last_obs"] {
-        model.notes.push("it was trained behind VecNormalize, so give it observations normalized the same way".into());
-    } else {
-        model.bounds = bounds.filter(|bounds| bounds.len() == model.network.inputs());
-    }
+    model.bounds = bounds.filter(|bounds| bounds.len() == model.network.inputs());
     model.training_step = data["num_timesteps"].as_u64();
     model.parts = parts.into_iter().map(|part| part.name).collect();
     Ok(model)

@@ -33,7 +33,8 @@ impl<'a> Lowering<'a> {
                 self.compute(call, operator, &[x, numbers])
             }),
             operator if OPERATORS.split(' ').any(|known| known == operator) => {
-                let mut operands = call.all()?;
+                let mut operands =
+                    call.all()?.into_iter().map(|operand| self.for_one_point(operand)).collect::<Result<Vec<_>>>()?;
                 if matches!(operator, "Min" | "Max") {
                     operands = operands.into_iter().map(|operand| self.finite(operand)).collect::<Result<_>>()?;
                 }

@@ -61,19 +61,12 @@ impl<'a> Lowering<'a> {
         self.store(array.shape.clone(), numbers.into_iter().map(convert).collect::<Vec<_>>(), integer)
     }
 
-    /// PyTorch stores equal vectors once, such as untrained gains, and gives the others their
-    /// names through `Identity`. They are separate parameters all the same.
+    /// PyTorch's older exporter stores equal vectors once, and gives the others their names
+    /// through `Identity`. They are separate parameters all the same.
     fn identity(&mut self, array: &Cells) -> Result<Cells> {
-        let original = self.whole(&array.cells).map(|whole| &self.stored[whole]);
-        let is_vector = array.shape.len() == 1 && self.graph.trainable.is_none();
-        let Some(original) = original.filter(|stored| is_vector && self.graph.constants.contains_key(stored.name))
-        else {
-            return Ok(array.clone());
-        };
-        let values: Vec<_> = array.cells.iter().map(|cell| original.values[cell.index as usize]).collect();
-        let integer = original.integer;
-        self.copies.insert(self.result_name);
-        self.store(array.shape.clone(), values, integer)
+        let is_named = self.whole(&array.cells).is_some_and(|whole| self.stored[whole].named);
+        let is_copy = is_named && array.shape.len() == 1 && self.graph.trainable.is_none();
+        if is_copy { self.duplicate(array, self.result_name.into()) } else { Ok(array.clone()) }
     }
 
     /// An elementwise operator's result, if its operands, all of one shape, are fixed.

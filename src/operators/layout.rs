@@ -41,7 +41,7 @@ impl<'a> Lowering<'a> {
                 self.transpose(x, &positions(&order, rank)?)
             }
             "Expand" => {
-                let shape = common_shape([&x.shape[..], &lengths(&self.required(call, "shape", 1)?)?])?;
+                let shape = common_shape([&x.shape[..], &lengths(&self.target_shape(call, x)?)?])?;
                 self.stretch(x, &shape)
             }
             "Tile" => {
@@ -56,20 +56,36 @@ impl<'a> Lowering<'a> {
                 self.gather(call, x, axis)?.reshaped(shape)
             }
             "ArrayFeatureExtractor" => self.gather(call, x, position(-1, rank)?),
+            "GatherND" => self.gather_by_tuples(call, x),
             "Slice" => self.slice(call, x),
-            "Concat" => self.concat(&call.all()?, call.axis(1)?),
+            "Concat" => {
+                let parts = call.all()?.into_iter().map(|part| self.for_one_point(part));
+                parts.collect::<Result<Vec<_>>>().and_then(|parts| self.concat(&parts, call.axis(1)?))
+            }
             "Pad" => self.pad(call, x),
             _ => return Ok(None),
         }
         .map(Some)
     }
 
-    fn reshape(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
-        let mut wanted = self.required(call, "shape", 1)?;
-        // The example batch's size may have been written into the shape.
-        if let Some(first) = wanted.first_mut().filter(|first| **first % self.batch as i64 == 0 && self.varies(x)) {
-            *first /= self.batch as i64;
+    /// The shape that the call asks for, less the example batch's size if that was written into it.
+    fn target_shape(&self, call: &Call, x: &Cells) -> Result<Vec<i64>> {
+        let (mut wanted, batch) = (self.required(call, "shape", 1)?, self.batch as i64);
+        if let Some(first) = wanted.first_mut().filter(|first| **first % batch == 0 && self.varies(x)) {
+            *first /= batch;
         }
+        Ok(wanted)
+    }
+
+    /// A constant that repeats one row for each point of the example batch becomes that row.
+    pub fn for_one_point(&mut self, x: Cells) -> Result<Cells> {
+        let is_batch = self.batch > 1 && x.len() > 0 && matches!(x.shape[..], [rows, _, ..] if rows == self.batch);
+        let repeats = |numbers: Vec<f64>| numbers.chunks(x.stride(0)).all(|row| numbers.starts_with(row));
+        if is_batch && self.all_fixed(&x).is_some_and(repeats) { self.take(&x, 0, 1, |_| 0) } else { Ok(x) }
+    }
+
+    fn reshape(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        let mut wanted = self.target_shape(call, x)?;
         let free = wanted.iter().position(|&length| length == -1);
         for (axis, length) in wanted.iter_mut().enumerate() {
             if Some(axis) == free {
@@ -89,6 +105,17 @@ impl<'a> Lowering<'a> {
         let indices = self.required(call, "indices", 1)?.into_iter().map(|index| position(index, x.shape[axis]));
         let indices = indices.collect::<Result<Vec<_>>>()?;
         self.take(x, axis, indices.len(), |at| indices[at])
+    }
+
+    fn gather_by_tuples(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        let (&depth, outer) = call.operand(1)?.shape.split_last().unwrap_or((&0, &[]));
+        ensure!(!call.flag("batch_dims") && (1..=x.shape.len()).contains(&depth), "its indices do not fit its operand");
+        let indices = self.required(call, "indices", 1)?;
+        let starts = indices.chunks(depth).map(|tuple| {
+            tuple.iter().enumerate().map(|(axis, &index)| Ok(position(index, x.shape[axis])? * x.stride(axis))).sum()
+        });
+        let (starts, block) = (starts.collect::<Result<Vec<usize>>>()?, x.stride(depth - 1));
+        self.fill([outer, &x.shape[depth..]].concat(), |at| x.cells[starts[at / block] + at % block])
     }
 
     /// The axes that an operator lists, or else the first `count`.

@@ -6,7 +6,7 @@ use super::call::Call;
 use super::cells::Cells;
 use super::outputs::way_around;
 use super::roles::Stored;
-use super::{Input, Node, OperatorGraph};
+use super::{Array, Input, Node, OperatorGraph};
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Network, Value};
 
@@ -19,8 +19,6 @@ pub(super) struct Lowering<'a> {
     pub graph: &'a OperatorGraph,
     pub builder: Builder,
     pub stored: Vec<Stored<'a>>,
-    /// The names under which `Identity` has copied a constant.
-    pub copies: HashSet<&'a str>,
     /// Matrix products that have no bias yet, and the length that one would have.
     pub products: HashMap<Value, usize>,
     /// The number of points in the example that the graph was exported with.
@@ -30,6 +28,8 @@ pub(super) struct Lowering<'a> {
     /// The name of the array that is being made.
     pub result_name: &'a str,
     known: HashMap<&'a str, Cells>,
+    /// How many nodes have taken each uniform vector.
+    uses: HashMap<&'a str, usize>,
 }
 
 impl<'a> Lowering<'a> {
@@ -43,6 +43,11 @@ impl<'a> Lowering<'a> {
         }
         let result = lowering.find(output)?;
         ensure!(lowering.varies(&result), "'{output}' does not depend on the input");
+        ensure!(
+            lowering.batch == 1 || result.shape.len() < 2 || result.shape[0] != lowering.batch,
+            "the graph is tied to batches of {}; export it with a batch of 1, or with a free first axis",
+            lowering.batch
+        );
         let result = lowering.vector(&result.cells)?;
 
         let mut notes = Vec::new();
@@ -74,7 +79,7 @@ impl<'a> Lowering<'a> {
             graph,
             builder,
             stored: Vec::new(),
-            copies: HashSet::new(),
+            uses: HashMap::new(),
             products: HashMap::new(),
             batch,
             budget: FREE_CELLS + CELLS_PER_VALUE * values,
@@ -98,15 +103,35 @@ impl<'a> Lowering<'a> {
         let array = array.ok_or_else(|| invalid!("'{name}' is neither an array of numbers nor an earlier result"))?;
         self.result_name = name;
         let cells = self.store(array.shape.clone(), &array.values, array.integer)?;
-        if let (Some(stored), Some(trainable)) = (self.stored.last_mut(), &self.graph.trainable) {
-            stored.trainable = trainable.contains(name);
+        if let Some(stored) = self.stored.last_mut() {
+            stored.named = true;
+            stored.trainable = self.graph.trainable.as_ref().is_some_and(|trainable| trainable.contains(name));
         }
         self.known.insert(name, cells.clone());
         Ok(cells)
     }
 
+    /// PyTorch's newer exporter stores equal vectors once, and leaves no sign of it. Untrained gains
+    /// and biases are the ones that are equal, so each use of a uniform vector gets its own.
+    fn operand(&mut self, name: &'a str, user: &Node) -> Result<Cells> {
+        let cells = self.find(name)?;
+        let is_uniform = |Array { shape, values, integer }: &Array| {
+            !integer && shape.len() == 1 && values.len() > 1 && values.iter().all(|&value| value == values[0])
+        };
+        if self.graph.trainable.is_some()
+            || user.operator == "Identity"
+            || !self.graph.constants.get(name).is_some_and(is_uniform)
+        {
+            return Ok(cells);
+        }
+        match *self.uses.entry(name).and_modify(|uses| *uses += 1).or_insert(1) {
+            1 => Ok(cells),
+            later => self.duplicate(&cells, format!("{name}#{later}")),
+        }
+    }
+
     fn evaluate(&mut self, node: &'a Node) -> Result<()> {
-        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.find(name)).transpose());
+        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.operand(name, node)).transpose());
         let call = Call { node, operands: operands.collect::<Result<_>>()? };
         self.result_name = node.outputs.first().map_or("", String::as_str);
         let results = if call.operator() == "Split" { self.split(&call)? } else { vec![self.single_result(&call)?] };
@@ -136,7 +161,8 @@ impl<'a> Lowering<'a> {
 
     /// Notes that name each stored array of real numbers that is not a parameter.
     fn left_out(&self, output: &str, needed: &HashSet<&str>) -> impl Iterator<Item = String> {
-        let trained: HashSet<_> = self.stored.iter().filter(|array| array.trainable).map(|array| array.name).collect();
+        let trained: HashSet<_> =
+            self.stored.iter().filter(|array| array.trainable).map(|array| &*array.name).collect();
         let arrays = self.graph.constants.iter().filter(|(_, array)| !array.integer && array.values.len() > 1);
         let others = arrays.map(|(name, _)| name.as_str()).filter(|name| !trained.contains(name));
         let (fixed, unused): (BTreeSet<_>, _) = others.partition(|name| needed.contains(name));

@@ -127,8 +127,12 @@ impl OperatorGraph {
         let parts = self.smooth_outputs();
         let output = self.choose_output(part, &parts)?;
         let lower = |batched| Lowering::run(self, output, batched);
-        // A first axis of fixed length is most often an example batch, but may belong to the point.
-        let (network, mut notes) = lower(true).or_else(|error| lower(false).map_err(|_| error))?;
+        // A column is most often a batch of points with one input each, but may be one point.
+        let is_column = self.inputs.iter().all(|input| matches!(input.shape[..], [Some(2..), Some(1)]));
+        let (network, mut notes) = match lower(true) {
+            Err(error) if is_column => lower(false).map_err(|_| error),
+            lowered => lowered,
+        }?;
         if part.is_none() && self.outputs.len() > 1 {
             notes.push(format!("of the outputs {}, only {output} is used", self.outputs.join(", ")));
         }

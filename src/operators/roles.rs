@@ -17,7 +17,9 @@ const FACTOR_DEPTH: usize = 8;
 
 /// An array of numbers: a constant of the graph, or one that was worked out from such.
 pub(super) struct Stored<'a> {
-    pub name: &'a str,
+    pub name: String,
+    /// Whether the graph stores it under a name of its own.
+    pub named: bool,
     pub shape: Vec<usize>,
     pub values: Cow<'a, [f64]>,
     pub integer: bool,
@@ -35,8 +37,8 @@ struct Placed {
 }
 
 impl<'a> Stored<'a> {
-    pub fn new(name: &'a str, shape: Vec<usize>, values: Cow<'a, [f64]>, integer: bool) -> Self {
-        Self { name, shape, values, integer, trainable: false, placed: None }
+    pub fn new(name: &str, shape: Vec<usize>, values: Cow<'a, [f64]>, integer: bool) -> Self {
+        Self { name: name.into(), named: false, shape, values, integer, trainable: false, placed: None }
     }
 }
 
@@ -65,11 +67,19 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// Another array with the same values, which can be a parameter in its own right.
+    pub fn duplicate(&mut self, original: &Cells, name: String) -> Result<Cells> {
+        let value = |&cell: &Cell| Some(self.stored_at(cell)?.values[cell.index as usize]);
+        let values: Vec<_> = original.cells.iter().filter_map(value).collect();
+        let (index, copy) = (self.stored.len(), self.store(original.shape.clone(), values, self.is_integer(original))?);
+        (self.stored[index].name, self.stored[index].named) = (name, true);
+        Ok(copy)
+    }
+
     /// Whether a gain or a bias changes nothing, and only stands in for one that the layer lacks.
     /// Exporters compute those, or number them; real ones are stored under their own names.
     pub fn is_filler(&self, array: &Cells, neutral: f64) -> bool {
-        let is_named = |name: &str| self.graph.constants.contains_key(name) || self.copies.contains(name);
-        let anonymous = |stored: &Stored| !is_named(stored.name) || stored.name.starts_with("val_");
+        let anonymous = |stored: &Stored| !stored.named || stored.name.starts_with("val_");
         array.cells.iter().all(|&cell| self.fixed(cell) == Some(neutral) && self.stored_at(cell).is_some_and(anonymous))
     }
 

@@ -26,6 +26,9 @@ fn graph(bytes: &[u8], path: &Path) -> Result<OperatorGraph> {
     let damaged = |cause: &dyn std::fmt::Display| invalid!("this ONNX file is cut short or damaged ({cause})");
     let model = proto::Model::decode(bytes).map_err(|cause| damaged(&cause))?;
     let source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
+    if model.opset_import.is_empty() {
+        return Err(damaged(&"it names no operator set"));
+    }
     let own_set = model.opset_import.iter().find(|set| DEFAULT_DOMAINS.contains(&&*set.domain));
     let mut graph = OperatorGraph { opset: own_set.map(|set| set.version), ..OperatorGraph::default() };
     let mut tensors = Tensors::beside(path);

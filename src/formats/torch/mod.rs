@@ -17,9 +17,9 @@ use crate::error::{Result, ensure, invalid};
 /// What the older container's first pickle holds.
 const MAGIC: f64 = 0x1950_a86a_20f9_469c_fc6c_u128 as f64;
 
-/// Reads either container.
+/// Reads either container, as PyTorch writes it: without compression.
 pub(super) fn read(bytes: &[u8]) -> Result<Weights> {
-    if archive::recognizes(bytes) { read_archive(&archive::unpack(bytes)?) } else { read_stream(bytes) }
+    if archive::recognizes(bytes) { read_archive(&archive::unpack(bytes, 1)?) } else { read_stream(bytes) }
 }
 
 /// The archive's one folder, whose name is the file's when it was saved.

@@ -8,8 +8,8 @@ use super::item::Item;
 use crate::error::{Result, ensure, invalid};
 use crate::formats::element::{Element, Kind};
 
-/// Tensors may read the storages this many times over, since several can share one.
-const REREADS: usize = 8;
+/// The values that tensors may hold for each byte of storage, which several of them can share.
+const VALUES_PER_BYTE: usize = 2;
 const MAX_RANK: usize = 16;
 
 /// Where a tensor's numbers are. Two names for one tensor have equal views.
@@ -39,7 +39,8 @@ impl<'a> View<'a> {
     }
 
     fn parse(arguments: Item<'a>) -> Option<Self> {
-        let counts = |index| arguments.at(index)?.elements().take(MAX_RANK + 1).map(Item::count).collect::<Option<Vec<_>>>();
+        let counts =
+            |index| arguments.at(index)?.elements().take(MAX_RANK + 1).map(Item::count).collect::<Option<Vec<_>>>();
         let (shape, strides) = (counts(2)?, counts(3)?);
         let (class, key) = storage(arguments.at(0)?)?;
         // The oldest files have storages that are themselves views.
@@ -74,13 +75,13 @@ pub(super) fn element(class: &str) -> Result<Element> {
 pub(super) struct Storages<'a> {
     bytes: HashMap<&'a str, &'a [u8]>,
     big_endian: bool,
-    /// The bytes that tensors may still read.
+    /// The values that tensors may still read.
     budget: usize,
 }
 
 impl<'a> Storages<'a> {
     pub fn new(bytes: HashMap<&'a str, &'a [u8]>, big_endian: bool) -> Self {
-        Self { budget: REREADS * bytes.values().map(|bytes| bytes.len()).sum::<usize>(), bytes, big_endian }
+        Self { budget: VALUES_PER_BYTE * bytes.values().map(|bytes| bytes.len()).sum::<usize>(), bytes, big_endian }
     }
 
     pub fn read(&mut self, View { class, key, offset, shape, strides }: &View) -> Result<ArrayD<f64>> {
@@ -95,7 +96,7 @@ impl<'a> Storages<'a> {
             .get(offset.saturating_mul(element.size)..)
             .and_then(|rest| rest.get(..span.checked_mul(element.size)?));
         let own = own.ok_or_else(overruns)?;
-        let cost = count.saturating_mul(element.size);
+        let cost = count.max(span);
         ensure!(cost <= self.budget, "with its shape {shape:?}, the tensors claim far more values than the file holds");
         self.budget -= cost;
 
