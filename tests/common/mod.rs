@@ -124,6 +124,15 @@ impl Random {
                 builder.linear(once, shared, None)
             }
             9 => builder.project(input, self.matrix(width, fed, 1.5 / (fed as f64).sqrt()).view()),
+            10 => {
+                let sums = self.dense(builder, name, input, width.min(6))?;
+                let clipped = builder.clip(sums, &[-1.5], &[2.0])?;
+                builder.fourier_features(clipped, &self.matrix(width, width.min(6), 1.0))
+            }
+            11 => {
+                let sums = self.dense(builder, name, input, width)?;
+                builder.apply(self.pick(&[Function::ScaledSin(1.5), Function::Erf]), sums)
+            }
             _ => unit(self, builder, name, width),
         }
     }

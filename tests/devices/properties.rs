@@ -157,7 +157,7 @@ fn functions_keep_their_digits(backend: Backend) {
     let (device, exact) = (engine(backend), reference());
     let sizes = (-120..=36).map(|step| f64::from(10_f32.powf(step as f32 / 24.0)));
     let points = Array2::from_shape_vec((2 * 157, 1), sizes.flat_map(|size| [size, -size]).collect()).unwrap();
-    for function in Function::ACTIVATIONS {
+    for function in Function::ACTIVATIONS.into_iter().chain([Function::ScaledSin(30.0), Function::Erf]) {
         let (mut builder, x) = Builder::new(1).unwrap();
         let shift = builder.parameter("shift", &[0.0].into_iter().collect()).unwrap();
         let z = builder.add(x, shift).unwrap();
