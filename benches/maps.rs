@@ -39,7 +39,7 @@ struct Arguments {
     /// Run only this backend
     #[arg(long)]
     backend: Option<Backend>,
-    /// Time model.safetensors on points.npy in this folder, write rows.npy there, and print JSON
+    /// Time the file `model` on points.npy in this folder, write rows.npy there, and print JSON
     #[arg(long, requires_all = ["activation", "backend"])]
     folder: Option<PathBuf>,
     #[arg(long)]
@@ -113,7 +113,7 @@ fn error(engine: &Engine, network: &Network, points: ArrayView2<f32>) -> Result<
 }
 
 fn time_files(folder: &Path, activation: Option<Function>, backend: Backend) -> Result<()> {
-    let network = Model::load(folder.join("model.safetensors"), &LoadOptions { activation, part: None })?.network;
+    let network = Model::load(folder.join("model"), &LoadOptions { activation, part: None })?.network;
     let points = Table::read(&folder.join("points.npy"), &TableOptions::default())?.values.mapv(|x| x as f32);
     let engine = Engine::new(backend)?;
     let rows = engine.interference(&network, &points)?.slice(s![..;61, ..]).to_owned();

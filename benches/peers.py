@@ -4,7 +4,7 @@
     python benches/peers.py --cuda    # a GPU, against PyTorch on CUDA
 
 The peers use the layerwise identity, which is far faster than the Jacobians that their libraries
-offer. Every peer's result is compared with gradgram's. It needs torch, jax, numpy and safetensors.
+offer. Every peer's result is compared with gradgram's. It needs torch, jax, numpy, onnx and safetensors.
 """
 
 import argparse
@@ -29,6 +29,8 @@ WORKLOADS = [
     ("critic", [8, 64, 64, 1], "relu", 4096),
     ("field", [2, 256, 256, 256, 1], "tanh", 4096),
     ("classifier", [784, 256, 128, 10], "relu", 2048),
+    ("residual", [8, 64], "residual", 4096),
+    ("residual", [48, 256], "residual", 4096),
 ]
 UNITS = {"sigmoid": nn.Sigmoid, "relu": nn.ReLU, "tanh": nn.Tanh}
 SLOPES: dict[type, Callable[[Tensor], Tensor]] = {
@@ -38,13 +40,42 @@ SLOPES: dict[type, Callable[[Tensor], Tensor]] = {
 }
 
 
+class Residual(nn.Sequential):  # type: ignore[misc, unused-ignore]
+    """Scaled and clipped inputs, then LayerNorm and ReLU with a residual sum. gradgram reads it from ONNX."""
+
+    def __init__(self, inputs: int, width: int) -> None:
+        super().__init__(nn.Linear(inputs, width), nn.LayerNorm(width), nn.Linear(width, width), nn.Linear(width, 1))
+
+    def stages(self, points: Tensor) -> tuple[Tensor, ...]:
+        scaled = (4 * (points - 0.5)).clamp(-1.5, 1.5)
+        first = self[0](scaled)
+        normalized = self[1](first)
+        hidden = normalized.relu()
+        second = self[2](hidden)
+        return scaled, first, normalized, hidden, second, hidden + second.relu()
+
+    def forward(self, points: Tensor) -> Any:
+        return self[3](self.stages(points)[-1])
+
+    def factors(self, points: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+        scaled, first, normalized, hidden, second, summed = self.stages(points.detach().requires_grad_())
+        at_first, at_norm, at_second = torch.autograd.grad(self[3](summed).sum(), [first, normalized, second])
+        scaled, hidden, summed = (nn.functional.pad(a.detach(), (0, 1), value=1.0) for a in (scaled, hidden, summed))
+        by_gain = at_norm * nn.functional.layer_norm(first.detach(), first.shape[1:])
+        return torch.cat([summed, by_gain, at_norm], 1), [(scaled, at_first), (hidden, at_second)]
+
+
 def perceptron(sizes: list[int], activation: str) -> nn.Sequential:
+    if activation == "residual":
+        return Residual(*sizes).requires_grad_(False)
     modules = [module for shape in pairwise(sizes) for module in (UNITS[activation](), nn.Linear(*shape))]
     return nn.Sequential(*modules[1:]).requires_grad_(False)
 
 
 def factors(model: Any, points: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
     """The last layer's factor, and each other layer's inputs and sensitivities, all outputs at once."""
+    if isinstance(model, Residual):
+        return model.factors(points)
     fed = [points]
     for index in range(0, len(model) - 1, 2):
         fed.append(model[index + 1](model[index](fed[-1])))
@@ -119,9 +150,13 @@ def cuda_pinned(model: nn.Sequential, points: Tensor) -> Tensor:
 def with_gradgram(program: Path, backend: str, model: nn.Sequential, activation: str, points: Tensor) -> Any:
     """The benchmark's report, with every 61st row of its matrix."""
     with tempfile.TemporaryDirectory() as folder:
-        save_file(model.state_dict(), f"{folder}/model.safetensors")
         np.save(f"{folder}/points.npy", points.numpy())
-        command = [str(program), "--folder", folder, "--activation", activation, "--backend", backend]
+        command = [str(program), "--folder", folder, "--backend", backend]
+        if isinstance(model, Residual):
+            torch.onnx.export(model, (points[:1],), f"{folder}/model", dynamo=False)
+        else:
+            save_file(model.state_dict(), f"{folder}/model")
+            command += ["--activation", activation]
         return json.loads(subprocess.check_output(command)) | {"rows": np.load(f"{folder}/rows.npy")}
 
 
