@@ -6,7 +6,7 @@ use ndarray::Array2;
 
 use super::graph::Graph;
 use super::{Builder, Function, Value};
-use crate::error::{Result, ensure};
+use crate::error::Result;
 
 impl Builder {
     /// Holds each element between two bounds. Each has one value, or one for each element.
@@ -19,10 +19,8 @@ impl Builder {
 
     /// sin Bx and then cos Bx, for fixed angular frequencies B, as `[features, inputs]`.
     pub fn fourier_features(&mut self, input: Value, frequencies: &Array2<f64>) -> Result<Value> {
+        let phases = self.project(input, frequencies.view())?;
         let graph = &mut self.graph;
-        let columns = frequencies.columns().into_iter().map(|column| graph.constant(column.to_vec()));
-        let columns = columns.collect::<Result<Vec<_>>>()?;
-        let phases = graph.weighted_sum(&columns, input)?;
         let waves = vec![graph.apply(Function::Sin, phases)?, graph.cosine(phases)?];
         graph.concat(waves)
     }
@@ -81,18 +79,5 @@ impl Graph {
     pub fn minimum(&mut self, a: Value, b: Value) -> Result<Value> {
         let beaten = self.exceeds(a, b)?;
         self.select(beaten, b, a)
-    }
-
-    /// The product of a matrix that is not a tensor, given by its columns, and a vector.
-    pub fn weighted_sum(&mut self, columns: &[Value], weights: Value) -> Result<Value> {
-        let (takes, fed) = (columns.len(), self.width(weights));
-        ensure!(takes == fed, "a matrix of {takes} columns is fed {fed} inputs");
-        let (mut sum, mut total) = (None, weights);
-        for (index, &column) in columns.iter().enumerate() {
-            let weight = self.slice(weights, index..index + 1)?;
-            let term = self.multiply(column, weight)?;
-            total = self.accumulate(&mut sum, term)?;
-        }
-        Ok(total)
     }
 }

@@ -5,7 +5,7 @@ use super::cells::{Cell, Cells, Source, common_shape};
 use super::lowering::Lowering;
 use crate::error::{Result, ensure};
 use crate::network::Value;
-use crate::network::graph::Reduction;
+use crate::network::graph::{Op, Reduction};
 
 impl<'a> Lowering<'a> {
     pub fn dense(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
@@ -109,11 +109,16 @@ impl<'a> Lowering<'a> {
         let partners = vectors.cells.chunks(vectors.shape[last - 1] * inputs);
         for (matrix, vectors) in matrices.cells.chunks(outputs * inputs).zip(partners) {
             let tensor = self.matrix(matrix, [outputs, inputs])?;
+            let fixed: Option<Vec<_>> = matrix.iter().map(|&cell| self.fixed(cell)).collect();
             for vector in vectors.chunks(inputs) {
                 let vector = self.vector(vector)?;
-                products.push(match tensor {
-                    Some(tensor) => self.builder.linear(vector, tensor, None)?,
-                    None => self.spell_out(matrix, vector)?,
+                products.push(match (tensor, &fixed) {
+                    (Some(tensor), _) => self.builder.linear(vector, tensor, None)?,
+                    (None, Some(fixed)) => {
+                        self.afford(&[fixed.len()])?;
+                        self.builder.graph.push(Op::Project { input: vector, matrix: fixed.clone() })?
+                    }
+                    (None, None) => self.spell_out(matrix, vector)?,
                 });
             }
         }
@@ -121,7 +126,7 @@ impl<'a> Lowering<'a> {
         self.of_nodes([&vectors.shape[..last], &[outputs]].concat(), &products)
     }
 
-    /// A product with a matrix that is fixed, depends on the point, or is a tensor's transpose. It
+    /// A product with a matrix that depends on the point, or is a tensor's transpose. It
     /// is taken by rows or by columns, whichever takes fewer nodes.
     fn spell_out(&mut self, matrix: &[Cell], vector: Value) -> Result<Value> {
         let inputs = self.builder.width(vector);
@@ -131,7 +136,11 @@ impl<'a> Lowering<'a> {
         let (of_row, of_column) = (pieces(&matrix[..inputs])?.max(1), pieces(&column(0))?.max(1));
         if inputs * of_column < matrix.len() / inputs * of_row {
             let columns = (0..inputs).map(|index| self.vector(&column(index))).collect::<Result<Vec<_>>>()?;
-            return self.builder.graph.weighted_sum(&columns, vector);
+            let (graph, mut sum) = (&mut self.builder.graph, None);
+            return columns.into_iter().enumerate().try_fold(vector, |_, (index, column)| {
+                let weight = graph.slice(vector, index..index + 1)?;
+                graph.multiply(column, weight).and_then(|term| graph.accumulate(&mut sum, term))
+            });
         }
         let dots = matrix.chunks(inputs).map(|row| {
             let row = self.vector(row)?;

@@ -8,7 +8,7 @@ use crate::network::graph::{Graph, Op};
 use crate::network::{Function, Value};
 
 /// The operators that are applied as they stand. Some of them fold constants only.
-const OPERATORS: &str = "Abs Add And Ceil Celu Cos Div Elu Equal Erf Exp Floor Gelu Greater GreaterOrEqual \
+const OPERATORS: &str = "Abs Add And Ceil Celu Cos Div Elu Equal Erf Erfc Exp Floor Gelu Greater GreaterOrEqual \
     HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow Reciprocal \
     Relu Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Swish Tanh ThresholdedRelu Where";
 
@@ -130,6 +130,8 @@ fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result
         "Abs" => return graph.magnitude(x),
         "Sign" => return graph.sign(x),
         "Cos" => return graph.cosine(x),
+        // Not in the standard, but tf2onnx leaves it in Keras's GELU.
+        "Erfc" => return graph.apply(Function::Erf, x).and_then(|erf| graph.complement(erf)),
         "HardSigmoid" => return ramp(graph, x, alpha(0.2), call.number("beta").unwrap_or(0.5)),
         "Selu" => {
             let elu = graph.apply(Function::Elu(alpha(1.673_263_192_176_818_8)), x)?;

@@ -98,6 +98,7 @@ fn functions_of_each_element() {
     plain("Sin a", f64::sin);
     plain("Cos a", f64::cos);
     plain("Erf a", libm::erf);
+    plain("Erfc a", libm::erfc);
     plain("Exp a", f64::exp);
     plain("Neg a", |x| -x);
     plain("Log size", |x| x.abs().ln());
