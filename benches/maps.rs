@@ -40,7 +40,7 @@ struct Arguments {
     #[arg(long)]
     backend: Option<Backend>,
     /// Time the file `model` on points.npy in this folder, write rows.npy there, and print JSON
-    #[arg(long, requires_all = ["activation", "backend"])]
+    #[arg(long, requires = "backend")]
     folder: Option<PathBuf>,
     #[arg(long)]
     activation: Option<Function>,
