@@ -2,7 +2,8 @@
 
 use std::iter::zip;
 
-use ndarray::{Array2, ArrayView1, Axis};
+use ndarray::{Array2, ArrayView1};
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Answer, RejectCurve};
@@ -38,19 +39,19 @@ impl Predictions {
             (class, row[class].clamp(0.0, 1.0))
         };
         let (classes, confidences) = scores.rows().into_iter().map(best).unzip();
-        let scores = scores.mapv_into(|score| score.max(f64::MIN_POSITIVE));
-        let probabilities = &scores / &scores.sum_axis(Axis(1)).insert_axis(Axis(1));
+        let mut probabilities = scores.mapv_into(|score| score.max(1e-300));
+        probabilities.rows_mut().into_iter().for_each(|mut row| row *= row.sum().recip());
         Self { classes, confidences, probabilities, unusual: Vec::new() }
     }
 }
 
 /// Turns each row of logarithms of odds into probabilities.
 pub(super) fn softmax(mut logits: Array2<f64>) -> Array2<f64> {
-    for mut row in logits.rows_mut() {
+    Vec::from_iter(logits.rows_mut()).into_par_iter().with_min_len(1024).for_each(|mut row| {
         let greatest = row.fold(f64::MIN, |greatest, &logit| greatest.max(logit));
         row.mapv_inplace(|logit| (logit - greatest).exp());
         row /= row.sum().max(1.0);
-    }
+    });
     logits
 }
 

@@ -2,10 +2,10 @@
 
 use std::iter::zip;
 
-use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, CowArray, Ix2};
+use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, CowArray, Ix2, Zip};
 use rayon::prelude::*;
 
-use super::options::{ClassifierOptions, FeatureKind};
+use super::options::{ClassifierModel, ClassifierOptions, FeatureKind};
 use crate::engine::eigen;
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Function, Value};
@@ -35,6 +35,10 @@ pub(crate) struct Features {
 /// NaN stands for a missing value.
 pub(super) fn check(inputs: ArrayView2<f64>) -> Result<()> {
     ensure!(!inputs.is_empty(), "there are no rows");
+    // A fold, unlike a search, is vectorized.
+    if inputs.fold(true, |sound, x| sound & (x.abs() <= 1e100 || x.is_nan())) {
+        return Ok(());
+    }
     match inputs.indexed_iter().find(|(_, x)| x.abs() > 1e100) {
         Some(((row, column), x)) => {
             Err(invalid!("row {row}, column {column} (counted from 0) is {x:e}; the limit is 1e100"))
@@ -53,7 +57,11 @@ impl Features {
         ensure!(varying > 0.0, "every input is constant, so no class can be told from another");
         let (mean, width) = (seen.row(1).to_owned(), inputs.ncols());
         let (centre, scale) = match kind {
-            FeatureKind::Raw => (Array1::zeros(width), Array1::ones(width)),
+            FeatureKind::Raw if matches!(options.model, ClassifierModel::Mlp(_)) => {
+                (Array1::zeros(width), Array1::ones(width))
+            }
+            // A shift changes no distance, and keeps the digits of the dot products that they come from.
+            FeatureKind::Raw => (mean, Array1::ones(width)),
             FeatureKind::Kl => (mean, Array1::from_elem(width, variances.sum().sqrt().recip())),
             FeatureKind::Standard | FeatureKind::Log => (
                 mean,
@@ -98,11 +106,16 @@ impl Features {
         let chunks = zip(inputs.axis_chunks_iter(Axis(0), CHUNK), features.axis_chunks_iter_mut(Axis(0), CHUNK));
         Vec::from_iter(chunks).into_par_iter().for_each(|(inputs, mut out)| {
             let mut scaled = squash(self.logarithm.as_ref(), inputs).into_owned();
-            scaled.zip_mut_with(&self.seen.row(1), |x, &mean| *x = if x.is_nan() { mean } else { *x });
-            scaled = (scaled - &self.centre) * &self.scale;
+            Zip::from(&mut scaled)
+                .and_broadcast(self.seen.row(1))
+                .and_broadcast(&self.centre)
+                .and_broadcast(&self.scale)
+                .for_each(|x, mean, centre, scale| *x = (if x.is_nan() { *mean } else { *x } - centre) * scale);
             out.assign(&self.basis.as_ref().map(|basis| scaled.dot(&basis.t())).unwrap_or(scaled));
-            for mut row in out.rows_mut().into_iter().filter(|_| self.kind != FeatureKind::Raw) {
-                row /= row.fold(FARTHEST, |most: f64, x| most.max(x.abs())) / FARTHEST;
+            if self.kind != FeatureKind::Raw && out.fold(false, |far, x| far | (x.abs() > FARTHEST)) {
+                for mut row in out.rows_mut() {
+                    row /= row.fold(FARTHEST, |most: f64, x| most.max(x.abs())) / FARTHEST;
+                }
             }
         });
         features
@@ -110,14 +123,19 @@ impl Features {
 
     /// The rows that lie farther outside the box around the training rows than those typically lie from their centre.
     pub fn unusual(&self, inputs: ArrayView2<f64>) -> Vec<usize> {
-        let outside = |row: ArrayView1<f64>| -> f64 {
-            let bounds = zip(self.seen.row(0), self.seen.row(2));
-            zip(zip(row, &self.scale), bounds)
-                .map(|((x, scale), (least, greatest))| ((least - x).max(x - greatest).max(0.0) * scale).powi(2))
-                .sum()
+        let outside = |row: ArrayView1<f64>| {
+            let inputs = Zip::from(row).and(&self.scale).and(self.seen.row(0)).and(self.seen.row(2));
+            inputs.fold(0.0, |sum, x, scale, least, greatest| {
+                let beyond = x < least || x > greatest;
+                if beyond { sum + ((x - x.max(*least).min(*greatest)) * scale).powi(2) } else { sum }
+            })
         };
         let rows = squash(self.logarithm.as_ref(), inputs);
-        (0..rows.nrows()).into_par_iter().filter(|&row| outside(rows.row(row)) > self.variance).collect()
+        (0..rows.nrows())
+            .into_par_iter()
+            .with_min_len(CHUNK)
+            .filter(|&row| outside(rows.row(row)) > self.variance)
+            .collect()
     }
 }
 

@@ -63,7 +63,7 @@ impl Prototypes {
         order.sort_by_key(|&row| problem.labels.of_points[row]);
         let (points, counts) = (features.select(Axis(0), &order), problem.labels.counts());
         let mut prototypes = Self { points, counts, weights: problem.weights.clone(), vote: Vote::Neighbours(1) };
-        let centred = prototypes.centred(prototypes.points.view());
+        let centred = &prototypes.points;
         let search = Search { prototypes: centred.view(), queries: None };
 
         let (votes, nearest) = match *model {
@@ -100,17 +100,11 @@ impl Prototypes {
     }
 
     pub(super) fn scores(&self, engine: &Engine, features: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let [prototypes, queries] = [self.points.view(), features.view()].map(|points| self.centred(points));
-        let search = Search { prototypes: prototypes.view(), queries: Some(queries.view()) };
+        let search = Search { prototypes: self.points.view(), queries: Some(features.view()) };
         match self.vote {
             Vote::Smoothing(smoothing) => self.densities(engine, search, smoothing),
             Vote::Neighbours(count) => Ok(self.tally(&engine.nearest(search, count)?, count)),
         }
-    }
-
-    /// Distances come from dot products, which lose digits far from the origin.
-    fn centred(&self, points: ArrayView2<f64>) -> Array2<f64> {
-        &points - &(self.points.sum_axis(Axis(0)) / self.points.nrows() as f64)
     }
 
     fn groups(&self) -> Vec<Range<usize>> {

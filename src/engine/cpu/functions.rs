@@ -74,6 +74,16 @@ fn exp<S: Simd>(z: f32) -> f32 {
     power * (1.0 + rest)
 }
 
+/// eᶻ for z up to 0, to 3e-6 of itself or 1e-37: enough for a sum whose largest term is 1, and half the work.
+#[inline(always)]
+pub(super) fn falling<S: Simd>(z: f32) -> f32 {
+    let x = if z > -85.0 { z } else { -85.0 } * LOG2_E;
+    let shifted = x + ROUND;
+    let series =
+        polynomial::<S, _>(x - (shifted - ROUND), [1.0, 0.693_124_2, 0.240_240_99, 0.055_906_43, 0.009_582_854]);
+    f32::from_bits(series.to_bits().wrapping_add(shifted.to_bits() << 23))
+}
+
 #[inline(always)]
 fn exp_m1<S: Simd>(z: f32) -> f32 {
     let (power, rest) = exp_parts::<S>(z);

@@ -13,13 +13,13 @@ use crate::engine::stages::pieces;
 pub(super) fn gather(level: Level, pair: &Pair<Batch, ()>, gather: Gather, panel: usize, kept: &mut [Row]) {
     let gram = Gram::new(level, pair.blocks, pair.sides.each_ref().map(|side| side.batch));
     let [first_row, first_column] = [pair.sides[0].points.start, pair.sides[1].points.start + panel * LANES];
-    let mut rooms = vec![Row::ZERO; 2 * (LANES + 1)];
+    let mut room = [Row::ZERO; LANES];
     for rows in pieces(0..gather.scales.len(), SPAN * LANES) {
         gram.tile(&[rows.clone(), panel * LANES..(panel + 1) * LANES], Want::Direct, |[tile, _]| {
             for (squares, rows) in zip(tile, pieces(rows.clone(), LANES)) {
                 let own = Gather { scales: &gather.scales[rows.clone()], ..gather };
                 let corner = [first_row + rows.start, first_column];
-                dispatch!(level, simd => square(simd, &squares[0], own, corner, &mut rooms, kept));
+                dispatch!(level, simd => square(simd, &squares[0], own, corner, &mut room, kept));
             }
         });
     }
@@ -31,10 +31,10 @@ fn square<S: Simd>(
     cosines: &Square,
     Gather { keep, scales, without_own }: Gather,
     [first_row, first_column]: [usize; 2],
-    rooms: &mut [Row],
+    room: &mut [Row],
     kept: &mut [Row],
 ) {
-    let (values, room) = rooms.split_at_mut(scales.len() + 1);
+    let values = &mut room[..scales.len()];
     for (point, (value, (row, &scale))) in (first_row..).zip(zip(&mut *values, zip(cosines, scales))) {
         *value = (Line::of(simd, row) * scale).row();
         if let Some(own) = value.0.get_mut(point.wrapping_sub(first_column)).filter(|_| without_own) {
@@ -42,7 +42,7 @@ fn square<S: Simd>(
         }
     }
     match keep {
-        Keep::Largest { by_size, .. } => rank::rank(simd, &values[..scales.len()], first_row, by_size, kept),
-        Keep::Density => density::density(simd, values, room, kept),
+        Keep::Largest { by_size, .. } => rank::rank(simd, values, first_row, by_size, kept),
+        Keep::Density => density::density(simd, values, kept),
     }
 }
