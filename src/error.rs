@@ -15,6 +15,9 @@ pub enum Error {
     /// A file holds several networks, of these names, and none was chosen.
     #[error("there are several networks; choose one with --part: {}", .0.join(", "))]
     SeveralParts(Vec<String>),
+    /// The gradient at this row lies outside the range of 64-bit floats too.
+    #[error("the gradient at row {0} (counted from 0) overflows, even in float64")]
+    Overflow(usize),
     /// There is no GPU adapter, or it failed.
     #[error("{0}")]
     Gpu(String),

@@ -57,6 +57,13 @@ impl<'a> Points<'a> {
         }
     }
 
+    pub(crate) fn rows(self, rows: Range<usize>) -> Self {
+        match self {
+            Self::F32(view) => Self::F32(view.slice_move(s![rows, ..])),
+            Self::F64(view) => Self::F64(view.slice_move(s![rows, ..])),
+        }
+    }
+
     pub(crate) fn to_f32(self, rows: Range<usize>) -> CowArray<'a, f32, Ix2> {
         match self {
             Self::F32(view) => view.slice_move(s![rows, ..]).into(),

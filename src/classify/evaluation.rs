@@ -3,11 +3,11 @@
 use std::iter::zip;
 
 use ndarray::{Array2, ArrayView1};
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::curve::{Answer, RejectCurve};
 use super::options::class_weights;
+use crate::engine::largest;
 use crate::labels::Labels;
 
 /// A classifier's answers for some rows.
@@ -35,7 +35,7 @@ impl Predictions {
     /// From each row's scores, which run from 0 to 1.
     pub(super) fn new(scores: Array2<f64>) -> Self {
         let best = |row: ArrayView1<f64>| {
-            let class = (0..row.len()).fold(0, |best, class| if row[class] > row[best] { class } else { best });
+            let class = largest(row);
             (class, row[class].clamp(0.0, 1.0))
         };
         let (classes, confidences) = scores.rows().into_iter().map(best).unzip();
@@ -43,16 +43,6 @@ impl Predictions {
         probabilities.rows_mut().into_iter().for_each(|mut row| row *= row.sum().recip());
         Self { classes, confidences, probabilities, unusual: Vec::new() }
     }
-}
-
-/// Turns each row of logarithms of odds into probabilities.
-pub(super) fn softmax(mut logits: Array2<f64>) -> Array2<f64> {
-    Vec::from_iter(logits.rows_mut()).into_par_iter().with_min_len(1024).for_each(|mut row| {
-        let greatest = row.fold(f64::MIN, |greatest, &logit| greatest.max(logit));
-        row.mapv_inplace(|logit| (logit - greatest).exp());
-        row /= row.sum().max(1.0);
-    });
-    logits
 }
 
 /// How a classifier does on rows whose classes are known. Errors are shares, weighted by the priors.

@@ -5,10 +5,9 @@ use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::evaluation::softmax;
 use super::features::Features;
 use super::recipe::Unit;
-use crate::engine::Engine;
+use crate::engine::{Engine, softmax};
 use crate::error::Result;
 use crate::network::{Builder, Function, Init, Network, Value};
 

@@ -7,9 +7,9 @@ use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 use serde::{Deserialize, Serialize};
 
 use super::Problem;
-use super::evaluation::{Evaluation, softmax};
+use super::evaluation::Evaluation;
 use super::options::ClassifierModel;
-use crate::engine::{Engine, Search};
+use crate::engine::{Engine, Search, softmax};
 use crate::error::{Result, ensure};
 
 /// The numbers of neighbours that are tried.

@@ -15,21 +15,26 @@ use super::program::Program;
 use super::shares::{Outer, Shares};
 use super::stages::pieces;
 use crate::error::{Error, Result, ensure};
-use crate::network::Network;
+use crate::network::{Network, Value};
 use crate::points::Points;
 use crate::pointwise::Pointwise;
 
 impl Engine {
     /// The network's outputs, one row for each point, and what computed them.
     pub fn predict<'p>(&self, network: &Network, points: impl Into<Points<'p>>) -> Result<(Matrix, Ran)> {
-        let points = checked(network, points.into())?;
-        let program = Program::new(network.graph.clone(), &[network.output])?;
+        self.evaluate(network, network.output, checked(network, points.into())?)
+    }
+
+    /// The outputs, or the logits.
+    pub(super) fn evaluate(&self, network: &Network, value: Value, points: Points) -> Result<(Matrix, Ran)> {
+        let program = Program::new(network.graph.clone(), &[value])?;
         let chosen = self.choose(&program, program.work() as f64 * points.len() as f64);
         let outputs = match chosen {
             Chosen::Cpu(cpu) => Matrix::F32(self.results(cpu, &program, network, points)?),
             Chosen::Gpu(gpu) => Matrix::F32(self.results(gpu, &program, network, points)?),
             Chosen::Reference => Matrix::F64(each_point(network, points, network.outputs(), |pointwise, x, row| {
-                row.copy_from_slice(pointwise.forward(network, x));
+                pointwise.forward(network, x);
+                row.copy_from_slice(pointwise.value(network, value));
             })?),
         };
         Ok((outputs, chosen.ran()))
@@ -80,6 +85,7 @@ impl Engine {
         let table = program.table(network.parameters());
         let mut results = memory::matrix(points.len(), program.results)?;
         for rows in pieces(0..points.len(), self.limits.batch(device, program)?) {
+            self.watch().check()?;
             let batch = device.run(program, &table, &[&device.load(points.to_f32(rows.clone()).view())?])?;
             results.slice_mut(s![rows, ..]).assign(&device.read(&batch, 0..program.results)?);
         }

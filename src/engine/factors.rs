@@ -14,7 +14,7 @@ use super::shares::Shares;
 use super::stages::Block;
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
-use crate::network::{Function, Network, TensorId, Value};
+use crate::network::{Function, Network, Rate, TensorId, Value};
 use crate::pointwise::pick;
 
 /// Where the backward passes start.
@@ -56,9 +56,9 @@ pub(super) struct Factors {
 }
 
 impl Factors {
-    /// `counted` says which tensors take part.
-    pub fn new(network: &Network, seeds: Seeds, counted: &[bool]) -> Result<Self> {
-        let (derivation, scaled, length) = derive(network, seeds, counted)?;
+    /// There is one rate for each tensor.
+    pub fn new(network: &Network, seeds: Seeds, rates: &[Rate]) -> Result<Self> {
+        let (derivation, scaled, length) = derive(network, seeds, rates)?;
         Self::compile(derivation.graph, &scaled, length)
     }
 
@@ -66,8 +66,7 @@ impl Factors {
     /// from them back to θ. Its inputs are the points, the factors' pulls, and each point's ΣI² over
     /// the other points.
     pub fn with_reverse(network: &Network) -> Result<(Self, Shares)> {
-        let (mut derivation, scaled, length) =
-            derive(network, Seeds::EachOutput, &vec![true; network.tensors().len()])?;
+        let (mut derivation, scaled, length) = derive(network, Seeds::EachOutput, &Rate::all(network))?;
         let factors = Self::compile(derivation.graph.clone(), &scaled, length)?;
         let graph = &mut derivation.graph;
         let pulls = graph.push(Op::Input { index: 1, width: factors.depth() })?;
@@ -124,18 +123,19 @@ pub(super) struct Term {
 /// A term of a gradient of length 1, and the term's own length.
 type Scaled = (Term, Value);
 
-fn derive(network: &Network, seeds: Seeds, counted: &[bool]) -> Result<(Derivation, Vec<Scaled>, Value)> {
+fn derive(network: &Network, seeds: Seeds, rates: &[Rate]) -> Result<(Derivation, Vec<Scaled>, Value)> {
     let mut derivation = Derivation::new(&network.graph);
     let sweeps = seeds.sweep(&mut derivation, network.logits)?;
-    let terms = terms(&mut derivation.graph, &sweeps, counted)?;
+    let terms = terms(&mut derivation.graph, &sweeps, rates)?;
     let (scaled, length) = normalize(&mut derivation.graph, &terms)?;
     Ok((derivation, scaled, length))
 }
 
 /// The fewest and shortest terms that give the same dot products as the sweeps' gradients.
-pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) -> Result<Vec<Term>> {
+pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], rates: &[Rate]) -> Result<Vec<Term>> {
     let mut uses = BTreeMap::<TensorId, Vec<usize>>::new();
-    for (index, share) in sweeps[0].iter().enumerate().filter(|(_, share)| counted[share.tensor.0]) {
+    for (index, share) in sweeps[0].iter().enumerate().filter(|(_, share)| rates[share.tensor.0] != Rate::Uniform(0.0))
+    {
         uses.entry(share.tensor).or_default().push(index);
     }
 
@@ -143,15 +143,32 @@ pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) 
     let one = graph.constant(vec![1.0])?;
     let mut pools = BTreeMap::<Vec<Value>, Vec<Value>>::new();
     let mut explicit = Vec::new();
-    for uses in uses.values() {
-        let first = uses[0];
+    for (tensor, uses) in &uses {
+        let (first, rate) = (uses[0], &rates[tensor.0]);
         let inputs = sweeps[0][first].inputs;
-        if uses.len() == 1 && sweeps.iter().all(|sweep| sweep[first].inputs == inputs) {
-            let sensitivities = sweeps.iter().map(|sweep| sweep[first].sensitivities).collect();
-            pools.entry(sensitivities).or_default().push(inputs.unwrap_or(one));
-        } else {
-            for sweep in sweeps {
-                explicit.push(spell_out(graph, uses.iter().map(|&index| sweep[index]))?);
+        let sensitivities: Vec<_> = sweeps.iter().map(|sweep| sweep[first].sensitivities).collect();
+        let is_outer = uses.len() == 1 && sweeps.iter().all(|sweep| sweep[first].inputs == inputs);
+        match (rate, inputs) {
+            (Rate::Uniform(_), _) if is_outer => {
+                pools.entry(sensitivities).or_default().push(rated(graph, inputs.unwrap_or(one), rate)?)
+            }
+            // With a step size for each weight, each row of a matrix is still an outer product.
+            (Rate::Each(roots), Some(inputs)) if is_outer => {
+                for (row, roots) in roots
+                    .chunks(graph.width(inputs))
+                    .enumerate()
+                    .filter(|(_, roots)| roots.iter().any(|&root| root > 0.0))
+                {
+                    let own =
+                        sensitivities.iter().map(|&sweep| graph.slice(sweep, row..row + 1)).collect::<Result<_>>()?;
+                    pools.insert(own, vec![rated(graph, inputs, &Rate::Each(roots.to_vec()))?]);
+                }
+            }
+            _ => {
+                for sweep in sweeps {
+                    let whole = spell_out(graph, uses.iter().map(|&index| sweep[index]))?;
+                    explicit.push(rated(graph, whole, rate)?);
+                }
             }
         }
     }
@@ -170,6 +187,14 @@ pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], counted: &[bool]) 
         terms.push(Term { sensitivities: graph.concat(explicit)?, inputs: None });
     }
     Ok(terms)
+}
+
+fn rated(graph: &mut Graph, value: Value, rate: &Rate) -> Result<Value> {
+    match rate {
+        Rate::Uniform(1.0) => Ok(value),
+        Rate::Uniform(root) => graph.scale(value, *root),
+        Rate::Each(roots) => graph.constant(roots.clone()).and_then(|roots| graph.multiply(value, roots)),
+    }
 }
 
 /// A shared tensor's whole gradient. A sum of outer products has no shorter form.

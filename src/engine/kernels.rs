@@ -18,8 +18,11 @@ pub(super) trait Device: Sync {
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize>;
 
     /// The most points on a side of a pair whose factors have this many rows.
-    fn tile_limit(&self, _depth: usize) -> usize {
-        usize::MAX
+    fn tile_limit(&self, depth: usize) -> usize;
+
+    /// About how many times faster than the CPU it makes a tile.
+    fn speed(&self) -> f64 {
+        1.0
     }
 
     fn zeros(&self, points: usize, rows: usize) -> Result<Self::Batch>;
@@ -72,6 +75,12 @@ pub(super) struct Side<'a, B, T> {
     pub points: Range<usize>,
     /// About the whole set.
     pub about: T,
+}
+
+impl<'a, B> Side<'a, B, ()> {
+    pub fn with<T>(self, about: T) -> Side<'a, B, T> {
+        Side { batch: self.batch, points: self.points, about }
+    }
 }
 
 /// Where a pair lies in the whole matrix. The values are those of gram.wgsl.

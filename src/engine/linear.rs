@@ -15,6 +15,7 @@ use super::shares::Shares;
 use super::table::Contents;
 use crate::error::Result;
 use crate::network::Network;
+use crate::network::Rate;
 
 /// J is the Jacobian by θ, with row `p O + o` for output o at point p. It is held as factors.
 pub(crate) struct Linearization {
@@ -47,7 +48,7 @@ impl Linearization {
         let (outputs, rows) = (network.outputs(), points * network.outputs());
         let mut derivation = Derivation::new(&network.graph);
         let sweeps = Seeds::Given.sweep(&mut derivation, network.output)?;
-        let terms = terms(&mut derivation.graph, &sweeps, &vec![true; network.tensors().len()])?;
+        let terms = terms(&mut derivation.graph, &sweeps, &Rate::all(network))?;
         let factors = terms.iter().flat_map(|term| [Some(term.sensitivities), term.inputs]).flatten();
         let shares = Shares::new(
             derivation.graph,

@@ -18,8 +18,9 @@ use super::objective::Objective;
 use super::pairs::{Job, Pairs, Set};
 use super::shares::Shares;
 use super::tiles::Tiles;
+use super::watch::Watch;
 use crate::error::{Error, Result};
-use crate::network::Network;
+use crate::network::{Network, Rate};
 use crate::points::Points;
 use crate::pointwise::Pointwise;
 
@@ -55,8 +56,8 @@ struct OnDevice<'a, D> {
 impl<D: Device> OnDevice<'_, D> {
     fn try_evaluate(&self, gradient: &mut [f64]) -> Result<f64> {
         let (network, points) = (&self.network, Points::from(&self.points));
-        let counted = vec![true; network.tensors().len()];
-        let job = Job { network, seeds: Seeds::EachOutput, counted, sets: vec![Set { points, seeds: None }] };
+        let (rates, sets, watch) = (Rate::all(network), vec![Set { points, seeds: None }], Watch::default());
+        let job = Job { network, seeds: Seeds::EachOutput, rates, sets, watch };
         let limits = Limits { tile: self.limits.batch(self.device, &self.reverse.program)?, ..self.limits };
         let tiles = Tiles::new(self.device, Arc::new(job), self.factors.clone(), limits)?;
         let caused: Vec<_> = tiles.survey(None)?.sums[0].iter().map(|sums| sums.caused).collect();
@@ -79,7 +80,7 @@ impl<D: Device> Objective for OnDevice<'_, D> {
     fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
         self.network.parameters_mut().copy_from_slice(weights);
         match self.try_evaluate(gradient) {
-            Err(Error::Range(_) | Error::Invalid(_)) => Ok(f64::INFINITY),
+            Err(Error::Range(_) | Error::Overflow(_)) => Ok(f64::INFINITY),
             other => other,
         }
     }

@@ -2,11 +2,14 @@
 
 use std::ops::Range;
 
-use ndarray::Array2;
+use ndarray::{Array2, s};
 
 use super::factors::{Seeds, one_hot};
+pub(crate) use super::scales::Extremes;
+use super::stages::Block;
+use super::{Limits, Watch};
 use crate::error::Result;
-use crate::network::Network;
+use crate::network::{Network, Rate};
 use crate::points::Points;
 
 /// What a map shows for the pair x′ (trained at) and x″ (felt at), whose gradients are g′ and g″.
@@ -25,7 +28,7 @@ pub enum Measure {
 impl Measure {
     /// What a cosine is multiplied by on account of a point with a gradient of this length: as the
     /// point trained at, and as the point felt at. Both are 0 if it has no gradient.
-    pub(super) fn scale(self, length: f64) -> [f64; 2] {
+    pub(crate) fn scale(self, length: f64) -> [f64; 2] {
         match self {
             _ if length == 0.0 => [0.0; 2],
             Self::Interference => [length.recip(), length],
@@ -93,10 +96,11 @@ pub(super) struct Set<'a> {
 pub(super) struct Job<'a> {
     pub network: &'a Network,
     pub seeds: Seeds,
-    /// Whether each tensor takes part.
-    pub counted: Vec<bool>,
+    /// One for each tensor.
+    pub rates: Vec<Rate>,
     /// The points trained at, then those felt at unless they are the same.
     pub sets: Vec<Set<'a>>,
+    pub watch: Watch,
 }
 
 impl Job<'_> {
@@ -140,6 +144,22 @@ pub enum Matrix {
 }
 
 impl Matrix {
+    /// The numbers of rows and of columns.
+    pub fn dim(&self) -> (usize, usize) {
+        match self {
+            Self::F32(values) => values.dim(),
+            Self::F64(values) => values.dim(),
+        }
+    }
+
+    /// Some rows, as f64.
+    pub(super) fn widened(&self, rows: Range<usize>) -> Array2<f64> {
+        match self {
+            Self::F32(values) => values.slice(s![rows, ..]).mapv(f64::from),
+            Self::F64(values) => values.slice(s![rows, ..]).to_owned(),
+        }
+    }
+
     /// The values as f32, with no copy if they are that already.
     pub fn into_f32(self) -> Array2<f32> {
         match self {
@@ -162,7 +182,31 @@ pub(crate) trait Pairs: Send + Sync {
     /// For each set, the length of each point's gradient.
     fn lengths(&self) -> &[Vec<f64>];
 
+    fn limits(&self) -> Limits;
+
+    fn watch(&self) -> &Watch;
+
+    /// The time that one pair takes, in multiply-adds of the CPU.
+    fn pair_cost(&self) -> f64;
+
     fn matrix(&self, measure: Measure) -> Result<Matrix>;
+
+    /// The rows of the matrix that a quarter of the memory holds.
+    fn strip(&self) -> usize {
+        (self.limits().memory / 4 / (size_of::<f32>() * sides(self.lengths())[1].len())).max(1)
+    }
+
+    /// Those rows of the matrix.
+    fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix>;
+
+    /// For each point trained at, the other points with the measure's largest sizes, and their cosines.
+    fn top(&self, measure: Measure, count: usize) -> Result<Vec<Vec<(usize, f64)>>>;
+
+    /// How the columns of [`each_batch`](Self::each_batch) multiply out to a unit gradient.
+    fn blocks(&self) -> Vec<Block>;
+
+    /// Visits each run of the points trained at, with their factors.
+    fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()>;
 
     /// Computes the matrix, but reads none of it back.
     fn rehearse(&self, measure: Measure) -> Result<()> {

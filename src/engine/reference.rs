@@ -10,24 +10,27 @@ use std::sync::Arc;
 use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
+use super::kernels::Keep;
 use super::pairs::{Canvas, Job, Matrix, Measure, Pairs, Reduced, Set, Sums, sides};
-use super::stages::pieces;
+use super::stages::{Block, pieces};
 use super::tiles::check_length;
-use super::{Limits, memory};
+use super::{Limits, Watch, memory, moments};
 use crate::error::Result;
+use crate::network::Rate;
 use crate::pointwise::Pointwise;
 
 pub(super) struct Reference<'a> {
     job: Arc<Job<'a>>,
     /// The number of points whose gradients are held at once, on each side.
     batch: usize,
+    limits: Limits,
     lengths: Vec<Vec<f64>>,
 }
 
 impl<'a> Reference<'a> {
     pub fn new(job: Arc<Job<'a>>, limits: Limits) -> Result<Self> {
         let batch = (limits.memory / 2 / (size_of::<f64>() * gradient_size(&job))).min(limits.tile).clamp(1, 2048);
-        let mut reference = Self { job: job.clone(), batch, lengths: Vec::new() };
+        let mut reference = Self { job: job.clone(), batch, limits, lengths: Vec::new() };
         for set in &job.sets {
             let mut lengths = Vec::new();
             for points in pieces(0..set.points.len(), batch) {
@@ -40,6 +43,7 @@ impl<'a> Reference<'a> {
 
     /// Some points' gradients, scaled to length 1, and their true lengths.
     fn directions(&self, set: &Set, points: Range<usize>) -> Result<(Array2<f64>, Vec<f64>)> {
+        self.job.watch.check()?;
         let network = self.job.network;
         let mut gradients = memory::matrix::<f64>(points.len(), gradient_size(&self.job))?;
         let rows =
@@ -48,8 +52,13 @@ impl<'a> Reference<'a> {
             pointwise.forward(network, &set.points.point(point));
             for (seed, gradient) in zip(self.job.seeds_at(set, point), row.chunks_mut(network.parameters().len())) {
                 pointwise.backward(network, &seed, gradient);
-                for (tensor, _) in zip(network.tensors(), &self.job.counted).filter(|(_, counted)| !**counted) {
-                    gradient[tensor.range.clone()].fill(0.0);
+                for (tensor, rate) in
+                    zip(network.tensors(), &self.job.rates).filter(|(_, rate)| **rate != Rate::Uniform(1.0))
+                {
+                    gradient[tensor.range.clone()]
+                        .iter_mut()
+                        .enumerate()
+                        .for_each(|(index, slope)| *slope *= rate.at(index));
                 }
             }
             let length = length(row);
@@ -62,24 +71,25 @@ impl<'a> Reference<'a> {
         Ok((gradients, lengths))
     }
 
-    /// Visits each pair's row, column and cosine.
-    fn each_pair(&self, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
+    /// Visits each pair's row, column and cosine, in some rows or in all.
+    fn each_pair(&self, only: Option<Range<usize>>, mut visit: impl FnMut(usize, usize, f64)) -> Result<()> {
         let ([trained_at, felt_at], same) = (sides(&self.job.sets), self.job.sets.len() == 1);
-        for rows in pieces(0..trained_at.points.len(), self.batch) {
+        let mirrored = same && only.is_none();
+        for rows in pieces(only.unwrap_or(0..trained_at.points.len()), self.batch) {
             let trained = self.directions(trained_at, rows.clone())?.0;
             let shares: Vec<_> = trained.axis_chunks_iter(Axis(0), self.batch.div_ceil(16).max(16)).collect();
-            for columns in pieces(if same { rows.start } else { 0 }..felt_at.points.len(), self.batch) {
+            for columns in pieces(if mirrored { rows.start } else { 0 }..felt_at.points.len(), self.batch) {
                 let felt = self.directions(felt_at, columns.clone())?.0;
                 let cosines: Vec<_> = shares.par_iter().map(|share| share.dot(&felt.t())).collect();
                 for (row, cosines) in zip(rows.clone(), cosines.iter().flat_map(|share| share.rows())) {
                     for (column, &cosine) in zip(columns.clone(), cosines) {
-                        if !same {
+                        if same && row == column {
+                            visit(row, row, 1.0);
+                        } else if !mirrored {
                             visit(row, column, cosine);
                         } else if row < column {
                             visit(row, column, cosine);
                             visit(column, row, cosine);
-                        } else if row == column {
-                            visit(row, row, 1.0);
                         }
                     }
                 }
@@ -90,7 +100,7 @@ impl<'a> Reference<'a> {
 }
 
 /// The Euclidean length, also where the squares would overflow or vanish.
-fn length(values: &[f64]) -> f64 {
+pub(super) fn length(values: &[f64]) -> f64 {
     let largest = values.iter().fold(f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
     let scale = largest.recip();
     largest * values.iter().map(|x| (x * scale).powi(2)).sum::<f64>().sqrt()
@@ -106,10 +116,57 @@ impl Pairs for Reference<'_> {
         &self.lengths
     }
 
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn watch(&self) -> &Watch {
+        &self.job.watch
+    }
+
+    fn pair_cost(&self) -> f64 {
+        moments::SLOWNESS * gradient_size(&self.job) as f64
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        vec![Block { sensitivities: 0..gradient_size(&self.job), inputs: None }]
+    }
+
+    fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()> {
+        pieces(0..self.lengths[0].len(), self.batch)
+            .try_for_each(|points| visit(points.clone(), Matrix::F64(self.directions(&self.job.sets[0], points)?.0)))
+    }
+
+    fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix> {
+        let ([trained, felt], first) = (sides(&self.lengths), rows.start);
+        let mut out = memory::matrix(rows.len(), felt.len())?;
+        self.each_pair(Some(rows), |row, column, cosine| {
+            out[[row - first, column]] = measure.value(cosine, trained[row], felt[column])
+        })?;
+        Ok(Matrix::F64(out))
+    }
+
+    fn top(&self, measure: Measure, count: usize) -> Result<Vec<Vec<(usize, f64)>>> {
+        Keep::largest(count, true)?;
+        let ([trained, felt], same) = (sides(&self.lengths), self.lengths.len() == 1);
+        let size = |(other, cosine): (usize, f64)| (cosine * measure.scale(felt[other])[1]).abs();
+        let mut tops = vec![Vec::new(); trained.len()];
+        self.each_pair(None, |row, column, cosine| {
+            let top: &mut Vec<_> = &mut tops[row];
+            if cosine != 0.0 && !(same && row == column) {
+                top.insert(top.partition_point(|&held| size(held) >= size((column, cosine))), (column, cosine));
+                top.truncate(count);
+            }
+        })?;
+        Ok(tops)
+    }
+
     fn matrix(&self, measure: Measure) -> Result<Matrix> {
         let [trained, felt] = sides(&self.lengths);
         let mut out = memory::matrix(trained.len(), felt.len())?;
-        self.each_pair(|row, column, cosine| out[[row, column]] = measure.value(cosine, trained[row], felt[column]))?;
+        self.each_pair(None, |row, column, cosine| {
+            out[[row, column]] = measure.value(cosine, trained[row], felt[column])
+        })?;
         Ok(Matrix::F64(out))
     }
 
@@ -123,7 +180,7 @@ impl Pairs for Reference<'_> {
             sums.absolute += caused.abs();
             sums.received += Measure::Interference.value(cosine, other, own).powi(2);
         };
-        self.each_pair(|row, column, cosine| {
+        self.each_pair(None, |row, column, cosine| {
             if let Some(canvas) = &mut canvas {
                 canvas.add(row, column, canvas.measure.value(cosine, trained[row], felt[column]));
             }

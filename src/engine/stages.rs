@@ -7,7 +7,7 @@ const LONGEST_SUM: usize = 256;
 
 /// The rows of the factors that hold one term of the kernel: (D Dᵀ) ∘ (A Aᵀ), or D Dᵀ alone.
 #[derive(Clone, Debug, PartialEq)]
-pub(super) struct Block {
+pub(crate) struct Block {
     pub sensitivities: Range<usize>,
     pub inputs: Option<Range<usize>>,
 }
@@ -37,7 +37,7 @@ impl Block {
     }
 
     /// The block's stages, each of at most `depth` rows.
-    pub fn stages(&self, depth: usize) -> impl Iterator<Item = Stage> {
+    pub(super) fn stages(&self, depth: usize) -> impl Iterator<Item = Stage> {
         let (held, longer, last) = match self.inputs.clone() {
             Some(inputs) if inputs.len() > self.sensitivities.len() => {
                 (self.sensitivities.clone(), inputs, Then::Multiply)
@@ -66,7 +66,7 @@ impl Block {
 }
 
 /// Consecutive ranges of at most `length` that cover `whole`.
-pub(super) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> + Clone {
+pub(crate) fn pieces(whole: Range<usize>, length: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     whole.clone().step_by(length).map(move |start| start..whole.end.min(start + length))
 }
 

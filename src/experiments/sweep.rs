@@ -169,7 +169,8 @@ impl Trial {
                     .min(self.way.budget());
                 let survey =
                     cpu.map(&outcome.learner.network()?, &points, &MapOptions::default()).and_then(|map| map.survey());
-                let interference = survey.map_or(f64::NAN, |survey| survey.summary.mean_abs_interference);
+                let interference =
+                    survey.ok().and_then(|survey| survey.summary.mean_abs_interference).unwrap_or(f64::NAN);
                 outcome.curve.push(Checkpoint {
                     step,
                     error: error(&mut outcome.learner, f64::INFINITY)?,

@@ -4,6 +4,7 @@ mod archive;
 mod chain;
 mod classifier;
 mod element;
+mod given_steps;
 mod idx;
 mod import;
 mod model;
@@ -20,7 +21,7 @@ mod weights;
 
 pub use self::classifier::ClassifierFile;
 pub use self::model::{LoadOptions, Model};
-pub use self::npy::write_npy;
-pub use self::output::{Staged, write_file};
+pub use self::npy::{write_npy, write_npy_strip};
+pub use self::output::{Staged, check_room, write_file};
 pub use self::step_sizes::StepSizes;
 pub use self::table::{Column, Examples, Header, Numbers, Row, Schema, Table, TableOptions};

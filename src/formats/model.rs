@@ -66,6 +66,8 @@ pub struct Model {
     pub input_names: Option<Vec<String>>,
     /// How a classifier reads its columns.
     pub schema: Option<Schema>,
+    /// A classifier's names for its outputs.
+    pub classes: Option<Vec<String>>,
     /// What was assumed or left out when it was read, for the user to check.
     pub notes: Vec<String>,
     /// The names of the file's networks, this one's included, if they have any.
@@ -85,6 +87,7 @@ impl From<Network> for Model {
             network,
             input_names: None,
             schema: None,
+            classes: None,
             notes: Vec::new(),
             parts: Vec::new(),
             bounds: None,
@@ -114,7 +117,12 @@ impl Model {
         let (tensors, metadata) = safetensors::read(bytes)?;
         if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(&metadata, &tensors)? {
             let input_names = schema.as_ref().and_then(|schema| schema.names.clone());
-            return Ok(Self { input_names, schema, ..classifier.network()?.into() });
+            return Ok(Self {
+                input_names,
+                schema,
+                classes: Some(classifier.classes().to_vec()),
+                ..classifier.network()?.into()
+            });
         }
         let Some(text) = metadata.get(KEY) else { return Weights::from(tensors).into_model(options) };
         let mut notes = Vec::new();

@@ -64,18 +64,24 @@ fn element(description: &str) -> Option<Element> {
 
 /// Writes a matrix as a .npy file of float32 or float64.
 pub fn write_npy(out: &mut dyn Write, matrix: &Matrix) -> Result<()> {
-    match matrix {
-        Matrix::F32(values) => write(out, values),
-        Matrix::F64(values) => write(out, values),
+    write_npy_strip(out, matrix, Some(matrix.dim().0))
+}
+
+/// Writes some rows of such a file. The first are given the number of `rows` in all.
+pub fn write_npy_strip(out: &mut dyn Write, strip: &Matrix, rows: Option<usize>) -> Result<()> {
+    match strip {
+        Matrix::F32(values) => write(out, values, rows),
+        Matrix::F64(values) => write(out, values, rows),
     }
 }
 
-fn write<T: bytemuck::Pod>(out: &mut dyn Write, values: &Array2<T>) -> Result<()> {
-    let order = if cfg!(target_endian = "big") { '>' } else { '<' };
-    let header =
-        format!("{{'descr': '{order}f{}', 'fortran_order': False, 'shape': {:?}, }}", size_of::<T>(), values.dim());
-    // The data start at byte 128.
-    out.write_all(&[MAGIC, &[1, 0, 118, 0], format!("{header:<117}\n").as_bytes()].concat())?;
+fn write<T: bytemuck::Pod>(out: &mut dyn Write, values: &Array2<T>, rows: Option<usize>) -> Result<()> {
+    if let Some(shape) = rows.map(|rows| (rows, values.ncols())) {
+        let order = if cfg!(target_endian = "big") { '>' } else { '<' };
+        let header = format!("{{'descr': '{order}f{}', 'fortran_order': False, 'shape': {shape:?}, }}", size_of::<T>());
+        // The data start at byte 128.
+        out.write_all(&[MAGIC, &[1, 0, 118, 0], format!("{header:<117}\n").as_bytes()].concat())?;
+    }
     let values = values.as_standard_layout();
     Ok(out.write_all(bytemuck::cast_slice(values.as_slice().expect("the standard layout is contiguous")))?)
 }

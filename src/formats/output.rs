@@ -52,3 +52,14 @@ pub fn write_file(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<(
     staged.write(path, contents)?;
     staged.commit().map(drop)
 }
+
+/// Checks that the disk has room for a file of this size, whose folder need not exist yet.
+pub fn check_room(path: &Path, bytes: f64) -> Result<()> {
+    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    match fs4::available_space(folder)? as f64 {
+        free if free < bytes => {
+            Err(invalid!("this would take {:.1} GB, and {:.1} GB are free", bytes / 1e9, free / 1e9).in_file(path))
+        }
+        _ => Ok(()),
+    }
+}

@@ -2,14 +2,15 @@
 
 mod grid;
 mod order;
+mod products;
 mod summary;
 
 use ndarray::{Array2, Axis};
 
 pub use self::grid::Grid;
 pub use self::summary::{PointSummary, Spread, Summary, Survey};
-use crate::engine::pairs::Pairs;
-use crate::engine::{Engine, Matrix, Measure, Ran};
+use crate::engine::pairs::{Extremes, Pairs, Reduced, Sums, sides};
+use crate::engine::{Engine, Matrix, Measure, Ran, moments, pieces};
 use crate::error::Result;
 use crate::network::{Network, Outputs, Selection};
 use crate::points::Points;
@@ -32,6 +33,17 @@ pub struct Map<'a> {
     ran: Ran,
 }
 
+/// A point that training at another moves.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Affected {
+    /// Its place among the points felt at.
+    pub other: usize,
+    /// The measure.
+    pub value: f64,
+    /// The cosine between the two gradients.
+    pub cosine: f64,
+}
+
 impl Map<'_> {
     /// The device that holds the map.
     pub fn ran(&self) -> &Ran {
@@ -46,6 +58,47 @@ impl Map<'_> {
     /// The measure for every pair. Row = x′, where training is done; column = x″, where it is felt.
     pub fn matrix(&self, measure: Measure) -> Result<Matrix> {
         self.pairs.matrix(measure)
+    }
+
+    /// Hands over the matrix from top to bottom, in strips of rows that fit the memory limit.
+    pub fn strips(&self, measure: Measure, mut take: impl FnMut(&Matrix) -> Result<()>) -> Result<()> {
+        match (self.gradient_norms().len(), self.pairs.strip()) {
+            (rows, strip) if rows <= strip => take(&self.matrix(measure)?),
+            (rows, strip) => pieces(0..rows, strip).try_for_each(|rows| take(&self.pairs.rows(measure, rows)?)),
+        }
+    }
+
+    /// For each point, up to `count` others that its training moves most, by the measure's size.
+    pub fn top(&self, measure: Measure, count: usize) -> Result<Vec<Vec<Affected>>> {
+        let [trained, felt] = sides(self.pairs.lengths());
+        let affected = |(top, &own): (Vec<(usize, f64)>, &f64)| {
+            let moved = top.into_iter().filter(|_| own > 0.0);
+            moved
+                .map(|(other, cosine)| Affected { other, value: measure.value(cosine, own, felt[other]), cosine })
+                .collect()
+        };
+        Ok(self.pairs.top(measure, count)?.into_iter().zip(trained).map(affected).collect())
+    }
+
+    /// The summary without the mean of |I|. With many points and few parameters, it takes time linear in the points.
+    pub fn summary(&self) -> Result<Summary> {
+        let (pairs, lengths) = (&*self.pairs, self.gradient_norms());
+        let (size, extremes) = (moments::gradient_size(pairs) as f64, Extremes::of(lengths));
+        let quicker = 2.0 * moments::SLOWNESS * size * size < 0.5 * lengths.len() as f64 * pairs.pair_cost();
+        let possible =
+            pairs.lengths().len() == 1 && 32.0 * size * size < pairs.limits().memory as f64 && extremes.check().is_ok();
+        let reduced = if quicker && possible {
+            let weights: Vec<_> = lengths.iter().map(|length| (length / extremes.greatest).powi(2)).collect();
+            let sums =
+                |(sum, &own): (f64, &f64)| Sums { caused: if own > 0.0 { sum / own } else { 0.0 }, ..Sums::default() };
+            Reduced {
+                sums: vec![moments::weighted_squares(pairs, &weights)?.into_iter().zip(&weights).map(sums).collect()],
+                picture: None,
+            }
+        } else {
+            pairs.survey(None)?
+        };
+        Ok(Summary { mean_abs_interference: None, ..Survey::new(pairs.lengths(), reduced).summary })
     }
 
     /// Computes the matrix into the device's memory and waits for it, but reads nothing back.
@@ -74,8 +127,10 @@ impl Engine {
         options: &MapOptions<'o>,
     ) -> Result<Map<'a>> {
         let points = points.into().reborrow();
-        let own_outputs = matches!(options.selection.outputs, Outputs::PerPoint(_));
-        let against = options.against.map(Points::reborrow).filter(|&against| own_outputs || against != points);
+        let against = options
+            .against
+            .map(Points::reborrow)
+            .filter(|&against| options.selection.is_per_point() || against != points);
         let sets: Vec<_> = [points].into_iter().chain(against).collect();
         let (pairs, ran) = self.pairs(network, &sets, &options.selection)?;
         Ok(Map { pairs, ran })
@@ -88,7 +143,7 @@ impl Engine {
 
     /// The network's localization over the points: 1 / the mean of I².
     pub fn localization<'p>(&self, network: &Network, points: impl Into<Points<'p>>) -> Result<f64> {
-        Ok(self.map(network, points, &MapOptions::default())?.survey()?.summary.localization)
+        Ok(self.map(network, points, &MapOptions::default())?.summary()?.localization)
     }
 
     /// The kernel between every output at every point. With O outputs, entry `[i O + a, j O + b]`

@@ -33,8 +33,9 @@ pub struct Spread {
 pub struct Summary {
     /// Ī: the mean of I² over all pairs, each point with itself included.
     pub mean_squared_interference: f64,
-    /// The mean of |I|.
-    pub mean_abs_interference: f64,
+    /// The mean of |I|, which only a [`Survey`] has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mean_abs_interference: Option<f64>,
     /// 1 / Ī, Weaver, Baird and Polycarpou's Definition 2.
     pub localization: f64,
     /// The same without each point's pair with itself. Only for a set against itself.
@@ -88,7 +89,7 @@ impl Survey {
         let squares = sorted(lengths[0].iter().map(|length| length * length));
         let summary = Summary {
             mean_squared_interference: mean,
-            mean_abs_interference: sums[0].iter().map(|sums| sums.absolute).sum::<f64>() / (rows * columns),
+            mean_abs_interference: Some(sums[0].iter().map(|sums| sums.absolute).sum::<f64>() / (rows * columns)),
             localization: mean.recip(),
             localization_without_diagonal: same.then(|| rows * (rows - 1.0) / off_diagonal),
             effective_rank: same.then(|| effective_rank(&lengths[0], &sums[0])),

@@ -14,7 +14,8 @@ pub use self::builder::Builder;
 pub use self::function::Function;
 use self::graph::{Graph, Op};
 pub use self::graph::{Tensor, TensorId, Value};
-pub use self::selection::{Outputs, Selection};
+pub(crate) use self::selection::Rate;
+pub use self::selection::{Goals, Outputs, Selection};
 use crate::error::{Result, ensure, invalid};
 
 /// A feed-forward network with its weights.
@@ -135,6 +136,24 @@ impl Network {
             Some(layer(kind, value, &ids))
         });
         steps.chain(self.ends_in_softmax().then(|| layer("softmax".into(), self.output, &[]))).collect()
+    }
+
+    /// The layer of each tensor: its name without the last part. A dense layer's matrix and bias go
+    /// together, under the bias's name if the matrix's says nothing, as after some exporters.
+    fn layer_names(&self) -> Vec<&str> {
+        let mut names: Vec<_> = self
+            .tensors()
+            .iter()
+            .map(|Tensor { name, .. }| name.rsplit_once(['.', '/']).map_or(name.as_str(), |parts| parts.0))
+            .collect();
+        for node in &self.graph.nodes {
+            if let Op::Dense { weight, bias: Some(bias), .. } = node.op {
+                names[weight.0] =
+                    if self.tensors()[weight.0].name == names[weight.0] { names[bias.0] } else { names[weight.0] };
+                names[bias.0] = names[weight.0];
+            }
+        }
+        names
     }
 
     /// The same network between two fixed scalings, each given as shifts and scales: it is fed

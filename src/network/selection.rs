@@ -1,4 +1,9 @@
-//! Which gradient is meant: of which outputs, by which parameters.
+//! Which gradient is meant: of which outputs or loss, by which parameters, at what step sizes.
+
+use std::iter::zip;
+use std::sync::Arc;
+
+use ndarray::{Array2, Axis};
 
 use super::Network;
 use crate::error::{Result, ensure};
@@ -18,18 +23,52 @@ pub enum Outputs {
     PerPoint(Vec<usize>),
 }
 
+/// What each point should give. With two sets of points, the first set's come first.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Goals {
+    /// The loss is ½ squared error: of all outputs, or of the one that is selected, if there is one column.
+    Values(Array2<f64>),
+    /// The loss is the cross-entropy of the outputs' softmax.
+    Classes(Vec<usize>),
+}
+
 /// Which gradient is meant.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Selection {
     /// Of which outputs.
     pub outputs: Outputs,
+    /// If these are given, of each point's loss instead.
+    pub targets: Option<Goals>,
     /// By the tensors whose names start with one of these. If there are none, by all.
     pub only: Vec<String>,
+    /// A step size s for each parameter, which makes the kernel Σ s g′ g″. 0 freezes it.
+    pub step_sizes: Option<Arc<[f64]>>,
+}
+
+/// What a tensor's gradient is multiplied by: the roots of its step sizes.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Rate {
+    Uniform(f64),
+    Each(Vec<f64>),
+}
+
+impl Rate {
+    /// Every tensor of the network at a step size of 1.
+    pub fn all(network: &Network) -> Vec<Self> {
+        vec![Self::Uniform(1.0); network.tensors().len()]
+    }
+
+    pub fn at(&self, index: usize) -> f64 {
+        match self {
+            Self::Uniform(root) => *root,
+            Self::Each(roots) => roots[index],
+        }
+    }
 }
 
 impl Selection {
-    /// Whether each of the network's tensors counts.
-    pub(crate) fn tensors(&self, network: &Network) -> Result<Vec<bool>> {
+    /// One for each of the network's tensors.
+    pub(crate) fn rates(&self, network: &Network) -> Result<Vec<Rate>> {
         let names = || network.tensors().iter().map(|tensor| tensor.name.as_str());
         for prefix in &self.only {
             ensure!(
@@ -38,25 +77,68 @@ impl Selection {
                 names().collect::<Vec<_>>().join(", ")
             );
         }
-        Ok(names()
-            .map(|name| self.only.is_empty() || self.only.iter().any(|prefix| name.starts_with(prefix)))
-            .collect())
+        if let Some(sizes) = &self.step_sizes {
+            let count = network.parameters().len();
+            ensure!(sizes.len() == count, "there are {} step sizes for {count} parameters", sizes.len());
+        }
+        let rate = |tensor: &super::Tensor| {
+            if !(self.only.is_empty() || self.only.iter().any(|prefix| tensor.name.starts_with(prefix))) {
+                return Ok(Rate::Uniform(0.0));
+            }
+            let sizes = self.step_sizes.as_ref().map_or(&[1.0][..], |sizes| &sizes[tensor.range.clone()]);
+            let sound = sizes.iter().all(|size| size.is_finite() && *size >= 0.0);
+            ensure!(sound, "a step size of {} is negative or not finite", tensor.name);
+            Ok(match sizes.iter().all(|&size| size == sizes[0]) {
+                true => Rate::Uniform(sizes[0].sqrt()),
+                false => Rate::Each(sizes.iter().map(|size| size.sqrt()).collect()),
+            })
+        };
+        network.tensors().iter().map(rate).collect()
+    }
+
+    /// Whether it says something of each point, and so belongs to particular points.
+    pub fn is_per_point(&self) -> bool {
+        matches!(self.outputs, Outputs::PerPoint(_)) || self.targets.is_some()
     }
 
     /// The same choice for these of the points, in this order.
     pub fn at(&self, points: &[usize]) -> Self {
+        let pick = |picks: &[usize]| points.iter().filter_map(|&point| picks.get(point).copied()).collect();
         let outputs = match &self.outputs {
-            Outputs::PerPoint(picks) => {
-                Outputs::PerPoint(points.iter().filter_map(|&point| picks.get(point).copied()).collect())
-            }
+            Outputs::PerPoint(picks) => Outputs::PerPoint(pick(picks)),
             other => other.clone(),
         };
-        Self { outputs, only: self.only.clone() }
+        let targets = self.targets.as_ref().map(|targets| match targets {
+            Goals::Classes(classes) => Goals::Classes(pick(classes)),
+            Goals::Values(values) => Goals::Values(
+                values.select(Axis(0), &Vec::from_iter(points.iter().copied().filter(|&point| point < values.nrows()))),
+            ),
+        });
+        Self { outputs, targets, only: self.only.clone(), step_sizes: self.step_sizes.clone() }
     }
 
-    /// The number of parameters that count.
+    /// The same choice for each layer alone, by name, if any of it counts. Their kernels add up to the whole.
+    pub fn by_layer(&self, network: &Network) -> Result<Vec<(String, Self)>> {
+        let (rates, owners) = (self.rates(network)?, network.layer_names());
+        let mut layers = Vec::<(String, Self)>::new();
+        for (name, _) in zip(&owners, &rates).filter(|(_, rate)| **rate != Rate::Uniform(0.0)) {
+            if layers.iter().all(|(known, _)| known != name) {
+                let mut sizes =
+                    self.step_sizes.as_ref().map_or(vec![1.0; network.parameters().len()], |sizes| sizes.to_vec());
+                for (tensor, _) in zip(network.tensors(), &owners).filter(|(_, owner)| *owner != name) {
+                    sizes[tensor.range.clone()].fill(0.0);
+                }
+                layers.push((name.to_string(), Self { step_sizes: Some(sizes.into()), ..self.clone() }));
+            }
+        }
+        Ok(layers)
+    }
+
+    /// The number of parameters that count and are not frozen.
     pub fn parameter_count(&self, network: &Network) -> Result<usize> {
-        let counted = self.tensors(network)?.into_iter().zip(network.tensors());
-        Ok(counted.filter(|(counts, _)| *counts).map(|(_, tensor)| tensor.range.len()).sum())
+        let free = |(rate, tensor): (Rate, &super::Tensor)| {
+            (0..tensor.range.len()).filter(|&index| rate.at(index) > 0.0).count()
+        };
+        Ok(zip(self.rates(network)?, network.tensors()).map(free).sum())
     }
 }

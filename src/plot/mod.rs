@@ -46,7 +46,7 @@ pub struct Figure {
     pub title: String,
     /// A line under the title that says how.
     pub subtitle: String,
-    /// Each row fills the figure's width.
+    /// A row of curves fills the figure's width.
     pub rows: Vec<Vec<Panel>>,
     /// The height of every plot in pixels, and the least width.
     pub size: u32,
@@ -114,6 +114,12 @@ impl Figure {
         centred(root, &self.subtitle, 21, width - 30, (width / 2, 68))?;
         for (row, top) in self.rows.iter().zip((HEADING..).step_by(height as usize)) {
             let share = (width - bars(row).flatten().count() as u32 * BAR_WIDTH) / row.len().max(1) as u32;
+            // Curves stretch to fill their row. Maps stay square.
+            let share = if row.iter().all(|panel| matches!(panel.content, Content::Curves(_))) {
+                share
+            } else {
+                LEFT + self.size + RIGHT
+            };
             let mut left = 0;
             for (panel, bar) in row.iter().zip(bars(row)) {
                 panel.draw(&root.clone().shrink((left, top), (share, height)))?;

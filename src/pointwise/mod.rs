@@ -12,7 +12,7 @@ use self::number::Pair;
 use self::tangents::Tangents;
 pub(crate) use self::tape::Tape;
 use self::tape::set;
-use crate::network::Network;
+use crate::network::{Network, Value};
 
 /// Values and derivatives at single points.
 ///
@@ -57,6 +57,11 @@ impl Pointwise {
         assert_eq!(x.len(), network.inputs(), "the point's width");
         self.plain.forward(&network.graph, network.parameters(), &[x]);
         self.plain.value(&network.graph, network.output)
+    }
+
+    /// Any node's value at the point of the last [`forward`](Self::forward).
+    pub(crate) fn value(&self, network: &Network, value: Value) -> &[f64] {
+        self.plain.value(&network.graph, value)
     }
 
     /// Writes the gradient at the point of the last [`forward`](Self::forward).

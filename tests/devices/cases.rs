@@ -112,8 +112,9 @@ fn all_output_pairs_have_the_kernel_as_block_traces(backend: Backend) {
 fn two_outputs_add_their_kernels(backend: Backend) {
     let (engine, network) = (engine(backend), mlp(&[3, 9, 9, 2], Function::Sigmoid));
     let points = points(20, &network);
-    let single =
-        |output| selected_kernel(&engine, &network, &points, Selection { outputs: Outputs::One(output), only: vec![] });
+    let single = |output| {
+        selected_kernel(&engine, &network, &points, Selection { outputs: Outputs::One(output), ..Selection::default() })
+    };
     assert_kernels_close(&kernel(&engine, &network, &points), &(single(0) + single(1)), 1e-5);
 }
 
@@ -124,7 +125,9 @@ fn largest_output_is_each_points_own(backend: Backend) {
     let picks: Vec<_> =
         values.rows().into_iter().map(|row| (0..4).max_by(|&a, &b| row[a].total_cmp(&row[b])).unwrap()).collect();
     assert!(picks.iter().any(|&pick| pick != picks[0]));
-    let of = |engine: &Engine, outputs| selected_kernel(engine, &network, &points, Selection { outputs, only: vec![] });
+    let of = |engine: &Engine, outputs| {
+        selected_kernel(engine, &network, &points, Selection { outputs, ..Selection::default() })
+    };
     assert_kernels_close(&of(&engine(backend), Outputs::Largest), &of(&reference(), Outputs::PerPoint(picks)), 1e-5);
 }
 

@@ -27,7 +27,11 @@ fn selection(random: &mut Random, network: &Network, points: usize) -> Selection
         _ => Outputs::All,
     };
     let tensor = &network.tensors()[random.count(network.tensors().len()) - 1];
-    Selection { outputs, only: if random.count(5) == 1 { vec![tensor.name.clone()] } else { Vec::new() } }
+    Selection {
+        outputs,
+        only: if random.count(5) == 1 { vec![tensor.name.clone()] } else { Vec::new() },
+        ..Selection::default()
+    }
 }
 
 /// The network and the points, with every number moved by up to so many f32 ulps.
@@ -124,7 +128,7 @@ fn surveys_match_the_dense_matrix(backend: Backend) {
         let interference = matrix(engine, &network, &points, &options, Measure::Interference);
         let squares = interference.pow2();
         close(survey.summary.mean_squared_interference, squares.mean().unwrap(), "mean square");
-        close(survey.summary.mean_abs_interference, interference.abs().mean().unwrap(), "mean");
+        close(survey.summary.mean_abs_interference.unwrap(), interference.abs().mean().unwrap(), "mean");
         for (point, row) in survey.points.iter().zip(squares.rows()) {
             close(point.caused, row.mean().unwrap().sqrt(), "caused");
         }

@@ -5,11 +5,11 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gradgram::formats::{Column, Header, LoadOptions, Model, Schema, Table, TableOptions};
+use gradgram::formats::{Column, Header, LoadOptions, Model, Schema, Table};
 use gradgram::ndarray::Array2;
-use gradgram::{Error, Function, Grid, Network, Outputs, Result, Selection};
+use gradgram::{Function, Grid, Result};
 
-use crate::report::{note, notes};
+use crate::report::notes;
 
 /// Returns an error with this message.
 macro_rules! refuse {
@@ -203,48 +203,6 @@ impl PointsArgs {
         }
         Ok(Grid { count: self.grid.unwrap_or_default(), varied, at })
     }
-}
-
-#[derive(Args)]
-#[command(next_help_heading = "Gradients")]
-pub struct SelectionArgs {
-    /// One output, counted from 0; `max` for each point's largest; or a file with one index a point
-    /// [default: the kernel is summed over all]
-    #[arg(long, value_name = "K|max|FILE")]
-    output: Option<String>,
-    /// Counts only the tensors whose names start with this; may be repeated
-    #[arg(long, value_name = "PATTERN")]
-    only: Vec<String>,
-}
-
-impl SelectionArgs {
-    /// `points` counts those of both sets, if there are two.
-    pub fn read(&self, network: &Network, points: usize) -> Result<Selection> {
-        let outputs = match self.output.as_deref().map(|text| (text, text.parse())) {
-            None => Outputs::All,
-            Some((_, Ok(output))) => Outputs::One(output),
-            Some(("max", _)) => Outputs::Largest,
-            Some((path, _)) => {
-                Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?)
-            }
-        };
-        let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
-        if outputs == Outputs::All && network.outputs() > 1 {
-            note(format_args!(
-                "the kernel is summed over the {} outputs{before}; --output picks one",
-                network.outputs()
-            ));
-        }
-        Ok(Selection { outputs, only: self.only.clone() })
-    }
-}
-
-fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
-    let values = Table::read(path, &TableOptions::default())?.values;
-    if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
-        return Err(Error::Invalid(format!("one column of {points} whole numbers from 0 up is needed")).in_file(path));
-    }
-    Ok(values.iter().map(|&index| index as usize).collect())
 }
 
 pub fn finite(text: &str) -> Result<f64, String> {

@@ -1,52 +1,57 @@
 //! `gradgram localization`.
 
-use gradgram::{Engine, MapOptions, Measure, Result};
+use gradgram::{MapOptions, Measure, Result};
 
 use crate::Common;
-use crate::arguments::{ModelArgs, PointsArgs, SelectionArgs};
+use crate::arguments::PointsArgs;
+use crate::checkpoints::{self, Checkpoint, CheckpointArgs};
+use crate::question::MeasureArgs;
 use crate::report::{Clock, MapReport, note, write_json};
 
 /// Prints how local a network is, as JSON. It holds no N × N array
 #[derive(clap::Args)]
-#[command(
-    after_help = "Example:\n  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1"
-)]
+#[command(after_help = "\
+Examples:
+  gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1
+  gradgram localization --model run/*.zip --part q_net --points states.csv --output max")]
 pub struct Localization {
-    /// Taken so that `map`'s options can be reused; the summary is always of interference
-    #[arg(long, hide = true, default_value = "interference")]
-    measure: Measure,
+    /// Adds the kernel's K largest eigenvalues
+    #[arg(long, value_name = "K")]
+    spectrum: Option<usize>,
     #[command(flatten)]
-    model: ModelArgs,
+    models: CheckpointArgs,
     #[command(flatten)]
     points: PointsArgs,
     #[command(flatten)]
-    selection: SelectionArgs,
+    question: MeasureArgs,
 }
 
 impl Localization {
     pub fn run(self, common: Common) -> Result<()> {
         let mut clock = Clock::start();
-        let (engine, model) = (Engine::new(common.backend)?, self.model.load()?);
-        let (points, _) = self.points.read(&self.model.model, &model)?;
-        let network = model.network;
-        let options = MapOptions { against: None, selection: self.selection.read(&network, points.nrows())? };
-        if self.measure != Measure::Interference {
-            note("localization is defined by interference, so --measure changes only `map`'s picture and matrix");
+        let checkpoints = self.models.load()?;
+        let Checkpoint { path, model, .. } = &checkpoints[checkpoints.len() - 1];
+        let points = self.question.repeated(model, self.points.read(path, model)?.0);
+        let selection = self.question.read(model, points.nrows())?;
+        if self.question.measure.is_some_and(|measure| measure != Measure::Interference) {
+            note("localization is defined by interference, so --measure changes only what `map` shows");
         }
-        let (summary, ran) = clock.compute(&engine, || {
-            let map = engine.map(&network, &points, &options)?;
-            map.survey().map(|survey| (survey.summary, map.ran().clone()))
-        })?;
-        let parameters = options.selection.parameter_count(&network)?;
-        let report = MapReport {
-            points: points.nrows(),
-            against: None,
-            parameters,
-            ran,
-            summary,
-            seconds: clock.seconds(&engine),
-        };
-        report.warn();
-        write_json(&mut std::io::stdout(), &report)
+        let ((engine, watching), mut reports) = (common.watched_engine()?, Vec::new());
+        for Checkpoint { path, model, .. } in &checkpoints {
+            let options = MapOptions { against: None, selection: self.question.stepped(&selection, path, model)? };
+            let (summary, eigenvalues, ran) = clock.compute(&engine, || -> Result<_> {
+                let map = engine.map(&model.network, &points, &options)?;
+                let eigenvalues = self.spectrum.map(|count| map.spectrum(count)).transpose()?;
+                Ok((map.summary()?, eigenvalues, map.ran().clone()))
+            })?;
+            let parameters = options.selection.parameter_count(&model.network)?;
+            reports.push(MapReport {
+                eigenvalues,
+                ..MapReport::new(points.nrows(), parameters, ran, summary, clock.seconds(&engine))
+            });
+        }
+        drop(watching);
+        reports.iter().for_each(MapReport::warn);
+        write_json(&mut std::io::stdout(), &checkpoints::summary(&checkpoints, &reports))
     }
 }

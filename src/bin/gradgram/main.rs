@@ -1,6 +1,7 @@
 //! The command: argument parsing and printing.
 
 mod arguments;
+mod checkpoints;
 mod classifier;
 mod devices;
 mod inspect;
@@ -10,6 +11,7 @@ mod localize;
 mod map;
 mod pictures;
 mod predict;
+mod question;
 mod report;
 mod reproduce;
 mod story;
@@ -19,7 +21,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
-use gradgram::{Backend, Error, Result};
+use gradgram::{Backend, Engine, Error, Limits, Result};
 
 /// Shows where training a small neural network at one input changes it elsewhere.
 ///
@@ -31,7 +33,8 @@ use gradgram::{Backend, Error, Result};
     after_help = "\
 Examples:
   gradgram --grid 1024
-  gradgram map --model critic.safetensors --activation relu --points states.csv --out maps
+  gradgram map --model critic.onnx --points states.csv --out maps
+  gradgram classifier train --data patients.csv --label diagnosis --out model.safetensors
   gradgram localization --model net.safetensors --activation tanh --grid 500 --range -1:1"
 )]
 struct Cli {
@@ -53,6 +56,18 @@ struct Common {
     /// Fixes what is drawn at random
     #[arg(long, global = true, value_name = "S")]
     seed: Option<u64>,
+    /// About the most working memory, besides the inputs and the results
+    #[arg(long, global = true, value_name = "GB", default_value_t = 1.0, value_parser = arguments::positive)]
+    memory_limit: f64,
+}
+
+impl Common {
+    fn engine(self) -> Result<Engine> {
+        Engine::with_limits(
+            self.backend,
+            Limits { memory: (self.memory_limit * f64::from(1 << 30)) as usize, ..Limits::default() },
+        )
+    }
 }
 
 #[derive(Subcommand)]
@@ -62,7 +77,7 @@ enum Command {
     Localize(localize::Localize),
     Learn(learn::Learn),
     #[command(subcommand)]
-    Classifier(Box<classifier::Classifier>),
+    Classifier(classifier::Classifier),
     Predict(predict::Predict),
     Inspect(inspect::Inspect),
     Reproduce(reproduce::Reproduce),

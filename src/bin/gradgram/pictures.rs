@@ -11,6 +11,9 @@ pub const PIXELS: usize = 1024;
 const NAMED_CLASSES: usize = 30;
 const NAME_LENGTH: usize = 7;
 
+/// The most classes whose figures are written in a matrix's cells.
+pub const WRITTEN_CLASSES: usize = 14;
+
 pub fn index_axis(order: &str, count: usize) -> Axis {
     let axis = Axis::linear(format!("points {order}"), -0.5..count as f64 - 0.5);
     let whole = Ticks::Named((0..count.min(8)).map(|point| (point as f64, point.to_string())).collect());
@@ -37,6 +40,11 @@ pub fn class_axis(labels: &Labels) -> Axis {
         end += size;
     }
     Axis { label: "points by class".into(), range: 0.0..end, ticks: Ticks::Named(marks) }
+}
+
+/// One cell for each class.
+pub fn names_axis(classes: &[String]) -> Axis {
+    class_axis(&Labels { classes: classes.to_vec(), of_points: (0..classes.len()).collect() })
 }
 
 fn name(measure: Measure) -> &'static str {
@@ -120,6 +128,46 @@ pub fn plane(
         short(survey.summary.localization)
     );
     Figure { title: name(measure).into(), subtitle, rows: vec![panels], size: 720 }
+}
+
+/// The measure's mean over each two classes.
+pub fn classes(measure: Measure, labels: &Labels, means: Array2<f64>) -> Figure {
+    let text = |mean: f64| {
+        if mean.is_nan() {
+            String::new()
+        } else if measure == Measure::Kernel {
+            short(mean)
+        } else {
+            format!("{mean:.2}")
+        }
+    };
+    let texts = (means.nrows() <= WRITTEN_CLASSES).then(|| means.mapv(text));
+    let means = means.mapv_into(|mean| if mean.is_nan() { 0.0 } else { mean });
+    let axis = Axis { label: "class".into(), ..names_axis(&labels.classes) };
+    let mut panel = pairs_panel(String::new(), measure, means, [axis.clone(), axis]);
+    if let Content::Heatmap(heatmap) = &mut panel.content {
+        heatmap.colours = Colours::fitting(&heatmap.colours.label, heatmap.values.iter().copied());
+        heatmap.texts = texts;
+    }
+    let subtitle = "The mean over each two classes' pairs, without a point's own".into();
+    Figure { title: format!("{}, class by class", name(measure)), subtitle, rows: vec![vec![panel]], size: 760 }
+}
+
+/// Heatmaps in rows, all on the widest of their scales.
+pub fn gallery(title: &str, subtitle: &str, mut panels: Vec<Panel>) -> Figure {
+    let mut scales = Vec::from_iter(panels.iter_mut().filter_map(|panel| match &mut panel.content {
+        Content::Heatmap(heatmap) => Some(&mut heatmap.colours.limit),
+        _ => None,
+    }));
+    let widest = scales.iter().fold(0.0, |widest, limit| limit.max(widest));
+    scales.iter_mut().for_each(|limit| **limit = widest);
+    let columns = panels.len().div_ceil(panels.len().div_ceil(4));
+    Figure {
+        title: title.into(),
+        subtitle: subtitle.into(),
+        rows: panels.chunks(columns).map(<[_]>::to_vec).collect(),
+        size: 480,
+    }
 }
 
 /// Curves, on axes that have room for them all.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use gradgram::formats::{write_file, write_npy};
 use gradgram::ndarray::Array2;
-use gradgram::{Engine, Matrix, Result};
+use gradgram::{Matrix, Result};
 
 use crate::Common;
 use crate::arguments::{ModelArgs, TableArgs, refuse};
@@ -41,7 +41,7 @@ impl Predict {
                 },
                 _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
             };
-        let (engine, model) = (Engine::new(common.backend)?, self.model.load()?);
+        let (engine, model) = (common.engine()?, self.model.load()?);
         let points = self.table.read(&self.points, &self.model.model, &model)?;
         let network = model.network;
         let (outputs, ran) = engine.predict(&network, &points)?;

@@ -45,6 +45,12 @@ pub fn grouped(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
+/// A spreadsheet would run a name such as `=1+1` as a formula, unless an apostrophe comes first.
+pub fn as_text(name: &str) -> String {
+    let is_formula = name.len() > 1 && name.starts_with(['=', '+', '-', '@']) && name.parse::<f64>().is_err();
+    if is_formula { format!("'{name}") } else { name.to_owned() }
+}
+
 /// Values that are not finite become `null`.
 pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
     serde_json::to_writer_pretty(&mut *out, value).map_err(io::Error::from)?;
@@ -99,6 +105,11 @@ impl Clock {
         result
     }
 
+    /// Takes back what another clock timed within this one's computation.
+    pub fn discount(&mut self, other: &Self) {
+        self.compute = self.compute.saturating_sub(other.compute);
+    }
+
     pub fn seconds(&self, engine: &Engine) -> Seconds {
         Seconds {
             startup: engine.startup().as_secs_f64(),
@@ -120,10 +131,29 @@ pub struct MapReport {
     pub ran: Ran,
     #[serde(flatten)]
     pub summary: Summary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub eigenvalues: Option<Vec<f64>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub layers: Vec<LayerReport>,
     pub seconds: Seconds,
 }
 
+/// One layer's part in a map.
+#[derive(Serialize)]
+pub struct LayerReport {
+    pub name: String,
+    pub parameters: usize,
+    /// Of the kernel's trace.
+    pub share: f64,
+    /// If it alone were trained.
+    pub localization: f64,
+}
+
 impl MapReport {
+    pub fn new(points: usize, parameters: usize, ran: Ran, summary: Summary, seconds: Seconds) -> Self {
+        Self { points, against: None, parameters, ran, summary, eigenvalues: None, layers: Vec::new(), seconds }
+    }
+
     pub fn print(&self) -> Result<()> {
         let (summary, norms) = (&self.summary, self.summary.squared_gradient_norm);
         let optional = |value: Option<f64>| value.filter(|value| !value.is_nan()).map(short);
@@ -136,8 +166,14 @@ impl MapReport {
             ("mean I²", Some(short(summary.mean_squared_interference))),
             ("  for the median point", Some(short(summary.median_point_mean_squared_interference))),
             ("  share from the worst 1%", optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%")),
-            ("mean |I|", Some(short(summary.mean_abs_interference))),
+            ("mean |I|", optional(summary.mean_abs_interference)),
             ("effective rank", optional(summary.effective_rank)),
+            (
+                "largest eigenvalues",
+                self.eigenvalues
+                    .as_ref()
+                    .map(|values| Vec::from_iter(values.iter().take(5).copied().map(short)).join(", ")),
+            ),
             ("|g|²: least, median, greatest", Some([norms.least, norms.median, norms.greatest].map(short).join(", "))),
             (
                 "points with no gradient",
@@ -147,6 +183,12 @@ impl MapReport {
         ];
         for (name, value) in lines {
             value.map_or(Ok(()), |value| say!("{name:<31}{value}"))?;
+        }
+        if let Some(width) = self.layers.iter().map(|layer| layer.name.chars().count().max(5)).max() {
+            say!("\n{:<width$} {:>11} {:>8} {:>13}", "layer", "parameters", "share", "localization")?;
+            for LayerReport { name, parameters, share, localization } in &self.layers {
+                say!("{name:<width$} {parameters:>11} {:>7.1}% {:>13}", 100.0 * share, short(*localization))?;
+            }
         }
         self.warn();
         Ok(())

@@ -6,7 +6,7 @@ use gradgram::experiments::sweep::{self, Outcome, Trial, Way};
 use gradgram::formats::Staged;
 use gradgram::ndarray::Array2;
 use gradgram::plot::{Axis, Curve, Figure, Panel, Stroke, short};
-use gradgram::{Engine, Grid, MapOptions, Measure, Result};
+use gradgram::{Grid, MapOptions, Measure, Result};
 use rayon::prelude::*;
 use serde_json::json;
 
@@ -49,7 +49,7 @@ impl Story {
 
     pub fn run(self, common: Common) -> Result<()> {
         let (mut clock, seed) = (Clock::start(), common.seed.unwrap_or(TYPICAL_SEED));
-        let (engine, grid) = (Engine::new(common.backend)?, Grid::line(0.0..1.0, self.grid.unwrap_or(1024)));
+        let (engine, grid) = (common.engine()?, Grid::line(0.0..1.0, self.grid.unwrap_or(1024)));
         let points = grid.points()?;
         let mut outcomes =
             WAYS.par_iter().map(|&way| Trial::new(way, seed).run(&engine)).collect::<Result<Vec<_>>>()?;
@@ -101,14 +101,7 @@ impl Story {
         let (survey, ran) = last.expect("there are stages");
         files.write(&folder.join("points.csv"), |out| write_points(out, &survey.points))?;
         let parameters = networks[0].parameters().len();
-        let report = MapReport {
-            points: grid.count,
-            against: None,
-            parameters,
-            ran,
-            summary: survey.summary,
-            seconds: clock.seconds(&engine),
-        };
+        let report = MapReport::new(grid.count, parameters, ran, survey.summary, clock.seconds(&engine));
         let runs = || [None].into_iter().chain(outcomes.iter().map(Some)).zip(&stages);
         let mut summary = json!(report);
         summary["seed"] = seed.into();

@@ -22,7 +22,7 @@ impl Common {
     /// An engine whose jobs Ctrl-C cancels. A command makes one.
     pub fn watched_engine(self) -> Result<(Engine, Watching)> {
         let watch = Watch::default();
-        let (engine, cancelled) = (Engine::new(self.backend)?.watched(&watch), watch.clone());
+        let (engine, cancelled) = (self.engine()?.watched(&watch), watch.clone());
         let interrupt = move || {
             cancelled.cancel();
             thread::sleep(GRACE * TICK);

@@ -78,6 +78,9 @@ impl Batch {
 /// The multiply-adds that take about as long as waking another thread.
 const TASK: usize = 1 << 21;
 
+/// The multiply-adds between two chances to cancel a job: under a second of one core.
+const MAX_WORK: usize = 50_000_000_000;
+
 /// The panels whose outer products are summed in f32, while they are in the cache.
 const CHUNK: usize = 8;
 
@@ -114,6 +117,10 @@ impl Device for Cpu {
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         // The cap bounds the patches that wait to be added up in order.
         Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
+    }
+
+    fn tile_limit(&self, depth: usize) -> usize {
+        (MAX_WORK / depth).isqrt().next_multiple_of(gram::SPAN * LANES)
     }
 
     fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {

@@ -94,6 +94,10 @@ impl Device for Gpu {
         (MAX_WORK / depth).min(self.queue.largest_buffer / 2).isqrt().clamp(PADDING, MAX_SIDE) / PADDING * PADDING
     }
 
+    fn speed(&self) -> f64 {
+        if self.adapter.is_hardware() { 10.0 } else { 0.02 }
+    }
+
     fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
         let batch = Batch::new(&self.queue, points, rows);
         self.queue.clear(&batch.buffer);

@@ -16,7 +16,7 @@ use crate::Common;
 /// Trains and uses classifiers that can say "unsure"
 #[derive(clap::Subcommand)]
 pub enum Classifier {
-    Train(train::Train),
+    Train(Box<train::Train>),
     Predict(predict::Predict),
     Evaluate(evaluate::Evaluate),
 }

@@ -5,14 +5,11 @@ use gradgram::ndarray::{Array2, ArrayView2};
 use gradgram::plot::{Axis, Colours, Content, Curve, Heatmap, Panel, Stroke, Territories};
 use gradgram::{Engine, Labels, Result};
 
-use crate::pictures::{class_axis, curves_panel};
+use crate::pictures::{WRITTEN_CLASSES, curves_panel, names_axis};
 
 /// The places on a side of the decision regions, and the most rows that are drawn on them.
 const SIDE: usize = 256;
 const DOTS: usize = 2000;
-
-/// The most classes whose counts are written in the confusion matrix.
-const COUNTED_CLASSES: usize = 16;
 
 pub fn error_reject(curves: &[(&str, &RejectCurve)]) -> Panel {
     let trace = |(index, (name, curve)): (usize, &(&str, &RejectCurve))| {
@@ -32,11 +29,8 @@ pub fn confusion(Evaluation { classes, .. }: &Evaluation) -> Panel {
         classes[truth].answers[answer] as f64 / classes[truth].rows.max(1) as f64
     });
     let count = |(truth, answer): (usize, usize)| classes[truth].answers[answer].to_string();
-    let texts = (classes.len() <= COUNTED_CLASSES).then(|| Array2::from_shape_fn(shape, count));
-    let axis = class_axis(&Labels {
-        classes: classes.iter().map(|class| class.class.clone()).collect(),
-        of_points: (0..classes.len()).collect(),
-    });
+    let texts = (classes.len() <= WRITTEN_CLASSES).then(|| Array2::from_shape_fn(shape, count));
+    let axis = names_axis(&Vec::from_iter(classes.iter().map(|class| class.class.clone())));
     let colours = Colours { signed: false, bounded: true, ..Colours::unit("share of the true class's rows") };
     Panel {
         title: String::new(),

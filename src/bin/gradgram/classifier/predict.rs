@@ -10,7 +10,7 @@ use super::data::DataArgs;
 use super::report::percent;
 use crate::Common;
 use crate::arguments::{finite, refuse};
-use crate::report::{list_files, say};
+use crate::report::{as_text, list_files, say};
 
 /// Writes each row's class, and the confidence in it
 #[derive(clap::Args)]
@@ -88,10 +88,4 @@ impl Predict {
         }
         list_files(&[self.out])
     }
-}
-
-/// A spreadsheet would run a name such as `=1+1` as a formula, unless an apostrophe comes first.
-fn as_text(name: &str) -> String {
-    let is_formula = name.len() > 1 && name.starts_with(['=', '+', '-', '@']) && name.parse::<f64>().is_err();
-    if is_formula { format!("'{name}") } else { name.to_owned() }
 }

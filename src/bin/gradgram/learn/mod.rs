@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use gradgram::formats::{Column, Row, Staged, Table};
-use gradgram::{Engine, Error, Result};
+use gradgram::{Error, Result};
 
 use self::history::{History, Sample};
 use self::interrupt::{interrupt, interrupted, session};
@@ -64,7 +64,7 @@ struct Columns([Vec<usize>; 2]);
 
 impl Learn {
     pub fn run(self, common: Common) -> Result<()> {
-        let (engine, seed) = (Engine::new(common.backend)?, common.seed.unwrap_or(0));
+        let (engine, seed) = (common.engine()?, common.seed.unwrap_or(0));
         let model = self.model.as_ref().map(|path| self.weights.load(path)).transpose()?;
         let known = model.as_ref().and_then(|model| model.input_names.clone());
         let (mut table, columns) = self.open(&self.data, known.as_deref())?;

@@ -49,9 +49,14 @@ impl Learn {
         seed: u64,
     ) -> Result<Learner> {
         let (rule, usual) = (&self.rule, LearnOptions::default());
+        let is_finite = |bounds: &Vec<Range<f64>>| bounds.iter().all(|range| (range.end - range.start).is_normal());
         let options = LearnOptions {
             method: rule.method.unwrap_or(usual.method),
-            ranges: if rule.range.len() == 1 { vec![rule.range[0].clone(); inputs.len()] } else { rule.range.clone() },
+            ranges: match &rule.range[..] {
+                [] => model.as_ref().and_then(|model| model.bounds.clone()).filter(is_finite).unwrap_or_default(),
+                [only] => vec![only.clone(); inputs.len()],
+                each => each.to_vec(),
+            },
             protect: rule.protect.as_ref().map(|path| self.protected(path, inputs.len(), known)).transpose()?,
             rate: rule.rate,
             nu: rule.nu.unwrap_or(usual.nu),

@@ -9,9 +9,9 @@ pub mod sweep;
 use std::ops::Range;
 use std::path::PathBuf;
 
+use gradgram::Result;
 use gradgram::formats::Staged;
 use gradgram::plot::Figure;
-use gradgram::{Engine, Result};
 
 use self::datasets::{DIGITS, FINGERPRINTS, Problem};
 use crate::Common;
@@ -58,7 +58,7 @@ struct Findings {
 
 impl Reproduce {
     pub fn run(self, common: Common) -> Result<()> {
-        let engine = Engine::new(common.backend)?;
+        let engine = common.engine()?;
         let seeds = |usual: u64| -> Range<u64> {
             let count = self.seeds.unwrap_or(usual);
             let first = common.seed.unwrap_or(0).min(u64::MAX - count);

@@ -37,8 +37,10 @@ fn line(variant: Variant) -> Line {
 }
 
 impl Line {
+    /// The least, the median and the greatest.
     fn spread(&self, figure: impl Fn(&Evaluation) -> f64) -> [f64; 3] {
-        quartiles(self.runs.iter().map(|run| figure(&run.0)))
+        let figures = || self.runs.iter().map(|run| figure(&run.0));
+        [figures().fold(f64::NAN, f64::min), quartiles(figures())[1], figures().fold(f64::NAN, f64::max)]
     }
 
     /// The run whose error is the median.
@@ -57,7 +59,7 @@ pub(super) fn run(engine: &Engine, problem: &Problem, data: &Data, seeds: Range<
             "Errors on {} test rows, as medians over {} seeds. The paper's are on other data.\n",
             summary["test"], summary["seeds"]
         ),
-        format!("{:<28}{:>8}{:>18}{:>14}{:>8}  paper", "", "error", "quartiles", "10% rejected", "pruned"),
+        format!("{:<28}{:>8}{:>18}{:>14}{:>8}  paper", "", "error", "range", "10% rejected", "pruned"),
     ];
     for line in &table {
         let ([low, error, high], rejecting) =
@@ -67,17 +69,17 @@ pub(super) fn run(engine: &Engine, problem: &Problem, data: &Data, seeds: Range<
         let theirs = paper.map_or(String::new(), |(error, rejecting)| {
             format!("  {error}%{}", rejecting.map_or(String::new(), |error| format!(", {error}%")))
         });
-        let (quartiles, pruned) = (format!("{} – {}", percent(low), percent(high)), line.typical().1);
+        let (range, pruned) = (format!("{} – {}", percent(low), percent(high)), line.typical().1);
         let share = pruned.map_or(String::new(), |share| format!("{:.0}%", 100.0 * share));
         lines.push(format!(
-            "{:<28}{:>8}{quartiles:>18}{:>14}{share:>8}{theirs}",
+            "{:<28}{:>8}{range:>18}{:>14}{share:>8}{theirs}",
             line.title,
             percent(error),
             percent(rejecting)
         ));
         summary[line.key] = json!({
             "error": error,
-            "error_quartiles": [low, high],
+            "error_range": [low, high],
             "error_at_10_percent_reject": rejecting,
             "pruned_fraction": pruned,
             "paper": paper.map(|(error, rejecting)| json!({ "error": error / 100.0, "error_at_10_percent_reject": rejecting.map(|error| error / 100.0) })),

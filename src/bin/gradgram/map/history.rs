@@ -1,0 +1,68 @@
+//! How a map changes over a run's checkpoints.
+
+use gradgram::Result;
+use gradgram::plot::{Axis, Curve, Figure, Panel, Stroke, short};
+
+use super::views::Outbox;
+use crate::checkpoints::Checkpoint;
+use crate::pictures::{curves_panel, gallery};
+use crate::report::{MapReport, grouped, say};
+
+/// The most maps in one picture. Of more checkpoints, evenly spaced ones are drawn.
+const DRAWN: usize = 12;
+
+pub(super) fn write(
+    checkpoints: &[Checkpoint],
+    reports: &[MapReport],
+    drawings: &[Figure],
+    (files, folder): Outbox,
+) -> Result<()> {
+    let steps = || checkpoints.iter().map(|checkpoint| checkpoint.step as f64);
+    let panel = |name: &str, value: fn(&MapReport) -> Option<f64>| {
+        let points =
+            steps().zip(reports).map(|(step, report)| Some((step, value(report)?))).collect::<Option<Vec<_>>>()?;
+        let curves = vec![Curve::new("", Stroke::Solid(0), points.clone()), Curve::new("", Stroke::Dots(0), points)];
+        Some(curves_panel("", Axis::around("training step", steps()), name, false, curves))
+    };
+    let panels = [
+        panel("localization", |report| Some(report.summary.localization)),
+        panel("effective rank", |report| report.summary.effective_rank),
+    ];
+    let subtitle = format!("{} checkpoints, each at the same {} points", checkpoints.len(), reports[0].points);
+    let figure = Figure {
+        title: "Over the course of training".into(),
+        subtitle,
+        rows: vec![panels.into_iter().flatten().collect()],
+        size: 560,
+    };
+    files.write(&folder.join("training.png"), |out| figure.write(out))?;
+
+    let shown = checkpoints.len().min(DRAWN);
+    let map = |index: usize| Panel {
+        title: format!(
+            "step {}: localization {}",
+            grouped(checkpoints[index].step),
+            short(reports[index].summary.localization)
+        ),
+        ..drawings[index].rows[0].last().expect("a map has a panel").clone()
+    };
+    let maps = (0..shown).map(|place| map(place * (checkpoints.len() - 1) / (shown - 1))).collect();
+    let figure = gallery(
+        &format!("{} at each checkpoint", drawings[0].title),
+        "All on one scale, with the points in the same places",
+        maps,
+    );
+    files.write(&folder.join("checkpoints.png"), |out| figure.write(out))
+}
+
+pub(super) fn print(checkpoints: &[Checkpoint], reports: &[MapReport]) -> Result<()> {
+    if checkpoints.len() > 1 {
+        say!("\n{:>14} {:>13} {:>15}  model", "step", "localization", "effective rank")?;
+        for (checkpoint, MapReport { summary, .. }) in checkpoints.iter().zip(reports) {
+            let (localization, rank) =
+                (short(summary.localization), summary.effective_rank.map(short).unwrap_or_default());
+            say!("{:>14} {localization:>13} {rank:>15}  {}", grouped(checkpoint.step), checkpoint.path.display())?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,129 @@
+//! The options that say which gradients are compared, and by what measure.
+
+use std::path::{Path, PathBuf};
+
+use gradgram::formats::{Model, StepSizes, Table, TableOptions};
+use gradgram::ndarray::{Array2, Axis};
+use gradgram::{Error, Goals, Labels, Measure, Outputs, Result, Selection};
+
+use crate::arguments::refuse;
+use crate::report::{grouped, note};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Measure")]
+pub struct MeasureArgs {
+    /// What the pictures and tables show; the summary is always of interference [default:
+    /// interference, or cosine with --targets]
+    #[arg(long)]
+    pub measure: Option<Measure>,
+    /// One output, counted from 0; `max` for each point's largest; a file with one index a point; or
+    /// `pairs` for every output against every other [default: the kernel is summed over all]
+    #[arg(long, value_name = "K|max|FILE|pairs")]
+    output: Option<String>,
+    /// Takes the gradient of each point's loss: ½ squared error from these values, or cross-entropy if they are classes
+    #[arg(long, value_name = "FILE")]
+    targets: Option<PathBuf>,
+    /// Counts only the tensors whose names start with this; may be repeated
+    #[arg(long, value_name = "PATTERN")]
+    only: Vec<String>,
+    /// A safetensors file with a step size for every parameter, named as in the model; 0 freezes
+    #[arg(long, value_name = "FILE")]
+    step_sizes: Option<PathBuf>,
+    /// Takes the step sizes from an optimizer
+    #[arg(long, conflicts_with = "step_sizes")]
+    optimizer: Option<Optimizer>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Optimizer {
+    /// The Adam or RMSprop state in the model's file
+    Saved,
+}
+
+impl MeasureArgs {
+    pub fn measure(&self) -> Measure {
+        self.measure.unwrap_or(if self.targets.is_some() { Measure::Cosine } else { Measure::Interference })
+    }
+
+    /// How many times each point is listed: once, or once for each output.
+    pub fn repeats(&self, model: &Model) -> usize {
+        if self.output.as_deref() == Some("pairs") { model.network.outputs() } else { 1 }
+    }
+
+    pub fn repeated(&self, model: &Model, points: Array2<f64>) -> Array2<f64> {
+        match self.repeats(model) {
+            1 => points,
+            repeats => points.select(Axis(0), &Vec::from_iter((0..points.nrows() * repeats).map(|row| row / repeats))),
+        }
+    }
+
+    /// What does not depend on the weights. `points` counts those of both sets, if there are two, and their repeats.
+    pub fn read(&self, model: &Model, points: usize) -> Result<Selection> {
+        let network = &model.network;
+        let outputs = match self.output.as_deref().map(|text| (text, text.parse())) {
+            None => Outputs::All,
+            Some((_, Ok(output))) => Outputs::One(output),
+            Some(("max", _)) => Outputs::Largest,
+            Some(("pairs", _)) if self.targets.is_some() => {
+                refuse!("a loss is one number, so --targets and --output pairs do not go together")
+            }
+            Some(("pairs", _)) => Outputs::PerPoint((0..points).map(|row| row % network.outputs()).collect()),
+            Some((path, _)) => {
+                Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?)
+            }
+        };
+        let targets = self
+            .targets
+            .as_deref()
+            .map(|path| read_targets(path, model, points, outputs == Outputs::All))
+            .transpose()?;
+        let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
+        match &targets {
+            None if outputs == Outputs::All && network.outputs() > 1 => {
+                note(format_args!(
+                    "the kernel is summed over the {} outputs{before}; --output picks one",
+                    network.outputs()
+                ));
+            }
+            Some(Goals::Classes(_)) => {
+                note("the targets are taken as classes, and each point's loss is its cross-entropy")
+            }
+            _ => {}
+        }
+        Ok(Selection { outputs, targets, only: self.only.clone(), step_sizes: None })
+    }
+
+    /// The selection with the step sizes for the model in this file.
+    pub fn stepped(&self, selection: &Selection, source: &Path, model: &Model) -> Result<Selection> {
+        let (path, sizes) = match (&self.step_sizes, self.optimizer) {
+            (Some(path), _) => (path.as_path(), StepSizes::load(path, &model.network)?),
+            (_, Some(Optimizer::Saved)) => {
+                (source, model.step_sizes.clone().map_err(|reason| Error::Invalid(reason).in_file(source))?)
+            }
+            _ => return Ok(selection.clone()),
+        };
+        let [frozen, all] = [sizes.frozen, sizes.values.len()].map(|count| grouped(count as u64));
+        note(format_args!("{}: {}; {frozen} of {all} parameters are frozen", path.display(), sizes.note));
+        Ok(Selection { step_sizes: Some(sizes.values.into()), ..selection.clone() })
+    }
+}
+
+fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
+    let values = Table::read(path, &TableOptions::default())?.values;
+    if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
+        return Err(Error::Invalid(format!("one column of {points} whole numbers from 0 up is needed")).in_file(path));
+    }
+    Ok(values.iter().map(|&index| index as usize).collect())
+}
+
+/// One column for several outputs holds classes: a classifier's names, or else the outputs' numbers.
+fn read_targets(path: &Path, model: &Model, points: usize, all_outputs: bool) -> Result<Goals> {
+    let (values, outputs) = (Table::read(path, &TableOptions::default()), model.network.outputs());
+    if !all_outputs || outputs == 1 || values.as_ref().is_ok_and(|table| table.values.ncols() > 1) {
+        return Ok(Goals::Values(values?.values));
+    }
+    let classes = model.classes.clone().unwrap_or_else(|| (0..outputs).map(|output| output.to_string()).collect());
+    let hint =
+        |error| Error::Invalid(format!("{error}; for the squared error of one output, add --output")).in_file(path);
+    Ok(Goals::Classes(Labels::read(path, points)?.among(&classes).map_err(hint)?.of_points))
+}

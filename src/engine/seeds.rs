@@ -1,0 +1,110 @@
+//! The mixture of the outputs that each point is differentiated for.
+
+use ndarray::{Array2, ArrayView1, Axis, concatenate};
+use rayon::prelude::*;
+
+use super::choice::Engine;
+use super::evaluate::check_output;
+use super::factors::Seeds;
+use crate::error::{Result, ensure};
+use crate::network::{Goals, Network, Outputs, Selection};
+use crate::points::Points;
+
+impl Engine {
+    /// Where the backward passes start and, if that is [`Seeds::Given`], a row for each point of each set.
+    pub(super) fn seeds(
+        &self,
+        network: &Network,
+        sets: &[Points],
+        selection: &Selection,
+    ) -> Result<(Seeds, Option<Array2<f64>>)> {
+        match (&selection.outputs, &selection.targets) {
+            (Outputs::All, None) => return Ok((Seeds::EachOutput, None)),
+            (&Outputs::One(output), None) => {
+                return check_output(network, output).map(|()| (Seeds::Output(output), None));
+            }
+            _ => {}
+        }
+        let shape = (sets.iter().map(Points::len).sum(), network.outputs());
+        let needed = selection.outputs == Outputs::Largest || selection.targets.is_some();
+        let logits = if needed { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
+        let picked = match &selection.outputs {
+            Outputs::All => None,
+            &Outputs::One(output) => Some(one_hot(network, &vec![output; shape.0], shape)?),
+            Outputs::Largest => Some(one_hot(network, &Vec::from_iter(logits.rows().into_iter().map(largest)), shape)?),
+            Outputs::PerPoint(picks) => Some(one_hot(network, picks, shape)?),
+        };
+        let seeds = match (&selection.targets, picked) {
+            (None, picked) => picked,
+            (Some(Goals::Values(values)), picked) => Some(squared_error(network, logits, values, picked)?),
+            (Some(Goals::Classes(classes)), picked) => {
+                ensure!(picked.is_none() && shape.1 > 1, "cross-entropy needs all of two or more outputs");
+                Some(through_softmax(&softmax(logits), one_hot(network, classes, shape)?, |_, target| -target))
+            }
+        };
+        Ok((Seeds::Given, seeds))
+    }
+
+    fn logits(&self, network: &Network, sets: &[Points]) -> Result<Array2<f64>> {
+        let of_set = |&points: &Points| Ok(self.evaluate(network, network.logits, points)?.0.into_f64());
+        let parts = sets.iter().map(of_set).collect::<Result<Vec<_>>>()?;
+        Ok(concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part.view())))
+            .expect("the sets have the same outputs"))
+    }
+}
+
+/// The first of a row's largest values.
+pub(crate) fn largest(row: ArrayView1<f64>) -> usize {
+    (0..row.len()).fold(0, |best, index| if row[index] > row[best] { index } else { best })
+}
+
+/// Turns each row of logarithms of odds into probabilities.
+pub(crate) fn softmax(mut logits: Array2<f64>) -> Array2<f64> {
+    Vec::from_iter(logits.rows_mut()).into_par_iter().with_min_len(1024).for_each(|mut row| {
+        let greatest = row.fold(f64::MIN, |greatest, &logit| greatest.max(logit));
+        row.mapv_inplace(|logit| (logit - greatest).exp());
+        row /= row.sum().max(1.0);
+    });
+    logits
+}
+
+fn one_hot(network: &Network, picks: &[usize], shape: (usize, usize)) -> Result<Array2<f64>> {
+    ensure!(picks.len() == shape.0, "{} outputs or classes were chosen for {} points", picks.len(), shape.0);
+    picks.iter().try_for_each(|&output| check_output(network, output))?;
+    Ok(Array2::from_shape_fn(shape, |(point, output)| f64::from(picks[point] == output)))
+}
+
+fn squared_error(
+    network: &Network,
+    logits: Array2<f64>,
+    targets: &Array2<f64>,
+    picked: Option<Array2<f64>>,
+) -> Result<Array2<f64>> {
+    let wanted = (logits.nrows(), if picked.is_some() { 1 } else { logits.ncols() });
+    ensure!(targets.dim() == wanted, "the targets' shape is {:?}, and must be {wanted:?}", targets.dim());
+    ensure!(targets.iter().all(|target| target.is_finite()), "every target must be finite");
+    let misses = |outputs: Array2<f64>| picked.iter().fold(outputs - targets, |misses, picked| misses * picked);
+    if !network.ends_in_softmax() {
+        return Ok(misses(logits));
+    }
+    let probabilities = softmax(logits);
+    Ok(through_softmax(&probabilities, misses(probabilities.clone()), |probability, miss| probability * miss))
+}
+
+/// A loss's slopes by the logits. `by_logarithm` gives its slope by ln p, from p and what is `given`.
+fn through_softmax(
+    probabilities: &Array2<f64>,
+    mut given: Array2<f64>,
+    by_logarithm: impl Fn(f64, f64) -> f64,
+) -> Array2<f64> {
+    for (mut slopes, probabilities) in given.rows_mut().into_iter().zip(probabilities.rows()) {
+        slopes.zip_mut_with(&probabilities, |slope, &probability| *slope = by_logarithm(probability, *slope));
+        let total = slopes.sum();
+        slopes.scaled_add(-total, &probabilities);
+        // The slopes add up to 0, which gives the likeliest class's where 1 − p has no digits left.
+        let likeliest = largest(probabilities);
+        slopes[likeliest] = 0.0;
+        slopes[likeliest] = -slopes.sum();
+    }
+    given
+}
