@@ -49,7 +49,7 @@ impl ClassifierOptions {
         Self {
             model: ClassifierModel::Mlp(Recipe::nbis()),
             features: Some(FeatureKind::Kl),
-            spread: 4.0,
+            spread: 8.0,
             ..Self::default()
         }
     }

@@ -98,7 +98,7 @@ impl Recipe {
             output: Some(Unit::NBIS_SINE),
             init: Init::Uniform(0.5),
             phased: false,
-            regularization: Some(vec![1.0, 0.5, 0.2, 0.1, 0.01]),
+            regularization: Some(vec![2.0, 1.0, 0.5, 0.2, 0.1]),
             iterations: 100,
             damping: Damping::Nbis,
             pruning: Some(Pruning { energy: Energy::Square, heat: Heat::Temperature(1e-4) }),

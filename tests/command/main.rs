@@ -3,6 +3,7 @@
 mod classifier;
 #[path = "../common/mod.rs"]
 mod common;
+mod views;
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Output, Stdio};

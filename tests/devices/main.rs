@@ -6,6 +6,7 @@ mod cases;
 mod classifiers;
 #[path = "../common/mod.rs"]
 mod common;
+mod measures;
 mod objectives;
 mod properties;
 
@@ -27,8 +28,9 @@ fn main() -> std::process::ExitCode {
     println!("GPU adapter: {}", adapter.map_or("none".into(), |adapter| adapter.to_string()));
     let mut trials = Vec::new();
     for backend in [Backend::Cpu, Backend::Gpu] {
-        for &(name, test) in
-            [properties::TESTS, cases::TESTS, objectives::TESTS, classifiers::TESTS].into_iter().flatten()
+        for &(name, test) in [properties::TESTS, cases::TESTS, objectives::TESTS, classifiers::TESTS, measures::TESTS]
+            .into_iter()
+            .flatten()
         {
             let ignored = backend == Backend::Gpu && skip_gpu;
             let trial = Trial::test(format!("{backend}::{name}"), move || {

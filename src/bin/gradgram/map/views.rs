@@ -47,7 +47,13 @@ impl Views {
         if !self.save_matrix && self.top.is_none() && self.spectrum.is_none() && labels.is_none() {
             return Ok(None);
         }
+        let [rows, columns] = [job.points, job.against.unwrap_or(job.points)].map(Array2::nrows);
+        let check = |bytes: f64| {
+            check_room(&folder.join("matrix.npy"), f64::from(self.save_matrix) * bytes * rows as f64 * columns as f64)
+        };
+        check(4.0)?;
         let map = clock.compute(job.engine, || job.whole())?;
+        check(if map.ran().backend == Backend::Reference { 8.0 } else { 4.0 })?;
         if self.save_matrix {
             save_matrix(job, &map, clock, (files, folder))?;
         }
@@ -106,9 +112,7 @@ impl Views {
 }
 
 fn save_matrix(job: &Job, map: &Map, clock: &mut Clock, (files, folder): Outbox) -> Result<()> {
-    let (path, [rows, columns]) =
-        (folder.join("matrix.npy"), [job.points, job.against.unwrap_or(job.points)].map(Array2::nrows));
-    check_room(&path, rows as f64 * columns as f64 * if map.ran().backend == Backend::Reference { 8.0 } else { 4.0 })?;
+    let (path, rows) = (folder.join("matrix.npy"), job.points.nrows());
     let (mut out, mut rows) = (files.create(&path)?, Some(rows));
     let mut writing = Clock::start();
     clock.compute(job.engine, || {
