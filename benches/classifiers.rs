@@ -1,12 +1,10 @@
 //! Times an iteration of scaled conjugate gradient, a PNN and k-NN, and prints JSON.
 //! classifier_peers.py puts the peers' times beside them, and checks that the answers agree.
 
-mod common;
-
 use std::ops::ControlFlow::Continue;
 
-use common::best_seconds;
 use gradgram::classify::{Classifier, ClassifierModel, ClassifierOptions, FeatureKind};
+use gradgram::experiments::speed::best_seconds;
 use gradgram::ndarray::Array2;
 use gradgram::{Backend, Engine, Function, Init, Labels, Network, Result, Scg};
 use serde_json::json;
@@ -29,8 +27,7 @@ fn measure(engine: &Engine, [rows, queries, features, hidden]: [usize; 4]) -> Re
     let targets = Array2::from_shape_fn((rows, 10), |(row, class)| f64::from(row % 10 == class));
     let mut error = engine.batch_error(&network, &points, &targets)?;
     let start = Scg::new(&mut *error, weights)?;
-    let seconds =
-        best_seconds(|| start.clone().run(&mut *error, ITERATIONS, |_| Continue(())).expect("the error is finite"));
+    let seconds = best_seconds(|| start.clone().run(&mut *error, ITERATIONS, |_| Continue(())))?;
     let mut report =
         json!({ "scg": { "seconds": seconds / ITERATIONS as f64, "answer": start.progress().gradient_norm } });
 
@@ -42,7 +39,7 @@ fn measure(engine: &Engine, [rows, queries, features, hidden]: [usize; 4]) -> Re
         let classifier = Classifier::train(engine, points.view(), &labels, &options)?;
         let predict = || classifier.predict(engine, queries.view());
         let answer = predict()?.probabilities.pow2().sum() / queries.nrows() as f64;
-        report[name] = json!({ "seconds": best_seconds(predict), "answer": answer });
+        report[name] = json!({ "seconds": best_seconds(predict)?, "answer": answer });
     }
     Ok(report)
 }

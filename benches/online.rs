@@ -1,10 +1,8 @@
 //! Times the online learners' updates, and prints JSON. online_peers.py puts JAX's times beside them.
 
-mod common;
-
 use std::f64::consts::TAU;
 
-use common::best_seconds;
+use gradgram::experiments::speed::best_seconds;
 use gradgram::experiments::sweep::{self, PERIOD, Way};
 use gradgram::{Backend, Engine, Function, Init, LearnOptions, Learner, Network, Result};
 use rayon::prelude::*;
@@ -18,8 +16,7 @@ fn steps_per_second(way: Way, seeds: u64) -> Result<f64> {
         let mut learner = way.learner(&engine, seed)?;
         samples.iter().try_for_each(|(x, y)| learner.update(x, y))
     };
-    Ok((seeds * 20_000) as f64
-        / best_seconds(|| (0..seeds).into_par_iter().try_for_each(run).expect("no run diverges")))
+    Ok((seeds * 20_000) as f64 / best_seconds(|| (0..seeds).into_par_iter().try_for_each(run))?)
 }
 
 /// With all 64 anchors in use, on an orbit in the plane.
@@ -34,8 +31,7 @@ fn least_interference_seconds(sizes: &[usize]) -> Result<f64> {
         (x, y)
     };
     let samples: Vec<_> = (0..2000).map(sample).collect();
-    Ok(best_seconds(|| samples.iter().try_for_each(|(x, y)| learner.update(x, y)).expect("the samples are finite"))
-        / 2000.0)
+    Ok(best_seconds(|| samples.iter().try_for_each(|(x, y)| learner.update(x, y)))? / 2000.0)
 }
 
 fn main() -> Result<()> {

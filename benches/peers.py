@@ -12,10 +12,10 @@ import json
 import subprocess
 import tempfile
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -23,14 +23,24 @@ from safetensors.torch import save_file
 from timing import best_seconds, build
 from torch import Tensor, nn
 
+
+class Workload(NamedTuple):
+    name: str
+    sizes: list[int]
+    activation: str
+    points: int
+    against: int | None = None
+    measure: str = "interference"
+
+
 WORKLOADS = [
-    ("paper-1k", [1, 10, 10, 1], "sigmoid", 1024),
-    ("paper-8k", [1, 10, 10, 1], "sigmoid", 8192),
-    ("critic", [8, 64, 64, 1], "relu", 4096),
-    ("field", [2, 256, 256, 256, 1], "tanh", 4096),
-    ("classifier", [784, 256, 128, 10], "relu", 2048),
-    ("residual", [8, 64], "residual", 4096),
-    ("residual", [48, 256], "residual", 4096),
+    Workload("paper-1k", [1, 10, 10, 1], "sigmoid", 1024),
+    Workload("paper-8k", [1, 10, 10, 1], "sigmoid", 8192),
+    Workload("critic", [8, 64, 64, 1], "relu", 4096),
+    Workload("field", [2, 256, 256, 256, 1], "tanh", 4096),
+    Workload("classifier", [784, 256, 128, 10], "relu", 2048),
+    Workload("residual-64", [8, 64], "residual", 4096),
+    Workload("residual-256", [48, 256], "residual", 4096),
 ]
 UNITS = {"sigmoid": nn.Sigmoid, "relu": nn.ReLU, "tanh": nn.Tanh}
 SLOPES: dict[type, Callable[[Tensor], Tensor]] = {
@@ -89,75 +99,157 @@ def factors(model: Any, points: Tensor) -> tuple[Tensor, list[tuple[Tensor, Tens
     return padded[-1] * model[-1].out_features ** 0.5, pairs
 
 
-def with_torch(model: nn.Sequential, points: Tensor) -> Tensor:
-    last, pairs = factors(model, points)
-    kernel = last @ last.T
-    for inputs, sensitivities in pairs:
-        kernel.addcmul_(inputs @ inputs.T, sensitivities @ sensitivities.T)
-    return kernel.div_(kernel.diagonal()[:, None].clone())
+def both_sides(model: Any, points: Tensor, against: Tensor | None) -> tuple[Any, Any]:
+    rows = factors(model, points)
+    return rows, rows if against is None else factors(model, against)
 
 
-def with_numpy(model: nn.Sequential, points: Tensor) -> Any:
+def squares(side: Any) -> Any:
+    """Each point's |g|²."""
+    return sum(((a * a).sum(1) * (d * d).sum(1) for a, d in side[1]), (side[0] * side[0]).sum(1))
+
+
+def scaled(kernel: Any, rows: Any, columns: Any, measure: str) -> Any:
+    """In place, where the library allows it."""
+    if measure != "kernel":
+        own = kernel.diagonal() * 1 if rows is columns else squares(rows)
+        kernel /= own[:, None] if measure == "interference" else own[:, None] ** 0.5
+        if measure == "cosine":
+            kernel /= (own if rows is columns else squares(columns)) ** 0.5
+    return kernel
+
+
+def with_torch(model: Any, points: Tensor, against: Tensor | None = None, measure: str = "interference") -> Any:
+    rows, columns = both_sides(model, points, against)
+    kernel = rows[0] @ columns[0].T
+    for (a, d), (other_a, other_d) in zip(rows[1], columns[1], strict=True):
+        kernel.addcmul_(a @ other_a.T, d @ other_d.T)
+    return scaled(kernel, rows, columns, measure)
+
+
+def as_arrays(model: Any, points: Tensor, against: Tensor | None) -> tuple[Any, Any]:
+    sides = both_sides(model, points, against)
+    rows, columns = ((last.numpy(), [(a.numpy(), d.numpy()) for a, d in pairs]) for last, pairs in sides)
+    return rows, rows if against is None else columns
+
+
+def with_numpy(model: Any, points: Tensor, against: Tensor | None = None, measure: str = "interference") -> Any:
     """NumPy gives a product with its own transpose to the symmetric BLAS routine.
 
     That halves the arithmetic, but is slow to fill in the other half, so only deep factors take it.
     """
 
-    def gram(factor: Tensor) -> Any:
-        array = factor.numpy()
-        return array @ (array.T if array.shape[1] > 1000 else array.T.copy())
+    def gram(left: Any, right: Any) -> Any:
+        return left @ (right.T if left is not right or left.shape[1] > 1000 else right.T.copy())
 
-    last, pairs = factors(model, points)
-    kernel = gram(last)
-    for inputs, sensitivities in pairs:
-        product = gram(inputs)
-        kernel += np.multiply(product, gram(sensitivities), out=product)
-    return np.divide(kernel, kernel.diagonal()[:, None].copy(), out=kernel)
+    rows, columns = as_arrays(model, points, against)
+    kernel = gram(rows[0], columns[0])
+    for (a, d), (other_a, other_d) in zip(rows[1], columns[1], strict=True):
+        product = gram(a, other_a)
+        kernel += np.multiply(product, gram(d, other_d), out=product)
+    return scaled(kernel, rows, columns, measure)
 
 
-def jax_peer() -> Callable[[nn.Sequential, Tensor], Any]:
+def jax_peer() -> Callable[..., Any]:
     import jax
 
-    @jax.jit
-    def fused(last: Any, pairs: list[tuple[Any, Any]]) -> Any:
-        kernel = sum(((a @ a.T) * (d @ d.T) for a, d in pairs), last @ last.T)
-        own = sum(((a**2).sum(1) * (d**2).sum(1) for a, d in pairs), (last**2).sum(1))
-        return kernel / own[:, None]
+    @partial(jax.jit, static_argnums=2)
+    def fused(rows: Any, others: Any, measure: str) -> Any:
+        last, pairs = others or rows
+        layers = ((a @ other_a.T) * (d @ other_d.T) for (a, d), (other_a, other_d) in zip(rows[1], pairs, strict=True))
+        return scaled(sum(layers, rows[0] @ last.T), rows, (last, pairs), measure)
 
-    def with_jax(model: nn.Sequential, points: Tensor) -> Any:
-        return fused(*jax.tree.map(Tensor.numpy, factors(model, points))).block_until_ready()
+    def with_jax(model: Any, points: Tensor, against: Tensor | None = None, measure: str = "interference") -> Any:
+        rows, columns = as_arrays(model, points, against)
+        return fused(rows, None if against is None else columns, measure).block_until_ready()
 
     return with_jax
 
 
-def cuda_left(model: nn.Sequential, points: Tensor) -> Tensor:
+def cpu_peers() -> dict[str, Callable[..., Any]]:
+    return {"torch": with_torch, "numpy": with_numpy, "jax": jax_peer()}
+
+
+@cache
+def product_rate() -> float:
+    """The multiply-adds a second in a large matrix product, by the faster library."""
+    square = torch.rand(2048, 2048)
+    array, other = square.numpy(), square.numpy().copy()
+    return 2048**3 / min(best_seconds(lambda: square @ square), best_seconds(lambda: array @ other))
+
+
+def floor(workload: Workload) -> float:
+    """The seconds for the least arithmetic at that rate, or for filling a fresh array if that takes longer."""
+    sizes, rows, columns = workload.sizes, workload.points, workload.against or workload.points
+    if workload.activation == "residual":
+        depth, passes = sizes[0] + 6 * sizes[1], sizes[0] * sizes[1] + 2 * sizes[1] ** 2
+    else:
+        depth = sum(sizes[:-1]) + len(sizes) - 1 + sizes[-1] * sum(sizes[1:-2]) + sizes[-2]
+        weights = [a * b for a, b in pairwise(sizes)]
+        passes = sum(weights[:-1]) + sizes[-1] * sum(weights[1:-1])
+    pairs, points = (rows * rows / 2, rows) if workload.against is None else (rows * columns, rows + columns)
+    fills = [lambda: torch.ones(rows, columns), lambda: np.ones((rows, columns), np.float32)]
+    return max((pairs * depth + points * passes) / product_rate(), min(map(best_seconds, fills)))
+
+
+def cuda_left(model: nn.Sequential, points: Tensor, *_: object) -> Any:
     result = with_torch(model, points.cuda())
     torch.cuda.synchronize()
     return result
 
 
-def cuda_read_back(model: nn.Sequential, points: Tensor) -> Tensor:
+def cuda_read_back(model: nn.Sequential, points: Tensor, *_: object) -> Any:
     return with_torch(model, points.cuda()).cpu()
 
 
-def cuda_pinned(model: nn.Sequential, points: Tensor) -> Tensor:
+def cuda_pinned(model: nn.Sequential, points: Tensor, *_: object) -> Any:
     """PyTorch keeps pinned memory between calls, so this result is not in fresh pages."""
     result = with_torch(model, points.cuda()).to("cpu", non_blocking=True)
     torch.cuda.synchronize()
     return result
 
 
-def with_gradgram(program: Path, backend: str, model: nn.Sequential, activation: str, points: Tensor) -> Any:
+def with_gradgram(program: Path, backend: str, workload: Workload, model: nn.Sequential, sets: list[Tensor]) -> Any:
     """The benchmark's report, with every 61st row of its matrix."""
     with tempfile.TemporaryDirectory() as folder:
-        np.save(f"{folder}/points.npy", points.numpy())
-        command = [str(program), "--folder", folder, "--backend", backend]
+        for name, points in zip(["points", "against"], sets, strict=False):
+            np.save(f"{folder}/{name}.npy", points.numpy())
+        command = [str(program), "--folder", folder, "--backend", backend, "--measure", workload.measure]
         if isinstance(model, Residual):
-            torch.onnx.export(model, (points[:1],), f"{folder}/model", dynamo=False)
+            torch.onnx.export(model, (sets[0][:1],), f"{folder}/model", dynamo=False)
         else:
             save_file(model.state_dict(), f"{folder}/model")
-            command += ["--activation", activation]
+            command += ["--activation", workload.activation]
         return json.loads(subprocess.check_output(command)) | {"rows": np.load(f"{folder}/rows.npy")}
+
+
+def compare(program: Path, workload: Workload, peers: dict[str, Callable[..., Any]], cuda: bool = False) -> float:
+    """Prints one workload's times, and returns gradgram's ratio to the fastest peer."""
+    torch.manual_seed(0)
+    model = perceptron(workload.sizes, workload.activation)
+    sets = [torch.rand(count, workload.sizes[0]) for count in (workload.points, workload.against) if count]
+    ours = with_gradgram(program, "gpu" if cuda else "cpu", workload, model, sets)
+    model.to("cuda" if cuda else "cpu")
+    seconds = {}
+    for peer, compute in peers.items():
+        call = partial(compute, model, sets[0], sets[1] if workload.against else None, workload.measure)
+        rows = torch.from_dlpack(call())[::61].cpu().numpy()
+        # Rounding flips a ReLU at a few points, which changes their rows and columns.
+        if not np.quantile(np.abs(rows - ours["rows"]), 0.95) < 1e-5 * np.abs(rows).max():
+            raise SystemExit(f"{workload.name}: {peer} and gradgram disagree")
+        seconds[peer] = best_seconds(call)
+
+    own = ours["on_device" if cuda else "matrix"]
+    ratio = min(seconds.values()) / own
+    verdict = f"gradgram {own * 1e3:.2f} ({ratio:.1f}x), "
+    if cuda:
+        verdict += f"read back {ours['matrix'] * 1e3:.2f} ({seconds['read back'] / ours['matrix']:.1f}x)"
+    else:
+        verdict += f"floor {floor(workload) * 1e3:.2f}"
+    times = ", ".join(f"{peer} {time * 1e3:.2f}" for peer, time in seconds.items())
+    shape = " x ".join(str(len(points)) for points in sets)
+    print(f"{workload.name}, N = {shape}, {workload.measure}, on {ours['ran']}\n    ms: {times}; {verdict}", flush=True)
+    return float(ratio)
 
 
 def main() -> None:
@@ -166,40 +258,13 @@ def main() -> None:
     parser.add_argument("--program", type=Path, help="the built `maps` benchmark, on a machine with no cargo")
     options = parser.parse_args()
     program = options.program or build("maps")
-
-    workloads = WORKLOADS
-    peers: dict[str, Callable[[nn.Sequential, Tensor], Any]]
     if options.cuda:
-        workloads = [
-            (name.split("-")[0], sizes, activation, count)
-            for count in (4096, 16384)
-            for name, sizes, activation, _ in WORKLOADS[1:]
-        ]
         peers = {"on device": cuda_left, "read back": cuda_read_back, "pinned": cuda_pinned}
+        for workload in (workload._replace(points=count) for count in (4096, 16384) for workload in WORKLOADS[1:]):
+            compare(program, workload._replace(name=workload.name.removesuffix("-8k")), dict(peers), cuda=True)
     else:
-        peers = {"torch": with_torch, "numpy": with_numpy, "jax": jax_peer()}
-
-    for name, sizes, activation, count in workloads:
-        torch.manual_seed(0)
-        model, points = perceptron(sizes, activation), torch.rand(count, sizes[0])
-        ours = with_gradgram(program, "gpu" if options.cuda else "cpu", model, activation, points)
-        model.to("cuda" if options.cuda else "cpu")
-        seconds = {}
-        for peer, compute in peers.items():
-            rows = torch.from_dlpack(compute(model, points))[::61].cpu().numpy()
-            # Rounding flips a ReLU at a few points, which changes their rows and columns.
-            if not np.quantile(np.abs(rows - ours["rows"]), 0.95) < 1e-5:
-                raise SystemExit(f"{name}: {peer} and gradgram disagree")
-            seconds[peer] = best_seconds(partial(compute, model, points))
-
-        times = ", ".join(f"{peer} {time * 1e3:.2f}" for peer, time in seconds.items())
-        if options.cuda:
-            left, back = seconds["on device"] / ours["on_device"], seconds["read back"] / ours["matrix"]
-            verdict = f"on device {ours['on_device'] * 1e3:.2f} ({left:.1f}x), read back {ours['matrix'] * 1e3:.2f} ({back:.1f}x)"
-        else:
-            verdict = f"{ours['matrix'] * 1e3:.2f} ({min(seconds.values()) / ours['matrix']:.1f}x)"
-        print(f"{name:<10} N = {count:<5}  ms: {times}; gradgram {verdict}", flush=True)
-    print(f"gradgram ran on {ours['ran']}")
+        for workload in WORKLOADS:
+            compare(program, workload, cpu_peers())
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def best_seconds(call: Callable[[], object]) -> float:
-    """The fastest of at least five calls, by the same rule as common/mod.rs."""
+    """The fastest of at least five calls, by the same rule as src/experiments/speed.rs."""
 
     def once() -> float:
         start = time.perf_counter()

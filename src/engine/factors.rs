@@ -255,10 +255,11 @@ fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<(Vec<Scaled>, Value)> 
 
     let mut scaled = Vec::new();
     for (term, (own, inputs, length)) in terms.iter().zip(measured) {
-        // In this order no intermediate value exceeds 1.
-        let (unit, share) = (graph.divide(term.sensitivities, own)?, graph.divide(length, whole)?);
+        // In this order nothing overflows, since a share is at most 1.
+        let share = graph.divide(length, whole)?;
+        let scale = graph.divide(share, own)?;
         let inputs = term.inputs.zip(inputs).map(|(inputs, length)| graph.divide(inputs, length)).transpose()?;
-        scaled.push((Term { sensitivities: graph.multiply(unit, share)?, inputs }, share));
+        scaled.push((Term { sensitivities: graph.multiply(term.sensitivities, scale)?, inputs }, share));
     }
     Ok((scaled, whole))
 }

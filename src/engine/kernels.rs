@@ -1,5 +1,6 @@
 //! The few operations that a device must offer.
 
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, ArrayViewMut2};
@@ -94,10 +95,13 @@ pub(super) enum Place {
     Diagonal = 2,
 }
 
+/// A part of a matrix, every value of which must be written.
+pub(super) type Blank<'a> = ArrayViewMut2<'a, MaybeUninit<f32>>;
+
 /// Where a pair's values go, and their mirror image if it is [`Place::Above`].
 pub(super) struct Destination<'a> {
-    pub direct: ArrayViewMut2<'a, f32>,
-    pub mirror: Option<ArrayViewMut2<'a, f32>>,
+    pub direct: Blank<'a>,
+    pub mirror: Option<Blank<'a>>,
 }
 
 /// What is kept of a column's values.

@@ -3,7 +3,7 @@
 //! A device holds values as rows: row r is one number for every point. Steps read and write ranges
 //! of rows. What is the same for all points is worked out once, on the host, and goes into a table.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
 use super::passes::spans;
@@ -72,7 +72,9 @@ impl Program {
     pub fn new(mut graph: Graph, outputs: &[Value]) -> Result<Self> {
         let (outputs, mut placed) = place_outputs(&mut graph, outputs)?;
         let results = outputs.iter().map(|&output| graph.width(output)).sum();
-        let (schedule, last_use) = schedule(&graph, &outputs);
+        let (schedule, mut last_use) = schedule(&graph, &outputs);
+        let homes = homes(&graph, schedule.iter().flatten(), &placed);
+        homes.iter().for_each(|(part, (whole, _))| last_use[whole.0] = last_use[whole.0].max(last_use[part.0]));
 
         let (mut table, mut rows) = (Table::default(), Rows { free: Vec::new(), end: results });
         let (mut inputs, mut levels) = (Vec::new(), Vec::new());
@@ -86,12 +88,21 @@ impl Program {
                     placed.insert(value, start + range.start..start + range.end);
                     continue;
                 }
-                let out = placed.entry(value).or_insert_with(|| {
-                    let out = rows.take(graph.width(value));
-                    expiring[last_use[value.0]].push(out.clone());
-                    out
-                });
-                let out = out.clone();
+                let (mut home, mut offset) = (value, 0);
+                while let Some((whole, start)) = homes.get(&home) {
+                    (home, offset) = (*whole, offset + start);
+                }
+                let start = offset
+                    + placed
+                        .entry(home)
+                        .or_insert_with(|| {
+                            let out = rows.take(graph.width(home));
+                            expiring[last_use[home.0]].push(out.clone());
+                            out
+                        })
+                        .start;
+                let out = start..start + graph.width(value);
+                placed.insert(value, out.clone());
                 if let Op::Input { index, .. } = op {
                     inputs.push((*index, out.clone()));
                 }
@@ -182,6 +193,25 @@ fn schedule(graph: &Graph, outputs: &[Value]) -> (Vec<Vec<Value>>, Vec<usize>) {
     (schedule, last_use)
 }
 
+/// The nodes that are computed straight into their place in a concatenation, with that and their offset in it.
+fn homes<'a>(
+    graph: &Graph,
+    nodes: impl Iterator<Item = &'a Value>,
+    placed: &Placement,
+) -> BTreeMap<Value, (Value, usize)> {
+    let mut homes = BTreeMap::new();
+    for &whole in nodes {
+        let Op::Concat(parts) = &graph.node(whole).op else { continue };
+        for (&part, rows) in parts.iter().zip(spans(graph, parts)) {
+            let node = graph.node(part);
+            if node.varies && !matches!(node.op, Op::Slice { .. }) && !placed.contains_key(&part) {
+                homes.entry(part).or_insert((whole, rows.start));
+            }
+        }
+    }
+    homes
+}
+
 /// Adds the steps that compute `node` into the rows `out`.
 fn lower(graph: &Graph, node: Value, out: Range<usize>, placed: &Placement, table: &mut Table, steps: &mut Vec<Step>) {
     let mut source = |value: Value| {
@@ -202,7 +232,10 @@ fn lower(graph: &Graph, node: Value, out: Range<usize>, placed: &Placement, tabl
         Op::Reduce { input, reduction } => Work::Reduce { input: placed[&input].clone(), reduction },
         Op::Concat(ref parts) => {
             for (&part, rows) in parts.iter().zip(spans(graph, parts)) {
-                steps.push(Step { out: out.start + rows.start..out.start + rows.end, work: Work::Copy(source(part)) });
+                let out = out.start + rows.start..out.start + rows.end;
+                if placed.get(&part) != Some(&out) {
+                    steps.push(Step { out, work: Work::Copy(source(part)) });
+                }
             }
             return;
         }

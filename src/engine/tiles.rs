@@ -5,11 +5,11 @@ use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayViewMut2, aview1, s};
+use ndarray::{Array2, aview1, s};
 use rayon::prelude::*;
 
 use super::factors::Factors;
-use super::kernels::{Destination, Device, Gather, Keep, Pair, Patch, Place, Side, Weights};
+use super::kernels::{Blank, Destination, Device, Gather, Keep, Pair, Patch, Place, Side, Weights};
 use super::pairs::{Canvas, Job, Matrix, Measure, Pairs, Reduced, Scale, Set, Sums, sides};
 use super::program::MOVE;
 use super::reference::length;
@@ -220,7 +220,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         Matrix::F32(out)
     }
 
-    fn fill(&self, measure: Measure, mut out: Option<ArrayViewMut2<f32>>) -> Result<()> {
+    fn fill(&self, measure: Measure, mut out: Option<Blank>) -> Result<()> {
         let scales = self.scales(measure)?;
         self.each_tile(sides(&scales).map(Vec::as_slice), |pair| {
             let [rows, columns] = pair.sides.each_ref().map(|side| side.points.clone());
@@ -244,9 +244,10 @@ impl<D: Device> Pairs for Tiles<'_, D> {
 
     fn matrix(&self, measure: Measure) -> Result<Matrix> {
         let [rows, columns] = sides(&self.lengths).map(Vec::len);
-        let mut out = memory::matrix(rows, columns)?;
+        let mut out = memory::blank(rows, columns)?;
         self.fill(measure, Some(out.view_mut()))?;
-        Ok(self.set_diagonal(measure, 0, out))
+        // SAFETY: the tiles and their mirror images cover the matrix, and a device writes all of each.
+        Ok(self.set_diagonal(measure, 0, unsafe { out.assume_init() }))
     }
 
     fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix> {
@@ -254,7 +255,7 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         if rows.start == 0 {
             self.begin("pairs", height, width)?;
         }
-        let mut out = memory::matrix(rows.len(), width)?;
+        let mut out = memory::blank(rows.len(), width)?;
         for points in pieces(rows.clone(), self.size) {
             self.across(points, |[own, other]| {
                 let direct =
@@ -266,7 +267,8 @@ impl<D: Device> Pairs for Tiles<'_, D> {
                 )
             })?;
         }
-        Ok(self.set_diagonal(measure, rows.start, out))
+        // SAFETY: the runs and the batches cover the rows and the columns, and a device writes all of each pair.
+        Ok(self.set_diagonal(measure, rows.start, unsafe { out.assume_init() }))
     }
 
     fn top(&self, measure: Measure, count: usize) -> Result<Vec<Vec<(usize, f64)>>> {

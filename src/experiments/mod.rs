@@ -3,6 +3,7 @@
 pub mod dynamics;
 pub mod recipes;
 pub mod retraining;
+pub mod speed;
 pub mod sweep;
 
 /// The first quartile, the median and the third quartile, each the nearest of the values. NaN counts as the greatest.

@@ -21,6 +21,7 @@ use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
+use gradgram::experiments::speed::Comparison;
 use gradgram::{Backend, Engine, Error, Limits, Result};
 
 /// Shows where training a small neural network at one input changes it elsewhere.
@@ -81,6 +82,8 @@ enum Command {
     Predict(predict::Predict),
     Inspect(inspect::Inspect),
     Reproduce(reproduce::Reproduce),
+    /// Times the CPU and the GPU, and checks both against the reference
+    Benchmark(Comparison),
     /// Lists the devices that can do the work
     Devices,
 }
@@ -97,6 +100,7 @@ fn run(Cli { command, story, common }: Cli) -> Result<()> {
         Command::Reproduce(reproduce) => reproduce.run(common),
         Command::Predict(predict) => predict.run(common),
         Command::Inspect(inspect) => inspect.run(),
+        Command::Benchmark(comparison) => comparison.run(common.backend, &mut std::io::stdout()),
         Command::Devices => devices::run(),
     }
 }

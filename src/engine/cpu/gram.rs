@@ -82,10 +82,11 @@ impl<'a> Gram<'a> {
                     let panels = [self.batches[0].panel(row), self.batches[1].panel(column)];
                     let unfinished = &mut scratch.unfinished[if self.sweeps.len() == 1 { 0 } else { i * SPAN + j }];
                     let total = &mut scratch.direct[i][j];
+                    let used = points[0].end - row * LANES;
                     if tall::<S>() {
-                        self.square::<S, 8>(simd, sweep.clone(), panels, unfinished, total);
+                        self.square::<S, 8>(simd, sweep.clone(), panels, used, unfinished, total);
                     } else {
-                        self.square::<S, 4>(simd, sweep.clone(), panels, unfinished, total);
+                        self.square::<S, 4>(simd, sweep.clone(), panels, used, unfinished, total);
                     }
                     if sweep.end < self.stages.len() {
                         continue;
@@ -104,12 +105,14 @@ impl<'a> Gram<'a> {
         }
     }
 
+    /// Beyond the first `used` rows the square holds anything.
     #[inline(always)]
     fn square<S: Simd, const HEIGHT: usize>(
         &self,
         simd: S,
         sweep: Range<usize>,
         [left, right]: [&[Row]; 2],
+        used: usize,
         [running, held]: &mut [Square; 2],
         total: &mut Square,
     ) {
@@ -122,7 +125,7 @@ impl<'a> Gram<'a> {
                 zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0),
                 total.as_chunks_mut::<HEIGHT>().0,
             );
-            for (strip, ((running, held), total)) in strips.enumerate() {
+            for (strip, ((running, held), total)) in strips.take(used.div_ceil(HEIGHT)).enumerate() {
                 for lane in lanes::<S>() {
                     let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);
                     if continues {

@@ -1,16 +1,17 @@
 //! Cuts a pair of batches into tiles that fit the cache, and shares them among the threads.
 
 use std::iter::zip;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use fearless_simd::{Level, Simd, dispatch};
-use ndarray::{ArrayViewMut2, Axis};
+use ndarray::Axis;
 use rayon::prelude::*;
 
 use super::gram::{Gram, SPAN, Tile, Want, row};
 use super::line::Line;
 use super::{Batch, LANES, Row, TASK, average, sums};
-use crate::engine::kernels::{Destination, Pair, Patch, Place, Weights};
+use crate::engine::kernels::{Blank, Destination, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
 use crate::engine::program::MOVE;
 use crate::engine::stages::{Block, pieces};
@@ -51,15 +52,15 @@ fn in_sets<T>(pair: &Pair<Batch, T>, tile: &[Range<usize>; 2]) -> [Range<usize>;
 }
 
 /// A view cut into squares, each of which can be taken once.
-struct Parcels<'a>(Vec<Vec<Option<ArrayViewMut2<'a, f32>>>>);
+struct Parcels<'a>(Vec<Vec<Option<Blank<'a>>>>);
 
 impl<'a> Parcels<'a> {
-    fn new(view: Option<ArrayViewMut2<'a, f32>>, side: usize) -> Self {
-        let cut = |band: ArrayViewMut2<'a, f32>| band.into_axis_chunks_iter_mut(Axis(1), side).map(Some).collect();
+    fn new(view: Option<Blank<'a>>, side: usize) -> Self {
+        let cut = |band: Blank<'a>| band.into_axis_chunks_iter_mut(Axis(1), side).map(Some).collect();
         Self(view.into_iter().flat_map(|view| view.into_axis_chunks_iter_mut(Axis(0), side)).map(cut).collect())
     }
 
-    fn take(&mut self, row: usize, column: usize) -> Option<ArrayViewMut2<'a, f32>> {
+    fn take(&mut self, row: usize, column: usize) -> Option<Blank<'a>> {
         self.0.get_mut(row)?[column].take()
     }
 }
@@ -92,17 +93,20 @@ pub(super) fn matrix(level: Level, pair: &Pair<Batch, &[Scale]>, out: Option<Des
 }
 
 #[inline(always)]
-fn write<S: Simd>(simd: S, tile: &Tile, rows: &[Scale], columns: &[Scale], mut out: ArrayViewMut2<f32>) {
+fn write<S: Simd>(simd: S, tile: &Tile, rows: &[Scale], columns: &[Scale], mut out: Blank) {
     let mut felt = [Row::ZERO; SPAN];
     zip(bytemuck::cast_slice_mut::<_, f32>(&mut felt), columns).for_each(|(felt, scale)| *felt = scale.felt);
     for (index, (out, scale)) in zip(out.rows_mut(), rows).enumerate() {
         let (whole, rest) = out.into_slice().expect("a matrix's rows are contiguous").as_chunks_mut::<LANES>();
-        let mut last = [0.0; LANES];
+        let mut last = [MaybeUninit::uninit(); LANES];
         for (out, (cosines, felt)) in zip(whole.iter_mut().chain([&mut last]), zip(row(tile, index), &felt)) {
             // The scales are multiplied first, which keeps a kernel exactly symmetric.
-            *out = (Line::of(simd, cosines) * (Line::of(simd, felt) * scale.trained)).row().0;
+            let values = (Line::of(simd, cosines) * (Line::of(simd, felt) * scale.trained)).row().0;
+            zip(out, &values).for_each(|(out, &value)| _ = out.write(value));
         }
-        zip(rest, last).for_each(|(out, value)| *out = value);
+        if !rest.is_empty() {
+            rest.copy_from_slice(&last[..rest.len()]);
+        }
     }
 }
 

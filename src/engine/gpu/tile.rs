@@ -2,14 +2,14 @@
 
 use std::iter::zip;
 
-use ndarray::{Array2, ArrayViewMut2, Axis};
+use ndarray::{Array2, Axis};
 use rayon::prelude::*;
 
 use super::pool::Buffer;
 use super::queue::Queue;
 use super::shaders::Shader;
 use super::{Batch, MAX_GROUPS, MAX_LOOP};
-use crate::engine::kernels::{Destination, Frame, Gather, Keep, Pair, Patch, Place, Weights};
+use crate::engine::kernels::{Blank, Destination, Frame, Gather, Keep, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
 use crate::engine::stages::{Block, pieces, runs};
 use crate::error::Result;
@@ -123,10 +123,10 @@ pub(super) fn matrix(queue: &Queue, pair: &Pair<Batch, &[Scale]>, out: Option<De
         .try_for_each(|(download, strip, stride)| queue.receive(download, |words| unpad(words, stride, strip)))
 }
 
-fn unpad(words: &[f32], stride: usize, mut out: ArrayViewMut2<f32>) {
+fn unpad(words: &[f32], stride: usize, mut out: Blank) {
     let rows: Vec<_> = out.rows_mut().into_iter().filter_map(|row| row.into_slice()).collect();
     let rows = rows.into_par_iter().zip(words.par_chunks(stride)).with_min_len((1 << 17) / stride);
-    rows.for_each(|(out, padded)| out.copy_from_slice(&padded[..out.len()]));
+    rows.for_each(|(out, padded)| zip(out, padded).for_each(|(out, &value)| _ = out.write(value)));
 }
 
 pub(super) fn survey(queue: &Queue, pair: &Pair<Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
