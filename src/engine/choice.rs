@@ -78,14 +78,15 @@ const START_UP: f64 = 4e10;
 const ROUND_TRIPS: f64 = 4e7;
 
 /// Computes networks' outputs and gradients for many points at once. Keep one for many jobs: it
-/// holds the GPU, its compiled shaders and its buffers.
-#[derive(Debug)]
+/// holds the GPU, its compiled shaders and its buffers. Its clones share them.
+#[derive(Clone, Debug)]
 pub struct Engine {
     pub(super) backend: Backend,
     pub(super) limits: Limits,
     pub(super) cpu: Cpu,
     /// The GPU, if it has been looked for, and how long that took.
-    gpu: Arc<OnceLock<(Option<Gpu>, Duration)>>,
+    pub(super) gpu: Arc<OnceLock<(Option<Gpu>, Duration)>>,
+    pub(super) gpu_failure: Arc<OnceLock<String>>,
     watch: Watch,
 }
 
@@ -112,12 +113,19 @@ impl Engine {
             let adapter = Adapter::all().into_iter().next().ok_or_else(|| Error::Gpu(missing.into()))?;
             gpu = (Some(Gpu::new(adapter, limits.gpu_buffer)?), start.elapsed()).into();
         }
-        Ok(Self { backend, limits, cpu: Cpu::new(), gpu: gpu.into(), watch: Watch::default() })
+        Ok(Self {
+            backend,
+            limits,
+            cpu: Cpu::new(),
+            gpu: gpu.into(),
+            gpu_failure: Arc::default(),
+            watch: Watch::default(),
+        })
     }
 
     /// An engine that shares this one's GPU, and whose jobs the watch follows and can cancel.
     pub fn watched(&self, watch: &Watch) -> Self {
-        Self { gpu: self.gpu.clone(), watch: watch.clone(), ..*self }
+        Self { watch: watch.clone(), ..self.clone() }
     }
 
     pub(crate) fn watch(&self) -> &Watch {
@@ -160,7 +168,7 @@ impl Engine {
             let start = Instant::now();
             (Adapter::all().into_iter().filter(Adapter::is_hardware).find_map(open), start.elapsed())
         };
-        self.gpu.get_or_init(look).0.as_ref()
+        self.gpu.get_or_init(look).0.as_ref().filter(|_| self.gpu_failure().is_none())
     }
 }
 

@@ -28,16 +28,15 @@ impl Engine {
     /// The outputs, or the logits.
     pub(super) fn evaluate(&self, network: &Network, value: Value, points: Points) -> Result<(Matrix, Ran)> {
         let program = Program::new(network.graph.clone(), &[value])?;
-        let chosen = self.choose(&program, program.work() as f64 * points.len() as f64);
-        let outputs = match chosen {
-            Chosen::Cpu(cpu) => Matrix::F32(self.results(cpu, &program, network, points)?),
-            Chosen::Gpu(gpu) => Matrix::F32(self.results(gpu, &program, network, points)?),
-            Chosen::Reference => Matrix::F64(each_point(network, points, network.outputs(), |pointwise, x, row| {
-                pointwise.forward(network, x);
-                row.copy_from_slice(pointwise.value(network, value));
-            })?),
+        let (outputs, ran) = self.results(&program, network, points)?;
+        let exactly = |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| {
+            pointwise.forward(network, x);
+            row.copy_from_slice(pointwise.value(network, value));
         };
-        Ok((outputs, chosen.ran()))
+        match outputs {
+            Some(outputs) => Ok((Matrix::F32(outputs), ran)),
+            None => Ok((Matrix::F64(each_point(network, points, network.outputs(), exactly)?), ran)),
+        }
     }
 
     /// One output's gradient at each point: an N × P array, with the parameters in the order of
@@ -50,16 +49,10 @@ impl Engine {
         let Shares { program, outers, .. } = Shares::new(derivation.graph, &shares, None, &[])?;
 
         let count = network.parameters().len();
-        let factors = match self.choose(&program, program.work() as f64 * points.len() as f64) {
-            Chosen::Cpu(cpu) => self.results(cpu, &program, network, points)?,
-            Chosen::Gpu(gpu) => self.results(gpu, &program, network, points)?,
-            Chosen::Reference => {
-                let seed = one_hot(output, network.outputs());
-                return each_point(network, points, count, |pointwise, x, row| {
-                    pointwise.gradient(network, x, &seed, row)
-                })
+        let Some(factors) = self.results(&program, network, points)?.0 else {
+            let seed = one_hot(output, network.outputs());
+            return each_point(network, points, count, |pointwise, x, row| pointwise.gradient(network, x, &seed, row))
                 .map(Matrix::F64);
-            }
         };
         // Only the factors cross from the device. Their outer products cost no more than writing them down.
         let mut gradients = memory::matrix::<f32>(points.len(), count)?;
@@ -75,7 +68,20 @@ impl Engine {
         Ok(Matrix::F32(gradients))
     }
 
-    fn results(
+    /// The program's results on the device that suits it, or `None` if the reference is to be used.
+    fn results(&self, program: &Program, network: &Network, points: Points) -> Result<(Option<Array2<f32>>, Ran)> {
+        self.retrying(|| {
+            let chosen = self.choose(program, program.work() as f64 * points.len() as f64);
+            let results = match chosen {
+                Chosen::Cpu(cpu) => Some(self.results_on(cpu, program, network, points)?),
+                Chosen::Gpu(gpu) => Some(self.results_on(gpu, program, network, points)?),
+                Chosen::Reference => None,
+            };
+            Ok((results, chosen.ran()))
+        })
+    }
+
+    fn results_on(
         &self,
         device: &impl Device,
         program: &Program,

@@ -153,15 +153,21 @@ pub(super) fn terms(graph: &mut Graph, sweeps: &[Vec<Share>], rates: &[Rate]) ->
                 pools.entry(sensitivities).or_default().push(rated(graph, inputs.unwrap_or(one), rate)?)
             }
             // With a step size for each weight, each row of a matrix is still an outer product.
+            // Rows and columns that are wholly frozen, as behind a dead ReLU, are left out.
             (Rate::Each(roots), Some(inputs)) if is_outer => {
-                for (row, roots) in roots
-                    .chunks(graph.width(inputs))
-                    .enumerate()
-                    .filter(|(_, roots)| roots.iter().any(|&root| root > 0.0))
-                {
+                let (width, is_free) = (graph.width(inputs), |root: &f64| *root > 0.0);
+                let live: Vec<_> =
+                    (0..width).filter(|&column| roots[column..].iter().step_by(width).any(is_free)).collect();
+                let runs = live.chunk_by(|a, b| a + 1 == *b).map(|run| graph.slice(inputs, run[0]..run[0] + run.len()));
+                let runs = runs.collect::<Result<_>>()?;
+                let inputs = graph.concat(runs)?;
+                for (row, roots) in roots.chunks(width).enumerate().filter(|(_, roots)| roots.iter().any(is_free)) {
                     let own =
                         sensitivities.iter().map(|&sweep| graph.slice(sweep, row..row + 1)).collect::<Result<_>>()?;
-                    pools.insert(own, vec![rated(graph, inputs, &Rate::Each(roots.to_vec()))?]);
+                    pools.insert(
+                        own,
+                        vec![rated(graph, inputs, &Rate::Each(live.iter().map(|&column| roots[column]).collect()))?],
+                    );
                 }
             }
             _ => {

@@ -7,6 +7,7 @@ use ndarray::{Array2, ArrayView2, s};
 
 use super::choice::{Chosen, Engine};
 use super::evaluate::checked;
+use super::fallback::Replaceable;
 use super::kernels::Device;
 use super::objective::Objective;
 use super::passes::Derivation;
@@ -108,11 +109,17 @@ impl Engine {
         let shares = Shares::new(derivation.graph, &shares, Some(cost), &[])?;
 
         let work = 1.5 * shares.program.work() as f64 * count as f64;
-        Ok(match self.choose_for_many(&shares.program, work, EVALUATIONS) {
-            Chosen::Cpu(cpu) => Box::new(self.resident(cpu, shares, points, targets.view())?),
-            Chosen::Gpu(gpu) => Box::new(self.resident(gpu, shares, points, targets.view())?),
-            Chosen::Reference => Box::new(Exact { graph, cost, points: points.to_f64().into_owned(), targets }),
-        })
+        let points = points.to_f64().into_owned();
+        let make = move || -> Result<Box<dyn Objective + Send>> {
+            Ok(match self.choose_for_many(&shares.program, work, EVALUATIONS) {
+                Chosen::Cpu(cpu) => Box::new(self.resident(cpu, shares.clone(), (&points).into(), targets.view())?),
+                Chosen::Gpu(gpu) => Box::new(self.resident(gpu, shares.clone(), (&points).into(), targets.view())?),
+                Chosen::Reference => {
+                    Box::new(Exact { graph: graph.clone(), cost, points: points.clone(), targets: targets.clone() })
+                }
+            })
+        };
+        Ok(Box::new(Replaceable::new(self, make)?))
     }
 
     fn resident<'a, D: Device>(

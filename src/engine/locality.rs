@@ -11,6 +11,7 @@ use ndarray::{Array2, Axis};
 use super::choice::{Chosen, Engine, Limits};
 use super::evaluate::checked;
 use super::factors::{Factors, Seeds, one_hot};
+use super::fallback::Replaceable;
 use super::fit::EVALUATIONS;
 use super::kernels::Device;
 use super::memory;
@@ -30,17 +31,22 @@ impl Engine {
         &'a self,
         network: &Network,
         points: impl Into<Points<'p>>,
-    ) -> Result<Box<dyn Objective + 'a>> {
+    ) -> Result<Box<dyn Objective + Send + 'a>> {
         let points = checked(network, points.into())?.to_f64().into_owned();
         let (factors, reverse) = Factors::with_reverse(network)?;
         let count = points.nrows() as f64;
         let work = count * (2.5 * count * factors.depth() as f64 + 2.0 * reverse.program.work() as f64);
         let (network, factors, limits) = (network.clone(), Arc::new(factors), self.limits);
-        Ok(match self.choose_for_many(&reverse.program, work, EVALUATIONS) {
-            Chosen::Cpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
-            Chosen::Gpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
-            Chosen::Reference => Box::new(Exact { network, points }),
-        })
+        let make = move || -> Result<Box<dyn Objective + Send>> {
+            let (network, points, factors, reverse) =
+                (network.clone(), points.clone(), factors.clone(), reverse.clone());
+            Ok(match self.choose_for_many(&reverse.program, work, EVALUATIONS) {
+                Chosen::Cpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
+                Chosen::Gpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
+                Chosen::Reference => Box::new(Exact { network, points }),
+            })
+        };
+        Ok(Box::new(Replaceable::new(self, make)?))
     }
 }
 

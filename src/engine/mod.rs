@@ -8,6 +8,7 @@ mod cpu;
 pub(crate) mod eigen;
 mod evaluate;
 mod factors;
+mod fallback;
 mod fit;
 mod gather;
 mod gpu;
@@ -34,6 +35,7 @@ mod tiles;
 mod watch;
 
 pub use self::choice::{Backend, Engine, Limits, Ran};
+pub(crate) use self::fallback::Replaceable;
 pub use self::fit::{Loss, Targets};
 pub use self::gpu::Adapter;
 pub(crate) use self::linear::Linearization;

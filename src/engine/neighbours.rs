@@ -89,11 +89,13 @@ impl Engine {
         exact: impl Fn(Vec<(usize, f64)>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let programs = search.programs()?;
-        match self.choose(&programs[0], search.prototypes.len() as f64 * search.queries().nrows() as f64) {
-            Chosen::Cpu(cpu) => self.search_on(cpu, &programs, search, groups, kept, found),
-            Chosen::Gpu(gpu) => self.search_on(gpu, &programs, search, groups, kept, found),
-            Chosen::Reference => Ok(search.exactly(groups, exact)),
-        }
+        self.retrying(|| {
+            match self.choose(&programs[0], search.prototypes.len() as f64 * search.queries().nrows() as f64) {
+                Chosen::Cpu(cpu) => self.search_on(cpu, &programs, search, groups, kept, &found),
+                Chosen::Gpu(gpu) => self.search_on(gpu, &programs, search, groups, kept, &found),
+                Chosen::Reference => Ok(search.exactly(groups, &exact)),
+            }
+        })
     }
 
     fn search_on<D: Device, T: Clone + Default>(

@@ -1,4 +1,4 @@
-//! What the public interface cannot reach: the vector widths that this machine does not prefer.
+//! What the public interface cannot reach: vector widths that this machine does not prefer, and a GPU that is lost.
 
 use ndarray::Array2;
 
@@ -74,4 +74,41 @@ fn every_vector_width_solves_the_small_systems() {
             "{cpu:?}"
         );
     }
+}
+
+#[test]
+fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
+    // With one thread, these jobs are large enough for a GPU that is already open.
+    let run = |backend: Backend| {
+        let Ok(mut engine) = Engine::new(Backend::Gpu) else {
+            return assert!(std::env::var_os("GRADGRAM_REQUIRE_GPU").is_none(), "there is no GPU adapter");
+        };
+        engine.backend = backend;
+        let network = Network::mlp(&[100, 300, 1], Function::Tanh, Init::FanIn, 0).unwrap();
+        let points = Array2::from_shape_fn((1000, 100), |(row, column)| ((row * 37 + column * 11) as f64).sin());
+        let (cpu, targets) = (Engine::new(Backend::Cpu).unwrap(), Array2::ones((1000, 1)));
+        let map = engine.map(&network, &points, &MapOptions::default()).unwrap();
+        let mut errors = [&engine, &cpu].map(|engine| engine.batch_error(&network, &points, &targets).unwrap());
+        assert_eq!(map.ran().backend, Backend::Gpu);
+
+        engine.gpu.get().unwrap().0.as_ref().unwrap().lose();
+        let [error, expected] =
+            errors.each_mut().map(|error| error.evaluate(network.parameters(), &mut network.parameters().to_vec()));
+        let (matrix, outputs) = (map.matrix(Measure::Interference), engine.predict(&network, &points));
+        if backend == Backend::Auto {
+            assert_eq!(
+                (error.unwrap(), matrix.unwrap().into_f32()),
+                (expected.unwrap(), cpu.interference(&network, &points).unwrap())
+            );
+            assert_eq!([map.ran().backend, outputs.unwrap().1.backend], [Backend::Cpu; 2]);
+            assert!(engine.gpu_failure().unwrap().contains("the GPU failed"));
+        } else {
+            assert!(
+                [error.err(), matrix.err(), outputs.err()]
+                    .iter()
+                    .all(|error| matches!(error, Some(crate::Error::Gpu(_))))
+            );
+        }
+    };
+    rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| [Backend::Auto, Backend::Gpu].map(run));
 }

@@ -10,7 +10,7 @@ use ndarray::{Array2, Axis};
 pub use self::grid::Grid;
 pub use self::summary::{PointSummary, Spread, Summary, Survey};
 use crate::engine::pairs::{Extremes, Pairs, Reduced, Sums, sides};
-use crate::engine::{Engine, Matrix, Measure, Ran, moments, pieces};
+use crate::engine::{Engine, Matrix, Measure, Ran, Replaceable, moments, pieces};
 use crate::error::Result;
 use crate::network::{Network, Outputs, Selection};
 use crate::points::Points;
@@ -29,8 +29,7 @@ pub struct MapOptions<'a> {
 /// Making one takes time and memory in proportion to the number of points. Its methods then go
 /// through the pairs tile by tile.
 pub struct Map<'a> {
-    pairs: Box<dyn Pairs + 'a>,
-    ran: Ran,
+    held: Replaceable<'a, (Box<dyn Pairs + 'a>, Ran)>,
 }
 
 /// A point that training at another moves.
@@ -45,44 +44,55 @@ pub struct Affected {
 }
 
 impl Map<'_> {
+    fn pairs(&self) -> &dyn Pairs {
+        &*self.held.current().0
+    }
+
+    /// Goes through the pairs, again if a GPU fails under it.
+    fn run<T>(&self, job: impl Fn(&dyn Pairs) -> Result<T>) -> Result<T> {
+        self.held.with(|(pairs, _)| job(&**pairs))
+    }
+
     /// The device that holds the map.
     pub fn ran(&self) -> &Ran {
-        &self.ran
+        &self.held.current().1
     }
 
     /// |g| at each point trained at: the square root of the kernel's diagonal.
     pub fn gradient_norms(&self) -> &[f64] {
-        &self.pairs.lengths()[0]
+        &self.pairs().lengths()[0]
     }
 
     /// The measure for every pair. Row = x′, where training is done; column = x″, where it is felt.
     pub fn matrix(&self, measure: Measure) -> Result<Matrix> {
-        self.pairs.matrix(measure)
+        self.run(|pairs| pairs.matrix(measure))
     }
 
     /// Hands over the matrix from top to bottom, in strips of rows that fit the memory limit.
     pub fn strips(&self, measure: Measure, mut take: impl FnMut(&Matrix) -> Result<()>) -> Result<()> {
-        match (self.gradient_norms().len(), self.pairs.strip()) {
+        match (self.gradient_norms().len(), self.pairs().strip()) {
             (rows, strip) if rows <= strip => take(&self.matrix(measure)?),
-            (rows, strip) => pieces(0..rows, strip).try_for_each(|rows| take(&self.pairs.rows(measure, rows)?)),
+            (rows, strip) => {
+                pieces(0..rows, strip).try_for_each(|rows| take(&self.run(|pairs| pairs.rows(measure, rows.clone()))?))
+            }
         }
     }
 
     /// For each point, up to `count` others that its training moves most, by the measure's size.
     pub fn top(&self, measure: Measure, count: usize) -> Result<Vec<Vec<Affected>>> {
-        let [trained, felt] = sides(self.pairs.lengths());
+        let [trained, felt] = sides(self.pairs().lengths());
         let affected = |(top, &own): (Vec<(usize, f64)>, &f64)| {
             let moved = top.into_iter().filter(|_| own > 0.0);
             moved
                 .map(|(other, cosine)| Affected { other, value: measure.value(cosine, own, felt[other]), cosine })
                 .collect()
         };
-        Ok(self.pairs.top(measure, count)?.into_iter().zip(trained).map(affected).collect())
+        Ok(self.run(|pairs| pairs.top(measure, count))?.into_iter().zip(trained).map(affected).collect())
     }
 
     /// The summary without the mean of |I|. With many points and few parameters, it takes time linear in the points.
     pub fn summary(&self) -> Result<Summary> {
-        let (pairs, lengths) = (&*self.pairs, self.gradient_norms());
+        let (pairs, lengths) = (self.pairs(), self.gradient_norms());
         let (size, extremes) = (moments::gradient_size(pairs) as f64, Extremes::of(lengths));
         let quicker = 2.0 * moments::SLOWNESS * size * size < 0.5 * lengths.len() as f64 * pairs.pair_cost();
         let possible =
@@ -92,11 +102,17 @@ impl Map<'_> {
             let sums =
                 |(sum, &own): (f64, &f64)| Sums { caused: if own > 0.0 { sum / own } else { 0.0 }, ..Sums::default() };
             Reduced {
-                sums: vec![moments::weighted_squares(pairs, &weights)?.into_iter().zip(&weights).map(sums).collect()],
+                sums: vec![
+                    self.run(|pairs| moments::weighted_squares(pairs, &weights))?
+                        .into_iter()
+                        .zip(&weights)
+                        .map(sums)
+                        .collect(),
+                ],
                 picture: None,
             }
         } else {
-            pairs.survey(None)?
+            self.run(|pairs| pairs.survey(None))?
         };
         Ok(Summary { mean_abs_interference: None, ..Survey::new(pairs.lengths(), reduced).summary })
     }
@@ -104,17 +120,17 @@ impl Map<'_> {
     /// Computes the matrix into the device's memory and waits for it, but reads nothing back.
     /// Benchmarks use this to tell the cost of the shaders from that of the bus.
     pub fn rehearse(&self, measure: Measure) -> Result<()> {
-        self.pairs.rehearse(measure)
+        self.run(|pairs| pairs.rehearse(measure))
     }
 
     /// The summary and each point's figures.
     pub fn survey(&self) -> Result<Survey> {
-        Ok(Survey::new(self.pairs.lengths(), self.pairs.survey(None)?))
+        Ok(Survey::new(self.pairs().lengths(), self.run(|pairs| pairs.survey(None))?))
     }
 
     /// A survey with a picture of the measure, at most `pixels` on a side.
     pub fn survey_with_picture(&self, measure: Measure, pixels: usize) -> Result<Survey> {
-        Ok(Survey::new(self.pairs.lengths(), self.pairs.survey(Some((measure, pixels)))?))
+        Ok(Survey::new(self.pairs().lengths(), self.run(|pairs| pairs.survey(Some((measure, pixels))))?))
     }
 }
 
@@ -132,8 +148,8 @@ impl Engine {
             .map(Points::reborrow)
             .filter(|&against| options.selection.is_per_point() || against != points);
         let sets: Vec<_> = [points].into_iter().chain(against).collect();
-        let (pairs, ran) = self.pairs(network, &sets, &options.selection)?;
-        Ok(Map { pairs, ran })
+        let selection = options.selection.clone();
+        Ok(Map { held: Replaceable::new(self, move || self.pairs(network, &sets, &selection))? })
     }
 
     /// I(x′, x″) for every pair of points, summed over the outputs. Row = x′.

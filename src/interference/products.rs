@@ -65,8 +65,11 @@ impl Map<'_> {
 
     /// The quickest way to take so many products with so many vectors.
     fn cosines(&self, vectors: usize, products: f64) -> Result<Cosines> {
-        ensure!(self.pairs.lengths().len() == 1, "a spectrum and averages by class need the same points on both sides");
-        let (pairs, points) = (&*self.pairs, self.gradient_norms().len());
+        ensure!(
+            self.pairs().lengths().len() == 1,
+            "a spectrum and averages by class need the same points on both sides"
+        );
+        let (pairs, points) = (self.pairs(), self.gradient_norms().len());
         let fits = pairs.strip() >= points;
         let made = if fits { 0.5 } else { products };
         let by_pairs = points as f64 * (made * pairs.pair_cost() + 2.0 * products * vectors as f64);
@@ -93,10 +96,10 @@ impl Map<'_> {
                 }
             });
             done += strip.dim().0;
-            self.pairs.watch().check()
+            self.pairs().watch().check()
         };
         match cosines {
-            Cosines::Factored => return moments::times(&*self.pairs, vectors),
+            Cosines::Factored => return self.run(|pairs| moments::times(pairs, vectors)),
             Cosines::Kept(whole) => take(whole)?,
             Cosines::Streamed => self.strips(Measure::Cosine, take)?,
         }

@@ -63,7 +63,7 @@ pub fn short(value: f64) -> String {
 pub(super) fn tick_label(value: f64, span: f64) -> String {
     let value = if value.abs() < 1e-9 * span { 0.0 } else { format!("{value:.9e}").parse().unwrap_or(value) };
     let text =
-        if value == 0.0 || (1e-3..1e6).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") };
+        if value == 0.0 || (1e-3..1e5).contains(&value.abs()) { format!("{value}") } else { format!("{value:e}") };
     text.replace('-', "−")
 }
 

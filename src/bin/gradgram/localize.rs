@@ -38,7 +38,7 @@ pub struct Localize {
 
 impl Localize {
     pub fn run(self, common: Common) -> Result<()> {
-        let (engine, model) = (common.engine()?, self.model.load()?);
+        let (engine, model) = (common.engine, self.model.load()?);
         let (points, _) = self.points.read(&self.model.model, &model)?;
         let preserve = if self.untrained { Preserve::Nothing } else { Preserve::Outputs { nu: self.nu } };
         let bar = progress(Some(self.iterations as u64));

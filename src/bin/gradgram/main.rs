@@ -44,13 +44,13 @@ struct Cli {
     #[command(flatten)]
     story: story::Story,
     #[command(flatten)]
-    common: Common,
+    everywhere: Everywhere,
 }
 
 /// The options that every command takes.
-#[derive(clap::Args, Clone, Copy)]
+#[derive(clap::Args)]
 #[command(next_help_heading = "Everywhere")]
-struct Common {
+struct Everywhere {
     /// Where the work is done
     #[arg(long, global = true, default_value = "auto")]
     backend: Backend,
@@ -62,13 +62,10 @@ struct Common {
     memory_limit: f64,
 }
 
-impl Common {
-    fn engine(self) -> Result<Engine> {
-        Engine::with_limits(
-            self.backend,
-            Limits { memory: (self.memory_limit * f64::from(1 << 30)) as usize, ..Limits::default() },
-        )
-    }
+/// What those options come to.
+struct Common {
+    engine: Engine,
+    seed: Option<u64>,
 }
 
 #[derive(Subcommand)]
@@ -88,9 +85,21 @@ enum Command {
     Devices,
 }
 
-fn run(Cli { command, story, common }: Cli) -> Result<()> {
-    let Some(command) = command else { return story.run(common) };
-    story.check_unused()?;
+fn run(Cli { command, story, everywhere: Everywhere { backend, seed, memory_limit } }: Cli) -> Result<()> {
+    let engine = Engine::with_limits(
+        backend,
+        Limits { memory: (memory_limit * f64::from(1 << 30)) as usize, ..Limits::default() },
+    )?;
+    let common = Common { engine: engine.clone(), seed };
+    let result = match command {
+        Some(command) => story.check_unused().and_then(|()| dispatch(command, common, backend)),
+        None => story.run(common),
+    };
+    engine.gpu_failure().into_iter().for_each(|cause| report::note(format_args!("the CPU took over, because {cause}")));
+    result
+}
+
+fn dispatch(command: Command, common: Common, backend: Backend) -> Result<()> {
     match command {
         Command::Map(map) => map.run(common),
         Command::Localization(localization) => localization.run(common),
@@ -100,7 +109,7 @@ fn run(Cli { command, story, common }: Cli) -> Result<()> {
         Command::Reproduce(reproduce) => reproduce.run(common),
         Command::Predict(predict) => predict.run(common),
         Command::Inspect(inspect) => inspect.run(),
-        Command::Benchmark(comparison) => comparison.run(common.backend, &mut std::io::stdout()),
+        Command::Benchmark(comparison) => comparison.run(backend, &mut std::io::stdout()),
         Command::Devices => devices::run(),
     }
 }

@@ -138,7 +138,7 @@ pub fn classes(measure: Measure, labels: &Labels, means: Array2<f64>) -> Figure 
         } else if measure == Measure::Kernel {
             short(mean)
         } else {
-            format!("{mean:.2}")
+            format!("{:.2}", (100.0 * mean).round() / 100.0 + 0.0)
         }
     };
     let texts = (means.nrows() <= WRITTEN_CLASSES).then(|| means.mapv(text));

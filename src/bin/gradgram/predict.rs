@@ -41,7 +41,7 @@ impl Predict {
                 },
                 _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
             };
-        let (engine, model) = (common.engine()?, self.model.load()?);
+        let (engine, model) = (common.engine, self.model.load()?);
         let points = self.table.read(&self.points, &self.model.model, &model)?;
         let network = model.network;
         let (outputs, ran) = engine.predict(&network, &points)?;

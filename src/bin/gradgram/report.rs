@@ -197,7 +197,7 @@ impl MapReport {
     pub fn warn(&self) {
         if !self.summary.mean_squared_interference.is_finite() {
             note(
-                "the mean of I² is beyond float64, because some gradients are vanishingly small; try --measure cosine",
+                "the mean of I² is beyond float64, because some gradients are vanishingly small; cosines do not suffer from that",
             );
         } else if self.summary.is_dominated() {
             note(

@@ -49,7 +49,7 @@ impl Story {
 
     pub fn run(self, common: Common) -> Result<()> {
         let (mut clock, seed) = (Clock::start(), common.seed.unwrap_or(TYPICAL_SEED));
-        let (engine, grid) = (common.engine()?, Grid::line(0.0..1.0, self.grid.unwrap_or(1024)));
+        let (engine, grid) = (common.engine, Grid::line(0.0..1.0, self.grid.unwrap_or(1024)));
         let points = grid.points()?;
         let mut outcomes =
             WAYS.par_iter().map(|&way| Trial::new(way, seed).run(&engine)).collect::<Result<Vec<_>>>()?;

@@ -20,9 +20,9 @@ pub struct Watching(Option<(Sender<()>, JoinHandle<()>)>);
 
 impl Common {
     /// An engine whose jobs Ctrl-C cancels. A command makes one.
-    pub fn watched_engine(self) -> Result<(Engine, Watching)> {
+    pub fn watched_engine(&self) -> Result<(Engine, Watching)> {
         let watch = Watch::default();
-        let (engine, cancelled) = (self.engine()?.watched(&watch), watch.clone());
+        let (engine, cancelled) = (self.engine.watched(&watch), watch.clone());
         let interrupt = move || {
             cancelled.cancel();
             thread::sleep(GRACE * TICK);

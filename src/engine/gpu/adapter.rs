@@ -19,6 +19,7 @@ impl Adapter {
         let found = block_on(wgpu::Instance::new(descriptor).enumerate_adapters(wgpu::Backends::all()));
         let usable = |adapter: &wgpu::Adapter| {
             adapter.features().contains(wgpu::Features::IMMEDIATES)
+                && adapter.limits().max_compute_workgroup_storage_size >= super::shaders::WORKGROUP_BYTES
                 && adapter.get_info().name.to_lowercase().contains(&wanted)
         };
         let mut adapters: Vec<_> = found.into_iter().filter(usable).map(Self).collect();

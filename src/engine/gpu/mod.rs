@@ -67,6 +67,11 @@ pub(super) struct Gpu {
 }
 
 impl Gpu {
+    #[cfg(test)]
+    pub fn lose(&self) {
+        self.queue.lose();
+    }
+
     pub fn new(adapter: Adapter, largest_buffer: usize) -> Result<Self> {
         Ok(Self { queue: Queue::new(&adapter, largest_buffer)?, adapter })
     }

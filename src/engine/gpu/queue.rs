@@ -85,6 +85,12 @@ impl Queue {
         self.pool.take(&self.device, rounded.min(self.largest_buffer).max(words) as u64 * WORD, usage)
     }
 
+    /// As a driver does when it resets the device.
+    #[cfg(test)]
+    pub fn lose(&self) {
+        self.device.destroy();
+    }
+
     pub fn buffer(&self, words: usize) -> Buffer {
         self.take(words.max(1), Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)
     }

@@ -2,6 +2,9 @@
 
 use std::sync::OnceLock;
 
+/// The most workgroup memory that a shader takes. That is over the 16 KB that every adapter has.
+pub(super) const WORKGROUP_BYTES: u32 = 24 << 10;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Shader {
     Transpose,
@@ -98,5 +101,37 @@ impl Pipelines {
             });
             Pipeline { pipeline, layout }
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use naga::back::{hlsl, msl};
+    use naga::valid::{Capabilities, ValidationFlags, Validator};
+
+    use super::Shader::{self, *};
+
+    #[test]
+    fn every_shader_translates_to_metal_and_hlsl_within_the_least_limits() {
+        let all: [Shader; Shader::COUNT] =
+            [Transpose, Dense, Elementwise, Reduce, Gram, Sums, Outer, Pull, Rank, Density, Average];
+        for shader in all {
+            let module = naga::front::wgsl::parse_str(shader.source()).unwrap();
+            let info = Validator::new(ValidationFlags::all(), Capabilities::IMMEDIATES).validate(&module).unwrap();
+            let metal = msl::Options { lang_version: (2, 0), ..Default::default() };
+            let (source, translated) = msl::write_string(&module, &info, &metal, &Default::default()).unwrap();
+            assert!(source.contains("kernel void") && translated.entry_point_names[0].is_ok(), "{shader:?}");
+
+            let (mut source, pipeline) = (String::new(), Default::default());
+            let direct = hlsl::Options { immediates_target: Some(Default::default()), ..Default::default() };
+            let written = hlsl::Writer::new(&mut source, &direct, &pipeline).write(&module, &info, None).unwrap();
+            assert!(source.contains("[numthreads(") && written.entry_point_names[0].is_ok(), "{shader:?}");
+
+            let shared =
+                module.global_variables.iter().filter(|(_, global)| global.space == naga::AddressSpace::WorkGroup);
+            let bytes: u32 = shared.map(|(_, global)| module.types[global.ty].inner.size(module.to_ctx())).sum();
+            let threads: u32 = module.entry_points[0].workgroup_size.iter().product();
+            assert!(bytes <= super::WORKGROUP_BYTES && threads <= 256, "{shader:?}");
+        }
     }
 }

@@ -64,7 +64,7 @@ struct Columns([Vec<usize>; 2]);
 
 impl Learn {
     pub fn run(self, common: Common) -> Result<()> {
-        let (engine, seed) = (common.engine()?, common.seed.unwrap_or(0));
+        let (engine, seed) = (common.engine, common.seed.unwrap_or(0));
         let model = self.model.as_ref().map(|path| self.weights.load(path)).transpose()?;
         let known = model.as_ref().and_then(|model| model.input_names.clone());
         let (mut table, columns) = self.open(&self.data, known.as_deref())?;

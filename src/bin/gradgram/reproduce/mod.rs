@@ -58,7 +58,7 @@ struct Findings {
 
 impl Reproduce {
     pub fn run(self, common: Common) -> Result<()> {
-        let engine = common.engine()?;
+        let engine = common.engine;
         let seeds = |usual: u64| -> Range<u64> {
             let count = self.seeds.unwrap_or(usual);
             let first = common.seed.unwrap_or(0).min(u64::MAX - count);
