@@ -4,8 +4,8 @@ mod common;
 
 use common::files::{Folder, state_dict};
 use common::{Random, assert_close};
-use gradgram::formats::{LoadOptions, Model};
-use gradgram::{Function, Init, Network, Pointwise};
+use gradgram::formats::{ClassifierFile, LoadOptions, Model, Table};
+use gradgram::{Backend, Engine, Function, Init, Network, Pointwise};
 
 fn load(contents: &[u8], activation: Option<Function>, part: Option<&str>) -> Result<Network, String> {
     let (folder, options) = (Folder::new(), LoadOptions { activation, part: part.map(String::from) });
@@ -130,5 +130,27 @@ fn version_1_files_open_whole() {
             learner.update(&x, &[expected + 1.0]).unwrap();
             assert!(learner.predict(&x).unwrap()[0] > expected);
         }
+    }
+}
+
+/// So were these.
+#[test]
+fn version_1_classifiers_open_whole() {
+    let (engine, folder) = (Engine::new(Backend::Reference).unwrap(), Folder::new());
+    let row = folder.write("row", "weight,height,colour\n2400,0.9,red\n");
+    for (name, class, confidence) in [
+        ("perceptron", "dog", 0.9922675923602794),
+        ("nbis", "dog", 0.9645584928805239),
+        ("pnn", "dog", 1.0),
+        ("knn", "dog", 1.0),
+    ] {
+        let path = format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
+        let ClassifierFile { classifier, schema } = ClassifierFile::load(&path).unwrap();
+        let inputs = Table::open(&row, None).unwrap().examples(&[0, 1, 2], None, schema.as_ref()).unwrap().inputs;
+        let found = classifier.predict(&engine, inputs.view()).unwrap();
+        assert_eq!((classifier.classes()[found.classes[0]].as_str(), classifier.held_out().rows), (class, 15));
+        assert_close(found.confidences[0], confidence, 1e-12, name);
+        assert_eq!(schema.unwrap().names.unwrap(), ["weight", "height", "colour"]);
+        assert_eq!(Network::load(path).is_ok(), classifier.vote().is_none());
     }
 }

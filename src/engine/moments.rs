@@ -1,13 +1,12 @@
 //! Sums over all pairs of a set, taken in the parameters' space, and so in time linear in the points.
 //!
-//! With the unit gradients as the rows of G, the cosines are C = G Gᵀ. So C v = G (Gᵀ v), and a row's
-//! Σ w C² is gᵀ (Gᵀ diag(w) G) g. The devices make the factors; these sums cancel, and are done in f64.
+//! With the unit gradients as the rows of G, the cosines are C = G Gᵀ. A row's Σ w C² is then
+//! gᵀ (Gᵀ diag(w) G) g, and that moment has the kernel's eigenvalues. The devices make the factors; these sums cancel, and are done in f64.
 
-use std::iter::zip;
 use std::ops::Range;
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView2, Axis, aview1, s};
+use ndarray::{Array2, ArrayView2, aview1};
 use rayon::prelude::*;
 
 use super::pairs::Pairs;
@@ -30,34 +29,64 @@ pub(crate) fn gradient_size(pairs: &dyn Pairs) -> usize {
 
 /// For each point of the first set, Σ `weights` × cosine² over the others.
 pub(crate) fn weighted_squares(pairs: &dyn Pairs, weights: &[f64]) -> Result<Vec<f64>> {
-    let (size, blocks) = (gradient_size(pairs), pairs.blocks());
-    pairs.watch().begin("summing", 2 * weights.len());
-    let moment = sum(pairs, (size, size), |points, factors, moment| {
-        let gradients = multiply_out(factors, &blocks, size);
-        let weighted = &gradients * &aview1(&weights[points]).insert_axis(Axis(1));
-        general_mat_mul(1.0, &weighted.t(), &gradients, 1.0, moment);
-    })?;
-    each(pairs, |points, factors| {
-        let gradients = multiply_out(factors, &blocks, size);
-        let images = gradients.dot(&moment);
-        let others = |((g, image), weight): ((ndarray::ArrayView1<f64>, ndarray::ArrayView1<f64>), &f64)| {
-            (g.dot(&image) - weight * g.dot(&g).powi(2)).max(0.0)
+    let moment = combine(pairs, gradient_size(pairs), |points, gradients| &gradients.t() * &aview1(&weights[points]))?;
+    let mut sums = Vec::with_capacity(weights.len());
+    each_batch(pairs, |chunks, gradients_of| {
+        let of_chunk = |points: &Range<usize>| {
+            let gradients = gradients_of(points)?;
+            let images = gradients.dot(&moment);
+            let others = |(row, weight): (usize, &f64)| {
+                let (own, image) = (gradients.row(row), images.row(row));
+                (own.dot(&image) - weight * own.dot(&own).powi(2)).max(0.0)
+            };
+            Ok(Vec::from_iter(weights[points.clone()].iter().enumerate().map(others)))
         };
-        zip(zip(gradients.rows(), images.rows()), &weights[points]).map(others).collect()
-    })
+        sums.extend(chunks.par_iter().map(of_chunk).collect::<Result<Vec<_>>>()?.into_iter().flatten());
+        Ok(())
+    })?;
+    Ok(sums)
 }
 
-/// The first set's cosines times each row of `vectors`.
-pub(crate) fn times(pairs: &dyn Pairs, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-    let ((count, points), blocks) = (vectors.dim(), pairs.blocks());
-    let size = gradient_size(pairs);
-    pairs.watch().begin("multiplying", 2 * points);
-    let pulled = sum(pairs, (count, size), |points, factors, pulled| {
-        general_mat_mul(1.0, &vectors.slice(s![.., points]), &multiply_out(factors, &blocks, size), 1.0, pulled);
+/// So many weighted sums of the unit gradients, one to a row. `weigh` gives each sum's weights for
+/// a run of points, from those and their gradients.
+pub(crate) fn combine(
+    pairs: &dyn Pairs,
+    sums: usize,
+    weigh: impl Fn(Range<usize>, &Array2<f64>) -> Array2<f64> + Sync,
+) -> Result<Array2<f64>> {
+    let shape = (sums, gradient_size(pairs));
+    let count = (pairs.limits().memory / 4 / (shape.0 * shape.1 * size_of::<f64>())).clamp(1, PARTS);
+    let mut parts = vec![Array2::zeros(shape); count];
+    each_batch(pairs, |chunks, gradients_of| {
+        parts.par_iter_mut().enumerate().try_for_each(|(index, part)| {
+            for points in chunks.iter().skip(index).step_by(count) {
+                let gradients = gradients_of(points)?;
+                general_mat_mul(1.0, &weigh(points.clone(), &gradients), &gradients, 1.0, part);
+            }
+            Ok(())
+        })
     })?;
-    let images =
-        each(pairs, |_, factors| multiply_out(factors, &blocks, size).dot(&pulled.t()).iter().copied().collect())?;
-    Ok(Array2::from_shape_vec((points, count), images).expect("each point has a row").reversed_axes())
+    Ok(parts.into_iter().reduce(|sum, part| sum + part).expect("there is a part"))
+}
+
+/// Gives a run of points' unit gradients, one to a row.
+type Gradients<'a> = &'a (dyn Fn(&Range<usize>) -> Result<Array2<f64>> + Sync);
+
+/// Visits each batch as runs of points whose gradients take 8 MB at most.
+fn each_batch(pairs: &dyn Pairs, mut visit: impl FnMut(&[Range<usize>], Gradients) -> Result<()>) -> Result<()> {
+    let (size, blocks) = (gradient_size(pairs), pairs.blocks());
+    pairs.watch().begin("summing", pairs.lengths()[0].len());
+    pairs.each_batch(&mut |batch, factors| {
+        let gradients_of = |points: &Range<usize>| {
+            pairs.watch().advance(points.len())?;
+            Ok(multiply_out(
+                factors.widened(points.start - batch.start..points.end - batch.start).view(),
+                &blocks,
+                size,
+            ))
+        };
+        visit(&Vec::from_iter(pieces(batch.clone(), ((1 << 20) / size).clamp(1, CHUNK))), &gradients_of)
+    })
 }
 
 fn multiply_out(factors: ArrayView2<f64>, blocks: &[Block], size: usize) -> Array2<f64> {
@@ -74,43 +103,4 @@ fn multiply_out(factors: ArrayView2<f64>, blocks: &[Block], size: usize) -> Arra
         }
     }
     Array2::from_shape_vec((factors.nrows(), size), values).expect("the size is that of the blocks")
-}
-
-/// The points at a time whose gradients take 8 MB at most.
-fn chunk(pairs: &dyn Pairs) -> usize {
-    ((1 << 20) / gradient_size(pairs)).clamp(1, CHUNK)
-}
-
-/// What `add` gathers from every chunk of points and their factors.
-fn sum(
-    pairs: &dyn Pairs,
-    shape: (usize, usize),
-    add: impl Fn(Range<usize>, ArrayView2<f64>, &mut Array2<f64>) + Sync,
-) -> Result<Array2<f64>> {
-    let count = (pairs.limits().memory / 4 / (shape.0 * shape.1 * size_of::<f64>())).clamp(1, PARTS);
-    let (mut parts, chunk) = (vec![Array2::zeros(shape); count], chunk(pairs));
-    pairs.each_batch(&mut |points, factors| {
-        parts.par_iter_mut().enumerate().try_for_each(|(index, part)| {
-            pieces(0..points.len(), chunk).skip(index).step_by(count).try_for_each(|rows| {
-                add(points.start + rows.start..points.start + rows.end, factors.widened(rows.clone()).view(), part);
-                pairs.watch().advance(rows.len())
-            })
-        })
-    })?;
-    Ok(parts.into_iter().reduce(|sum, part| sum + part).expect("there is a part"))
-}
-
-/// What `make` gives for every chunk, end to end.
-fn each(pairs: &dyn Pairs, make: impl Fn(Range<usize>, ArrayView2<f64>) -> Vec<f64> + Sync) -> Result<Vec<f64>> {
-    let mut all = Vec::new();
-    pairs.each_batch(&mut |points, factors| {
-        let of_chunk = |rows: Range<usize>| {
-            pairs.watch().advance(rows.len())?;
-            Ok(make(points.start + rows.start..points.start + rows.end, factors.widened(rows).view()))
-        };
-        let chunks = Vec::from_iter(pieces(0..points.len(), chunk(pairs)));
-        all.extend(chunks.into_par_iter().map(of_chunk).collect::<Result<Vec<_>>>()?.into_iter().flatten());
-        Ok(())
-    })?;
-    Ok(all)
 }

@@ -1,5 +1,8 @@
 //! What follows from the matrix's products with a few vectors: its spectrum, and its averages by class.
 
+use std::iter::zip;
+use std::ops::Range;
+
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 use rayon::prelude::*;
 
@@ -15,16 +18,6 @@ const MAX_VECTORS: usize = 500;
 /// About as many products as the leading eigenvalues take.
 const PRODUCTS: f64 = 8.0;
 
-/// The cosines as something to multiply by.
-enum Cosines {
-    /// Through the parameters' space.
-    Factored,
-    /// Small enough to keep.
-    Kept(Matrix),
-    /// Made again for each product, strip by strip.
-    Streamed,
-}
-
 impl Map<'_> {
     /// The kernel's largest eigenvalues, in falling order. It holds no more of the matrix than the memory limit allows.
     pub fn spectrum(&self, count: usize) -> Result<Vec<f64>> {
@@ -33,63 +26,68 @@ impl Map<'_> {
             "{count} eigenvalues were asked for; the limits are 1 and {MAX_VECTORS}"
         );
         let unit = Extremes::of(self.gradient_norms()).greatest;
-        let (lengths, cosines) = (&aview1(self.gradient_norms()) / unit, self.cosines(count + 8, PRODUCTS)?);
-        let times = |vectors: ArrayView2<f64>| Ok(self.times(&cosines, (&vectors * &lengths).view())? * &lengths);
-        let found = eigen::leading(lengths.len(), count, [1e-3, 1e-6], times)?;
-        Ok(found.values.iter().map(|value| value * unit * unit).collect())
+        let (lengths, tolerances) = (&aview1(self.gradient_norms()) / unit, [1e-3, 1e-6]);
+        let found = if self.is_quicker_by_parameters(2 * (count + 8), PRODUCTS)? {
+            eigen::leading(moments::gradient_size(self.pairs()), count, tolerances, |vectors| {
+                let weigh = |points: Range<usize>, gradients: &Array2<f64>| {
+                    vectors.dot(&gradients.t()) * lengths.slice(s![points]).pow2()
+                };
+                self.run(|pairs| moments::combine(pairs, vectors.nrows(), weigh))
+            })?
+        } else {
+            let kept = (self.pairs().strip() >= lengths.len()).then(|| self.matrix(Measure::Cosine)).transpose()?;
+            eigen::leading(lengths.len(), count, tolerances, |vectors| {
+                Ok(self.cosines_times((&vectors * &lengths).view(), kept.as_ref())? * &lengths)
+            })?
+        };
+        let values = found.values.into_iter().map(|value| value * unit * unit);
+        Ok(values.chain(std::iter::repeat(0.0)).take(count.min(lengths.len())).collect())
     }
 
     /// The measure's mean over each two classes' pairs, without a point's own. Row = the class trained at.
     pub fn class_averages(&self, measure: Measure, labels: &Labels) -> Result<Array2<f64>> {
-        let (lengths, classes) = (self.gradient_norms(), labels.classes.len());
-        ensure!(
-            labels.of_points.len() == lengths.len(),
-            "there are {} labels for {} points",
-            labels.of_points.len(),
-            lengths.len()
-        );
+        let (lengths, classes, of_points) = (self.gradient_norms(), labels.classes.len(), &labels.of_points);
+        ensure!(of_points.len() == lengths.len(), "there are {} labels for {} points", of_points.len(), lengths.len());
         ensure!(classes <= MAX_VECTORS, "there are {classes} classes, and averages are taken of {MAX_VECTORS} at most");
-        let [trained, felt] = [0, 1].map(|side| {
-            let scale = |(class, point): (usize, usize)| {
-                if labels.of_points[point] == class { measure.scale(lengths[point])[side] } else { 0.0 }
-            };
-            Array2::from_shape_fn((classes, lengths.len()), scale)
-        });
-        let units = felt.map_axis(Axis(1), |row| Extremes::of(row).greatest).insert_axis(Axis(1));
-        let own_and_others = self.times(&self.cosines(classes, 1.0)?, (&felt / &units).view())? * units;
+        // For each class, its members' scales as trained at or as felt at.
+        let members = |side: usize, points: Range<usize>| {
+            let scale =
+                |class, point: usize| if of_points[point] == class { measure.scale(lengths[point])[side] } else { 0.0 };
+            Array2::from_shape_fn((classes, points.len()), |(class, index)| scale(class, points.start + index))
+        };
+        let mut sums = if self.is_quicker_by_parameters(2 * classes, 1.0)? {
+            let [trained, felt] = [0, 1]
+                .map(|side| self.run(|pairs| moments::combine(pairs, classes, |points, _| members(side, points))));
+            trained?.dot(&felt?.t())
+        } else {
+            let [trained, felt] = [0, 1].map(|side| members(side, 0..lengths.len()));
+            let units = felt.map_axis(Axis(1), |row| Extremes::of(row).greatest).insert_axis(Axis(1));
+            trained.dot(&(self.cosines_times((felt / &units).view(), None)? * units).t())
+        };
+        zip(of_points, lengths)
+            .for_each(|(&class, &length)| sums[[class, class]] -= measure.value(1.0, length, length));
         let counts = Array1::from_iter(labels.counts().into_iter().map(|count| count as f64));
         let pairs = &counts.view().insert_axis(Axis(1)) * &counts - Array2::from_diag(&counts);
-        let means = trained.dot(&(own_and_others - felt).t()) / &pairs;
-        Ok(means.mapv_into(|mean| if mean.is_finite() { mean } else { f64::NAN }))
+        Ok((sums / pairs).mapv_into(|mean| if mean.is_finite() { mean } else { f64::NAN }))
     }
 
-    /// The quickest way to take so many products with so many vectors.
-    fn cosines(&self, vectors: usize, products: f64) -> Result<Cosines> {
-        ensure!(
-            self.pairs().lengths().len() == 1,
-            "a spectrum and averages by class need the same points on both sides"
-        );
+    /// Whether so many passes, each with so many vectors, take less time through the parameters than through the pairs.
+    fn is_quicker_by_parameters(&self, vectors: usize, passes: f64) -> Result<bool> {
         let (pairs, points) = (self.pairs(), self.gradient_norms().len());
-        let fits = pairs.strip() >= points;
-        let made = if fits { 0.5 } else { products };
-        let by_pairs = points as f64 * (made * pairs.pair_cost() + 2.0 * products * vectors as f64);
-        let by_factors = products * 2.0 * moments::SLOWNESS * (moments::gradient_size(pairs) * (vectors + 8)) as f64;
-        Ok(match () {
-            () if by_factors < by_pairs => Cosines::Factored,
-            () if fits => Cosines::Kept(self.matrix(Measure::Cosine)?),
-            () => Cosines::Streamed,
-        })
+        ensure!(pairs.lengths().len() == 1, "a spectrum and averages by class need the same points on both sides");
+        let made = if pairs.strip() >= points { 0.5 } else { passes };
+        let by_pairs = points as f64 * (made * pairs.pair_cost() + passes * vectors as f64);
+        Ok(passes * moments::SLOWNESS * ((moments::gradient_size(pairs) * (vectors + 8)) as f64) < by_pairs)
     }
 
-    fn times(&self, cosines: &Cosines, vectors: ArrayView2<f64>) -> Result<Array2<f64>> {
-        let (mut images, mut done) = (Array2::zeros(vectors.dim()), 0);
-        let narrow = vectors.mapv(|x| x as f32);
+    /// Each row of `vectors` times the cosines, which are made strip by strip unless they were `kept`.
+    fn cosines_times(&self, vectors: ArrayView2<f64>, kept: Option<&Matrix>) -> Result<Array2<f64>> {
+        const SHARE: usize = 128;
+        let (mut images, mut done, narrow) = (Array2::zeros(vectors.dim()), 0, vectors.mapv(|x| x as f32));
         let mut take = |strip: &Matrix| {
-            let shares = Vec::from_iter(
-                images.slice_mut(s![.., done..done + strip.dim().0]).into_axis_chunks_iter_mut(Axis(1), 128),
-            );
-            shares.into_par_iter().enumerate().for_each(|(index, mut share)| {
-                let rows = s![128 * index..128 * index + share.ncols(), ..];
+            let shares = images.slice_mut(s![.., done..done + strip.dim().0]).into_axis_chunks_iter_mut(Axis(1), SHARE);
+            Vec::from_iter(shares).into_par_iter().enumerate().for_each(|(index, mut share)| {
+                let rows = s![SHARE * index..SHARE * index + share.ncols(), ..];
                 match strip {
                     Matrix::F32(strip) => share.assign(&strip.slice(rows).dot(&narrow.t()).t().mapv(f64::from)),
                     Matrix::F64(strip) => share.assign(&vectors.dot(&strip.slice(rows).t())),
@@ -98,10 +96,9 @@ impl Map<'_> {
             done += strip.dim().0;
             self.pairs().watch().check()
         };
-        match cosines {
-            Cosines::Factored => return self.run(|pairs| moments::times(pairs, vectors)),
-            Cosines::Kept(whole) => take(whole)?,
-            Cosines::Streamed => self.strips(Measure::Cosine, take)?,
+        match kept {
+            Some(whole) => take(whole)?,
+            None => self.strips(Measure::Cosine, take)?,
         }
         Ok(images)
     }

@@ -122,6 +122,8 @@ fn what_is_odd_is_pointed_out_or_refused() {
     );
     desk.folder.write("far", "size,colour,weight\n0,red,1000000\n500,green,1000000\n");
     desk.folder.write("new", "size,colour,weight,kind\n0,red,1000000,emu\n");
+    desk.folder.write("units", "size,colour,weight\n-,,-\n0,red,1000000\n");
+    desk.folder.write("cases", "1,Cat\n2,cat\n3,cat\n4,Aa\n5,Aa\n6,AA\n7,AA\n");
     desk.folder.write("typo", "a,b,kind\n1,2,x\n2,3,y\n3,4,x\n4,5,y\n5,6,x\n6,7o,y\n");
     for (arguments, succeeds, message) in [
         (
@@ -158,6 +160,17 @@ fn what_is_odd_is_pointed_out_or_refused() {
         ),
         ("classifier predict --model net --data test --out x", false, "net: this is not a classifier"),
         ("map --model pnn --points test --out x", false, "pnn: a PNN or k-NN classifier has no weights"),
+        ("classifier predict --model model --data units --out x", false, "line 2, column size has no value"),
+        (
+            "classifier train --data cases --label 1 --method knn --out x",
+            true,
+            "'AA' and 'Aa' are taken as two classes",
+        ),
+        (
+            "classifier evaluate --model x --data new --inputs size --label kind --out y",
+            false,
+            "which are AA, Aa, cat\n",
+        ),
         ("reproduce digits --out x", false, "pass --data"),
     ] {
         let output = desk.command(arguments).output().unwrap();

@@ -3,6 +3,8 @@
 mod classifier;
 #[path = "../common/mod.rs"]
 mod common;
+mod faults;
+mod readme;
 mod views;
 
 use std::io::{BufRead, BufReader, Write};

@@ -296,7 +296,7 @@ fn linear_time_views_equal_the_dense_matrix(backend: Backend) {
         let map = engine.map(&network, &many, &MapOptions::default()).unwrap();
         assert_eq!(
             [map.summary().map(|_| watch.task().name).unwrap(), map.spectrum(2).map(|_| watch.task().name).unwrap()],
-            ["summing", "multiplying"]
+            ["summing"; 2]
         );
     }
 }

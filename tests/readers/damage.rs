@@ -11,9 +11,12 @@ use crate::sb3::dqn;
 use crate::weights::{checkpoint, npz_members};
 use crate::{outputs, zip};
 
-const TRIALS: u64 = 1500;
+/// `GRADGRAM_TRIALS` asks for a longer search.
+pub fn trials() -> u64 {
+    std::env::var("GRADGRAM_TRIALS").map_or(1500, |count| count.parse().unwrap())
+}
 
-fn mutate(bytes: &[u8], random: &mut Random) -> Vec<u8> {
+pub fn mutate(bytes: &[u8], random: &mut Random) -> Vec<u8> {
     let mut bytes = bytes.to_vec();
     for _ in 0..random.count(3) {
         let [at, from] = [(); 2].map(|()| random.count(bytes.len()) - 1);
@@ -33,7 +36,7 @@ fn survives(part: Option<&str>, damaged: impl Fn(&mut Random) -> Vec<u8>) {
     let (folder, options) =
         (Folder::new(), LoadOptions { activation: Some(Function::Relu), part: part.map(String::from) });
     let mut refused = 0;
-    for seed in 0..TRIALS {
+    for seed in 0..trials() {
         match Model::load(folder.write("damaged", damaged(&mut Random::new(seed))), &options) {
             Ok(Model { network, .. }) => {
                 assert_eq!(outputs(&network, &vec![0.5; network.inputs()]).len(), network.outputs())
@@ -44,7 +47,7 @@ fn survives(part: Option<&str>, damaged: impl Fn(&mut Random) -> Vec<u8>) {
             }
         }
     }
-    assert!((TRIALS / 4..TRIALS).contains(&refused), "{refused} were refused");
+    assert!((trials() / 4..trials()).contains(&refused), "{refused} were refused");
 }
 
 /// Damage to an archive mostly stops at its checksums, so its members are damaged too.

@@ -6,6 +6,7 @@ mod common;
 mod damage;
 mod onnx;
 mod operators;
+mod own_files;
 mod pickle;
 mod protobuf;
 mod sb3;

@@ -5,6 +5,7 @@ use std::iter::zip;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
+use super::labels::fold_case;
 use super::numbers::{is_missing, is_number};
 use super::{Row, Source, Table};
 use crate::error::{Result, invalid};
@@ -22,7 +23,7 @@ pub struct Schema {
     pub positions: Vec<usize>,
     /// The number of columns that the table had.
     pub width: usize,
-    /// Each one's words, in lower case, or none if it holds numbers. Each word is an input of 0 or 1.
+    /// Each one's words, or none if it holds numbers. Each word is an input of 0 or 1.
     pub words: Vec<Vec<String>>,
 }
 
@@ -73,8 +74,9 @@ impl Field {
             self.settled = true;
             return row.number(column);
         }
-        let word = cell.to_lowercase();
-        let place = self.words.iter().position(|known| *known == word).unwrap_or(self.words.len());
+        let word = fold_case(cell);
+        let alike = || self.words.iter().position(|known| self.settled && known.eq_ignore_ascii_case(cell));
+        let place = self.words.iter().position(|known| *known == word).or_else(alike).unwrap_or(self.words.len());
         match place == self.words.len() {
             true if is_number(cell) => {
                 return Err(row.fault(
@@ -110,6 +112,9 @@ impl Table {
         while let Some(row) = self.next_row()? {
             for (field, &column) in zip(&mut fields, columns) {
                 cells.push(field.read(row, column)?);
+            }
+            if columns.len() > 1 && cells[cells.len() - columns.len()..].iter().all(|cell| cell.is_nan()) {
+                return Err(row.fault(columns[0], invalid!("has no value, and nor has any other input")));
             }
             labels.extend(label.map(|column| row.label(column)).transpose()?);
         }

@@ -1,5 +1,6 @@
 //! Files of class labels.
 
+use std::collections::HashMap;
 use std::path::Path;
 
 use super::{Header, Table};
@@ -27,6 +28,21 @@ impl Labels {
                 .ok_or_else(|| invalid!("there are {} labels for {count} points", labels.len()))
         };
         check(&mut labels).map_err(|error: crate::Error| error.in_file(path))?;
-        Ok(Self::new(&labels))
+        Ok(Self::typed(&labels))
     }
+
+    /// From labels as people type them: `Cat` and `cat` are one class, under the commoner spelling.
+    pub fn typed(labels: &[String]) -> Self {
+        let exact = Self::new(labels);
+        let mut spellings: Vec<_> = exact.classes.iter().zip(exact.counts()).collect();
+        spellings.sort_by_key(|&(_, count)| count);
+        let commonest: HashMap<_, _> = spellings.into_iter().map(|(class, _)| (fold_case(class), class)).collect();
+        let merged: Vec<_> = exact.classes.iter().map(|class| commonest[&fold_case(class)]).collect();
+        Self::new(&Vec::from_iter(exact.of_points.iter().map(|&class| merged[class])))
+    }
+}
+
+/// In one or two letters, as in `a` and `A` or `Aa` and `AA`, the case is the meaning.
+pub(super) fn fold_case(word: &str) -> String {
+    if word.chars().count() > 2 { word.to_lowercase() } else { word.to_owned() }
 }

@@ -112,7 +112,7 @@ impl Learner {
             }
             _ => unreachable!("the room is made for the rule"),
         }
-        *steps += 1;
+        *steps = steps.saturating_add(1);
         Ok(())
     }
 

@@ -53,14 +53,29 @@ impl DataArgs {
         let examples = self.read(source.label.as_ref(), trained)?;
         let mut labels = match &source.labels {
             Some(path) => Labels::read(path, examples.inputs.nrows())?,
-            None => Labels::new(&examples.labels),
+            None => Labels::typed(&examples.labels),
         };
         if let Some((file, _)) = trained {
             let known = labels.among(file.classifier.classes());
             labels = known.map_err(|error| error.in_file(source.labels.as_ref().unwrap_or(&self.data)))?;
         }
         self.point_out_lone_rows(&labels, trained.is_none());
+        if trained.is_none() {
+            self.point_out_odd_classes(&labels.classes);
+        }
         Ok((examples, labels))
+    }
+
+    fn point_out_odd_classes(&self, classes: &[String]) {
+        let same = |a: &str, b: &str| a.eq_ignore_ascii_case(b) || a.parse::<f64>().is_ok_and(|a| b.parse() == Ok(a));
+        for (index, class) in classes.iter().enumerate().take(1000) {
+            if let Some(twin) = classes[..index].iter().find(|other| same(other, class)) {
+                note(format_args!("{}: '{twin}' and '{class}' are taken as two classes", self.data.display()));
+            }
+            if ["?", "na", "n/a", "#n/a", "nan", "null"].iter().any(|word| same(word, class)) {
+                note(format_args!("{}: '{class}' is taken as a class, not as a missing label", self.data.display()));
+            }
+        }
     }
 
     fn point_out_lone_rows(&self, labels: &Labels, training: bool) {
