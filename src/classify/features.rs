@@ -10,7 +10,7 @@ use crate::engine::eigen;
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Function, Value};
 
-/// Features are cut back to this size, which keeps their squares within f32.
+/// Features are cut back to this many times the largest in training, which keeps their products within f32.
 const FARTHEST: f64 = 1e6;
 
 /// The rows that one thread takes at a time.
@@ -75,6 +75,11 @@ impl Features {
             features.basis = Some(basis);
         }
         features.variance = variances.dot(&features.scale.pow2());
+        let (size, spread) = (features.largest(), features.variance.sqrt());
+        ensure!(
+            size < 1e9 && spread > 1e-9,
+            "the features reach {size:.1e} and spread over {spread:.1e}, which float32 cannot take; scale them"
+        );
         Ok(features)
     }
 
@@ -100,9 +105,14 @@ impl Features {
         self.basis.as_ref().map_or(self.scale.len(), Array2::nrows)
     }
 
+    /// The largest size of a scaled input in training.
+    fn largest(&self) -> f64 {
+        ((&self.seen - &self.centre) * &self.scale).fold(0.0, |most, x| most.max(x.abs()))
+    }
+
     /// Each row's features. A missing value counts as its input's mean.
     pub fn of(&self, inputs: ArrayView2<f64>) -> Array2<f64> {
-        let mut features = Array2::zeros((inputs.nrows(), self.width()));
+        let (mut features, farthest) = (Array2::zeros((inputs.nrows(), self.width())), FARTHEST * self.largest());
         let chunks = zip(inputs.axis_chunks_iter(Axis(0), CHUNK), features.axis_chunks_iter_mut(Axis(0), CHUNK));
         Vec::from_iter(chunks).into_par_iter().for_each(|(inputs, mut out)| {
             let mut scaled = squash(self.logarithm.as_ref(), inputs).into_owned();
@@ -112,9 +122,9 @@ impl Features {
                 .and_broadcast(&self.scale)
                 .for_each(|x, mean, centre, scale| *x = (if x.is_nan() { *mean } else { *x } - centre) * scale);
             out.assign(&self.basis.as_ref().map(|basis| scaled.dot(&basis.t())).unwrap_or(scaled));
-            if self.kind != FeatureKind::Raw && out.fold(false, |far, x| far | (x.abs() > FARTHEST)) {
+            if out.fold(false, |far, x| far | (x.abs() > farthest)) {
                 for mut row in out.rows_mut() {
-                    row /= row.fold(FARTHEST, |most: f64, x| most.max(x.abs())) / FARTHEST;
+                    row /= row.fold(farthest, |most: f64, x| most.max(x.abs())) / farthest;
                 }
             }
         });

@@ -105,7 +105,10 @@ impl Priors {
         if let Self::Given(given) = self {
             for (name, prior) in given {
                 let class = labels::find(classes, name).map_err(|error| invalid!("in the priors, {error}"))?;
-                ensure!(prior.is_finite() && *prior > 0.0, "the prior of {name} is {prior}, and must be above 0");
+                ensure!(
+                    (1e-12..=1e12).contains(prior),
+                    "the prior of {name} is {prior:e}, and must be from 1e-12 to 1e12"
+                );
                 ensure!(std::mem::replace(&mut priors[class], *prior) == 0.0, "the priors give {name} twice");
             }
             if let Some(class) = priors.iter().position(|&prior| prior == 0.0) {

@@ -106,10 +106,19 @@ impl Recipe {
     }
 
     pub(super) fn check(&self) -> Result<()> {
-        ensure!(self.iterations > 0, "a stage needs at least one iteration");
+        ensure!(
+            (1..=1_000_000).contains(&self.iterations),
+            "a stage has {} iterations; the limits are 1 and 1000000",
+            self.iterations
+        );
+        ensure!(
+            self.hidden.iter().all(|&size| size <= 1 << 16),
+            "the hidden layers are {:?}; the limit is 65536 units",
+            self.hidden
+        );
         if let Some(factors) = &self.regularization {
-            let sound = !factors.is_empty() && factors.iter().all(|factor| factor.is_finite() && *factor >= 0.0);
-            ensure!(sound, "the regularization is {factors:?}; give one or more factors, none below 0");
+            let sound = !factors.is_empty() && factors.iter().all(|factor| (0.0..=1e12).contains(factor));
+            ensure!(sound, "the regularization is {factors:?}; give one or more factors, each from 0 to 1e12");
         }
         match self.pruning.map(|pruning| pruning.heat) {
             Some(Heat::Share(share)) => {

@@ -13,7 +13,7 @@ use super::choice::{Chosen, Engine};
 use super::kernels::{Device, Gather, Keep, Pair, Place, Side};
 use super::program::Program;
 use super::stages::{Block, pieces};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::points::Points;
 
@@ -76,6 +76,9 @@ impl Engine {
         };
         let found = |kept: ArrayView1<f32>| Keep::Density.log_density(kept);
         let sums = self.search(search, groups, (Keep::Density, sharpness), found, exact)?;
+        if sums.iter().any(|sum| sum.is_nan()) {
+            return Err(Error::Range(format!("at a smoothing of {sharpness:e}, the distances overflow float32")));
+        }
         Ok(Array2::from_shape_vec((search.queries().nrows(), groups.len()), sums).expect("each pair has a sum"))
     }
 

@@ -41,6 +41,11 @@ impl Comparison {
     /// Writes a line for each workload on this backend, or with [`Backend::Auto`] on each that there
     /// is. It fails if a device disagrees with the reference.
     pub fn run(&self, only: Backend, out: &mut dyn Write) -> Result<()> {
+        let wanted = |name: &str| self.filter.as_ref().is_none_or(|filter| name.contains(filter));
+        let names = WORKLOADS.map(|workload| workload.0);
+        if !names.iter().any(|name| wanted(name)) {
+            return Err(Error::Invalid(format!("the workloads are {}", names.join(", "))));
+        }
         let adapter = Adapter::all().into_iter().next();
         let backends = match only {
             Backend::Auto => [Backend::Cpu, Backend::Gpu, Backend::Reference]
@@ -60,7 +65,6 @@ impl Comparison {
             out,
             "\nworkload    backend     points   matrix ms  on device ms  gradients ms   survey ms  error of K"
         )?;
-        let wanted = |name: &str| self.filter.as_ref().is_none_or(|filter| name.contains(filter));
         let mut faults = Vec::new();
         for (name, sizes, activation, count) in WORKLOADS.into_iter().filter(|workload| wanted(workload.0)) {
             let (network, count) = (Network::mlp(sizes, activation, Init::FanIn, 0)?, self.points.unwrap_or(count));

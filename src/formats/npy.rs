@@ -33,7 +33,9 @@ pub(super) fn read_header(reader: &mut impl Read) -> Result<Layout> {
     let nested = text.iter().filter(|byte| b"([{".contains(byte)).count() > 2;
     ensure!(!nested, "the array holds records; save real numbers or integers");
 
-    let header: Value = String::from_utf8_lossy(&text).trim().parse().map_err(|_| damaged())?;
+    // Python 2 wrote lengths as in (3L, 4L).
+    let header: Value =
+        String::from_utf8_lossy(&text).replace("L,", ",").replace("L)", ")").trim().parse().map_err(|_| damaged())?;
     let field = |name: &str| {
         header.as_dict()?.iter().find(|(key, _)| key.as_string().is_some_and(|key| key == name)).map(|(_, value)| value)
     };

@@ -54,6 +54,7 @@ impl Network {
     pub fn mlp(sizes: &[usize], activation: Function, init: Init, seed: u64) -> Result<Self> {
         ensure!(sizes.len() >= 2, "a network needs at least an input size and an output size");
         ensure!(!sizes.contains(&0), "the layers' sizes are {sizes:?}; each must be at least 1");
+        ensure!(sizes.iter().all(|&size| size <= 1 << 24), "the layers' sizes are {sizes:?}; the limit is {}", 1 << 24);
         let mut rng = Xoshiro256PlusPlus::seed_from_u64(seed);
         let (mut builder, mut value) = Builder::new(sizes[0])?;
         for (layer, pair) in sizes.windows(2).enumerate() {

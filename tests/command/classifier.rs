@@ -171,6 +171,12 @@ fn what_is_odd_is_pointed_out_or_refused() {
             false,
             "which are AA, Aa, cat\n",
         ),
+        (
+            "classifier train --data cases --label 1 --method pnn --features raw --divide-by 1e-60 --out x",
+            false,
+            "float32 cannot take",
+        ),
+        ("classifier train --data cases --label kind --out x", false, "pass --header yes"),
         ("reproduce digits --out x", false, "pass --data"),
     ] {
         let output = desk.command(arguments).output().unwrap();

@@ -178,3 +178,10 @@ fn ctrl_c_leaves_earlier_results_and_no_partial_file() {
         (Some(130), count, earlier)
     );
 }
+
+#[test]
+fn the_benchmark_checks_the_cpu_against_the_reference() {
+    let printed = Desk::new().run("benchmark critic --points 50 --backend cpu");
+    let error: f64 = printed.split_whitespace().last().unwrap().parse().unwrap();
+    assert!(printed.contains("critic") && !printed.contains("field") && error > 0.0 && error < 1e-5, "{printed}");
+}

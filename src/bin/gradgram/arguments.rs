@@ -219,7 +219,9 @@ pub fn positive(text: &str) -> Result<f64, String> {
 
 pub fn range(text: &str) -> Result<Range<f64>, String> {
     let (low, high) = text.split_once(':').ok_or("write it as LO:HI, such as -1:1")?;
-    Some(finite(low)?..finite(high)?).filter(|range| range.start < range.end).ok_or("LO must be below HI".into())
+    Some(finite(low)?..finite(high)?)
+        .filter(|range| (range.end - range.start).is_normal() && range.start < range.end)
+        .ok_or("LO must be below HI, by a finite amount".into())
 }
 
 /// Reads `--range -1:1 0:5` as `--range -1:1 --range 0:5`. A list whose values may start with a

@@ -66,8 +66,10 @@ impl Table {
         let found = match matches[..] {
             [column] => Ok(column),
             [] => numbered.ok_or_else(|| {
+                let is_bare = self.names().is_none() && matches!(self.source, Source::Text(_));
+                let hint = if is_bare { ". If the first row holds names, pass --header yes" } else { "" };
                 invalid!(
-                    "there is no column '{wanted}'; the columns are {}",
+                    "there is no column '{wanted}'; the columns are {}{hint}",
                     self.describe(&Vec::from_iter(0..self.width()))
                 )
             }),
