@@ -111,6 +111,7 @@ fn binary_files() -> Vec<Vec<u8>> {
     let values = [1_u8, 2, 3, 4, 5, 6, 7, 8];
     vec![
         npy("|u1", false, "(2, 4)", &values),
+        npy("|u1", false, "(2L, 4L)", &values),
         npy("<f4", false, "(2, 2, 2)", values.map(|x| f32::from(x).to_le_bytes()).as_flattened()),
         npy(">i8", false, "(2, 4)", values.map(|x| i64::from(x).to_be_bytes()).as_flattened()),
         npy("<f2", false, "(2, 4)", values.map(|x| half::f16::from(x).to_le_bytes()).as_flattened()),

@@ -119,6 +119,10 @@ impl Classifier {
         ensure!(found == wanted, "the rows have {found} columns, but the classifier takes {wanted} inputs");
         features::check(inputs)?;
         let mut predictions = Predictions::new(self.scores(engine, self.features.of(inputs).view())?);
+        ensure!(
+            predictions.probabilities.sum().is_finite() && !predictions.confidences.iter().any(|sure| sure.is_nan()),
+            "the classifier's scores overflow; it is damaged"
+        );
         predictions.unusual = self.features.unusual(inputs);
         for &row in &predictions.unusual {
             predictions.confidences[row] = (self.classes.len() as f64).recip();

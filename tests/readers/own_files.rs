@@ -107,6 +107,29 @@ fn networks_and_learners() {
 }
 
 #[test]
+fn what_longer_searches_found() {
+    let edited = |name: &str, from: &str, to: &str| {
+        let bytes =
+            std::fs::read(format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"))).unwrap();
+        let (header, data) = bytes[8..].split_at(u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize);
+        let header = String::from_utf8_lossy(header).replace(from, to);
+        [&(header.len() as u64).to_le_bytes(), header.as_bytes(), data].concat()
+    };
+    let (folder, engine) = (Folder::new(), Engine::new(Backend::Cpu).unwrap());
+    let endless = Model::load(
+        folder.write("model", edited("localizing", r#"pairs\":"#, r#"pairs\":99999999999"#)),
+        &LoadOptions::default(),
+    );
+    assert!(endless.unwrap().learner().unwrap().is_err_and(|error| error.to_string().contains("pairs")));
+    let huge = ClassifierFile::from_bytes(&edited("knn", "[1.0,1.0,1.0]", "[1.797e308,1.797e308,1.797e308]"))
+        .unwrap()
+        .classifier;
+    assert!(
+        huge.predict(&engine, Array2::ones((1, 4)).view()).is_err_and(|error| error.to_string().contains("damaged"))
+    );
+}
+
+#[test]
 fn classifiers() {
     let engine = Engine::new(Backend::Cpu).unwrap();
     survives(|random| {

@@ -86,7 +86,11 @@ impl Learner {
         network.check()?;
         ensure!(state.fits(&network), "the learner's saved state does not fit its network");
         let room = match &state.rule {
-            Rule::Descent(_) => Room::Descent(Work::new(&network)),
+            Rule::Descent(descent) => {
+                let pairs = descent.localizing.as_ref().map_or(1, |rule| rule.pairs);
+                ensure!((1..=100_000).contains(&pairs), "a step draws {pairs} pairs; the limits are 1 and 100000");
+                Room::Descent(Work::new(&network))
+            }
             Rule::LeastInterference(least) => {
                 let mut solver = Solver::new(&network, least.anchors.capacity() + 1)?;
                 least.place(&state.units, &mut solver);

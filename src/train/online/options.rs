@@ -111,7 +111,6 @@ impl LearnOptions {
 
     fn localizing(&self, units: &Units, protected: &[Vec<f64>]) -> Result<Localizing> {
         ensure!((0.0..=1.0).contains(&self.nu), "ν is {}, and must be from 0 to 1", self.nu);
-        ensure!(self.pairs > 0, "the localizing rule needs at least one pair a step");
         let inward = |(range, unit): (&Range<f64>, &Unit)| unit.inward(range.start)..unit.inward(range.end);
         let domain = match (protected, &self.ranges[..]) {
             ([], []) => {
