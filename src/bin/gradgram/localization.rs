@@ -3,8 +3,8 @@
 use gradgram::{MapOptions, Measure, Result};
 
 use crate::Common;
-use crate::arguments::PointsArgs;
 use crate::checkpoints::{self, Checkpoint, CheckpointArgs};
+use crate::points::PointsArgs;
 use crate::question::MeasureArgs;
 use crate::report::{Clock, MapReport, note, write_json};
 

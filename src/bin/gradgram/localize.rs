@@ -8,7 +8,8 @@ use gradgram::plot::short;
 use gradgram::{LocalizeOptions, Preserve, Result};
 
 use crate::Common;
-use crate::arguments::{ModelArgs, PointsArgs, finite};
+use crate::arguments::{ModelArgs, finite};
+use crate::points::PointsArgs;
 use crate::report::{progress, say};
 
 /// Makes a network more local over some points

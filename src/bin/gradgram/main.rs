@@ -10,6 +10,7 @@ mod localization;
 mod localize;
 mod map;
 mod pictures;
+mod points;
 mod predict;
 mod question;
 mod report;

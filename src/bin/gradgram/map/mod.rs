@@ -13,9 +13,10 @@ use gradgram::{Grid, Labels, Result};
 use self::job::{Job, Layout, Side};
 use self::views::Views;
 use crate::Common;
-use crate::arguments::{PointsArgs, refuse};
+use crate::arguments::refuse;
 use crate::checkpoints::{self, Checkpoint, CheckpointArgs};
 use crate::pictures;
+use crate::points::PointsArgs;
 use crate::question::MeasureArgs;
 use crate::report::{Clock, MapReport, list_files, write_json, write_points};
 
