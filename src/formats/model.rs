@@ -113,6 +113,11 @@ impl Model {
         import::read(path.as_ref(), options).map_err(|error| error.in_file(&path))
     }
 
+    /// Reads what [`write`](Self::write) wrote.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
+        Self::from_safetensors(bytes, &LoadOptions::default())
+    }
+
     pub(super) fn from_safetensors(bytes: &[u8], options: &LoadOptions) -> Result<Self> {
         let (tensors, metadata) = safetensors::read(bytes)?;
         if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(&metadata, &tensors)? {

@@ -47,7 +47,8 @@ impl Colours {
         if size <= 1.0 { size } else { 1.0 + BEYOND * size.log10().min(1.0) }.copysign(value)
     }
 
-    pub(super) fn of(&self, value: f64) -> [u8; 3] {
+    /// A value's red, green and blue.
+    pub fn of(&self, value: f64) -> [u8; 3] {
         colour_at(self.place(value))
     }
 

@@ -102,6 +102,7 @@ impl Engine {
         let mut error = self.batch_error(network, points, &targets)?;
         let mut part = vec![0.0; network.parameters().len()];
         let mut cost = |weights: &[f64], gradient: &mut [f64]| {
+            self.watch().check()?;
             let value = interference.evaluate(weights, gradient)? + holding * error.evaluate(weights, &mut part)?;
             add_scaled(gradient, holding, &part);
             add_scaled(gradient, 2.0 * decay, weights);

@@ -18,6 +18,7 @@ mod reproduce;
 mod story;
 mod watching;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
@@ -115,17 +116,23 @@ fn dispatch(command: Command, common: Common, backend: Backend) -> Result<()> {
     }
 }
 
+/// Runs a command line, and returns its exit status. The Python package's `gradgram` starts here.
+pub fn execute(words: impl Iterator<Item = OsString>) -> u8 {
+    match run(Cli::parse_from(arguments::with_each_range_flagged(words))) {
+        Ok(()) => 0,
+        Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
+        Err(error) => {
+            _ = writeln!(std::io::stderr(), "error: {error}");
+            if matches!(error, Error::Cancelled) { 130 } else { 1 }
+        }
+    }
+}
+
+#[allow(dead_code, reason = "the Python package builds this file as a library")]
 fn main() -> ExitCode {
     // Mesa's device-selection layer asks the display server which GPU it uses, and complains on
     // standard error where there is none.
     // SAFETY: no other thread has been started.
     unsafe { std::env::set_var("NODEVICE_SELECT", "1") };
-    match run(Cli::parse_from(arguments::with_each_range_flagged(std::env::args_os()))) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
-        Err(error) => {
-            _ = writeln!(std::io::stderr(), "error: {error}");
-            ExitCode::from(if matches!(error, Error::Cancelled) { 130 } else { 1 })
-        }
-    }
+    execute(std::env::args_os()).into()
 }

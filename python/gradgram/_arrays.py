@@ -1,0 +1,86 @@
+"""From whatever holds a caller's numbers to the arrays that the engine reads."""
+
+import math
+import sys
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+Backend: TypeAlias = Literal["auto", "cpu", "gpu", "reference"]
+Measure: TypeAlias = Literal["interference", "kernel", "cosine"]
+
+#: An array or a tensor with one row for each point, or a tuple of those for a network of several inputs.
+Points: TypeAlias = Any
+
+NATIVE = (np.dtype(np.float32), np.dtype(np.float64))
+
+
+def is_torch(value: object, kind: str) -> bool:
+    """Whoever has made a tensor or a module has imported torch, so it is never imported to find out."""
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(value, torch.Tensor if kind == "tensor" else torch.nn.Module)
+
+
+def to_numpy(values: Any) -> Array:
+    """A view if one is possible."""
+    if not is_torch(values, "tensor"):
+        return np.asarray(values)
+    # NumPy has no bfloat16 or float8.
+    is_narrow = values.itemsize < 4 and values.is_floating_point()
+    array: Array = (values.float() if is_narrow else values).numpy(force=True)
+    return array
+
+
+def to_floats(values: Any) -> Array:
+    """float32 or float64, with any strides."""
+    array = to_numpy(values)
+    if array.dtype in NATIVE and array.flags.aligned:
+        return array
+    if array.dtype.kind in "cSUMm":
+        raise TypeError(f"real numbers are needed, and these are {array.dtype}")
+    return array.astype(np.float32 if array.itemsize < 4 else np.float64)
+
+
+def to_indices(values: Any, what: str) -> Array:
+    """One whole number for each point."""
+    array = to_floats(values).reshape(-1)
+    if not ((array >= 0) & (array < 2**31) & (array == np.floor(array))).all():
+        raise ValueError(f"{what} must be whole numbers from 0 up")
+    return array.astype(np.uintp)
+
+
+def split_inputs(points: Points) -> list[Array]:
+    """One array for each of the network's inputs."""
+    is_several = isinstance(points, tuple) and points and all(getattr(part, "ndim", 0) for part in points)
+    return [to_floats(part) for part in points] if is_several else [to_floats(points)]
+
+
+def join_inputs(parts: list[Array], width: int) -> Array:
+    """A matrix with a row for each point. A lone vector is one point, unless a point is one number."""
+    if len(parts) == 1 and parts[0].ndim == 2:
+        return parts[0]
+    if all(part.ndim < 2 for part in parts) and sum(part.size for part in parts) == width:
+        return np.concatenate(parts, axis=None)[None]
+    if any(part.ndim == 0 or len(part) != len(parts[0]) for part in parts):
+        shapes = ", ".join(str(part.shape) for part in parts)
+        raise ValueError(f"rows of {width} numbers are needed, one for each point, but the shapes are {shapes}")
+    matrices = [part.reshape(len(part), math.prod(part.shape[1:])) for part in parts]
+    return matrices[0] if len(matrices) == 1 else np.concatenate(matrices, axis=1)
+
+
+def to_rows(points: Points, width: int) -> Array:
+    return join_inputs(split_inputs(points), width)
+
+
+def to_doubles(array: Array) -> Array:
+    return array.astype(np.float64, copy=False)
+
+
+def to_ranges(ranges: Any, count: int) -> list[tuple[float, float]]:
+    """Bounds that are given once for all, or once for each."""
+    bounds = to_floats(ranges)
+    if bounds.shape not in ((2,), (1, 2), (count, 2)):
+        raise ValueError(f"the ranges have shape {bounds.shape}; give one (low, high), or {count} of them")
+    return [(float(low), float(high)) for low, high in np.broadcast_to(bounds, (count, 2))]

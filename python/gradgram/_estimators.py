@@ -1,0 +1,191 @@
+"""The classifiers, as scikit-learn estimators."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+
+from . import _core
+from ._arrays import Array, Backend
+from ._network import Network, Path
+
+Priors: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | None
+Features: TypeAlias = Literal["kl", "standard", "log", "raw"] | None
+
+#: NaN stands for a missing value.
+INPUTS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """What the estimators share.
+
+    Attributes:
+        classes_: the classes, in the order of `predict_proba`'s columns.
+        held_out_: how it did on rows that training held out, as from `evaluate`.
+    """
+
+    priors: Priors
+    backend: Backend
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Trains on the rows, in their own units. NaN is a missing value."""
+        X, y = validate_data(self, X, y, ensure_min_samples=2, **INPUTS)
+        check_classification_targets(y)
+        self.classes_, of_points = np.unique(y, return_inverse=True)
+        settings = self.get_params()
+        seed = settings.get("random_state", 0)
+        settings["seed"] = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
+        settings["priors"] = self._prior_of_each_class()
+        names = [str(name) for name in self.classes_]
+        self._native = _core.Classifier.train(X, names, of_points.tolist(), settings, self.backend)
+        self.held_out_ = self._native.held_out()
+        return self
+
+    def _prior_of_each_class(self) -> list[float] | None:
+        if self.priors is None:
+            return None
+        if isinstance(self.priors, Mapping):
+            priors = [self.priors[name] for name in self.classes_ if name in self.priors]
+        elif isinstance(self.priors, str):
+            priors = [1.0] * len(self.classes_) if self.priors == "balanced" else []
+        else:
+            priors = list(self.priors)
+        if len(priors) != len(self.classes_):
+            raise ValueError(f"priors is {self.priors!r}; give 'balanced', or a number for each of {self.classes_}")
+        return priors
+
+    def _rows(self, X: Any) -> Array:
+        check_is_fitted(self)
+        rows: Array = validate_data(self, X, reset=False, **INPUTS)
+        return rows
+
+    def predict_proba(self, X: Any) -> Array:
+        """Each row's probability of each class."""
+        rows = self._rows(X)
+        return self._native.predict(rows, 0.0, self.backend)[0]
+
+    def predict(self, X: Any) -> Array:
+        """Each row's likeliest class."""
+        likeliest = self.predict_proba(X).argmax(axis=1)
+        classes: Array = self.classes_[likeliest]
+        return classes
+
+    def reject(self, X: Any, max_error: float) -> Array:
+        """Whether to withhold each row's answer, by the threshold that gave this error on held-out rows.
+
+        A row far outside the training data is always rejected.
+        """
+        rows = self._rows(X)
+        threshold = self._native.threshold(max_error)
+        if threshold is None:
+            raise ValueError(f"no threshold brought the held-out error down to {max_error}")
+        return self._native.predict(rows, threshold, self.backend)[1]
+
+    def evaluate(self, X: Any, y: Any) -> dict[str, Any]:
+        """The errors, weighted by the priors, each class's figures, and the error-reject `curve`."""
+        rows = self._rows(X)
+        return self._native.evaluate(rows, [str(label) for label in column_or_1d(y)], self.backend)
+
+    def save(self, path: Path) -> None:
+        """Writes a file for `gradgram classifier predict` and `evaluate`."""
+        check_is_fitted(self)
+        self._native.save(path)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "_native")
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+class SCGClassifier(Classifier):
+    """A perceptron of sine units, trained by scaled conjugate gradient, regularized in stages and pruned.
+
+    Args:
+        hidden: the hidden layers' sizes.
+        activation: the hidden units.
+        output_activation: output units, trained on squared error. The default is a softmax, on cross-entropy.
+        regularization: each stage's factor of ½ mean w². By default it falls until validation stops it.
+        iterations: the iterations in a stage.
+        prune_share: the share of the weights that Boltzmann pruning takes; 0 for none.
+        priors: how often each class occurs in use: "balanced", or a number for each. The default is as in the data.
+        features: what is made of the inputs. By default validation chooses.
+        components: the most Karhunen–Loève features.
+        spread: the root of the features' total variance.
+        random_state: fixes the validation split, the first weights and the pruning.
+        backend: where the work is done.
+    """
+
+    def __init__(
+        self,
+        hidden: Sequence[int] = (256,),
+        *,
+        activation: str = "sin",
+        output_activation: str | None = None,
+        regularization: Sequence[float] | None = None,
+        iterations: int = 60,
+        prune_share: float = 0.5,
+        priors: Priors = None,
+        features: Features = None,
+        components: int = 64,
+        spread: float = 12.0,
+        random_state: Any = 0,
+        backend: Backend = "auto",
+    ) -> None:
+        self.hidden = hidden
+        self.activation = activation
+        self.output_activation = output_activation
+        self.regularization = regularization
+        self.iterations = iterations
+        self.prune_share = prune_share
+        self.priors = priors
+        self.features = features
+        self.components = components
+        self.spread = spread
+        self.random_state = random_state
+        self.backend = backend
+
+    @property
+    def network_(self) -> Network:
+        """The perceptron from the inputs to the classes' scores, which can be mapped."""
+        check_is_fitted(self)
+        return Network._of(self._native.network())
+
+    @property
+    def pruned_fraction_(self) -> float | None:
+        """The share of the weights that are 0."""
+        check_is_fitted(self)
+        return self._native.pruned_fraction()
+
+
+class PNNClassifier(Classifier):
+    """A probabilistic neural network: each training row adds exp(−s × squared distance) to its class.
+
+    Args:
+        smoothing: s, in the features' units. By default leave-one-out chooses it.
+
+    The other arguments are those of `SCGClassifier`.
+    """
+
+    def __init__(
+        self,
+        smoothing: float | None = None,
+        *,
+        priors: Priors = None,
+        features: Features = None,
+        components: int = 64,
+        spread: float = 12.0,
+        backend: Backend = "auto",
+    ) -> None:
+        self.smoothing = smoothing
+        self.priors = priors
+        self.features = features
+        self.components = components
+        self.spread = spread
+        self.backend = backend

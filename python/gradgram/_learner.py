@@ -1,0 +1,95 @@
+"""Learning from a stream without forgetting."""
+
+from typing import Any, Literal, Self
+
+from . import _core
+from ._arrays import Array, Backend, Points, join_inputs, split_inputs, to_doubles, to_ranges, to_rows
+from ._network import Network, NetworkLike, Path, convert
+
+
+class OnlineLearner:
+    """A copy of a network that learns from one sample at a time, in constant memory. It can be pickled.
+
+    Args:
+        network: a `Network`, a torch module, or a fitted scikit-learn MLP.
+        method: the rule. The default takes the correction that least disturbs the outputs where
+            the stream has been.
+        trained: whether to start from what the network computes, in its units. If not, its weights
+            are only a random start, and the learner scales inputs and targets of any size itself.
+        ranges: the inputs' (low, high), if they are known: once for all, or once for each.
+        protect: points where locality matters: permanent anchors, or the localizing rule's pairs.
+        rate: α, for backprop and the localizing rule. The default is ½ / the greatest |g|² so far.
+        nu: the localizing rule's weight on the error. The default is 0.97.
+        pairs: the pairs that it draws at each step. The default is 1.
+        anchors: the earlier inputs that least interference keeps. The default is 64.
+        memory: the most samples that an anchor stands for; fewer follow a changing function
+            sooner. The default is 200.
+        seed: fixes the localizing rule's pairs.
+    """
+
+    def __init__(
+        self,
+        network: NetworkLike,
+        method: Literal["least-interference", "localizing", "backprop"] = "least-interference",
+        *,
+        trained: bool = True,
+        ranges: Any = None,
+        protect: Points = None,
+        rate: float | None = None,
+        nu: float | None = None,
+        pairs: int | None = None,
+        anchors: int | None = None,
+        memory: int | None = None,
+        seed: int = 0,
+    ) -> None:
+        protected = None if protect is None else split_inputs(protect)
+        self._start = convert(network, protected)
+        inputs = self._start.inputs
+        settings = {
+            "method": method,
+            "ranges": [] if ranges is None else to_ranges(ranges, inputs),
+            "protect": None if protected is None else to_doubles(join_inputs(protected, inputs)),
+            "rate": rate,
+            "nu": nu,
+            "pairs": pairs,
+            "anchors": anchors,
+            "memory": memory,
+            "seed": seed,
+        }
+        self._native = _core.Learner.start(self._start._native, trained, settings)
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        """Goes on from what `save` or `gradgram learn` wrote, as if it had never stopped."""
+        learner = cls.__new__(cls)
+        learner._start = Network.load(path)
+        learner._native = _core.Learner.resume(learner._start._native)
+        return learner
+
+    def update(self, x: Points, y: Any) -> None:
+        """Learns one sample, or each row in turn. After an error or Ctrl-C, the earlier rows stay learned."""
+        self._native.update(to_doubles(to_rows(x, self._start.inputs)), to_doubles(to_rows(y, self._start.outputs)))
+
+    def predict(self, x: Points) -> Array:
+        """The outputs, in float64: a vector for one point, and a row each for rows of points."""
+        parts = split_inputs(x)
+        rows = self._native.predict(to_doubles(join_inputs(parts, self._start.inputs)), self._start.outputs)
+        return rows[0] if len(rows) == 1 and parts[0].ndim < 2 else rows
+
+    def interference(self, x: Points, backend: Backend = "auto") -> Array:
+        """The interference between the points under this learner's own rule, as it now stands."""
+        return self._native.interference(to_rows(x, self._start.inputs), backend)
+
+    def save(self, path: Path) -> None:
+        """Writes a model that every command reads, with the learner's state."""
+        self.network.save(path)
+
+    @property
+    def network(self) -> Network:
+        """The network as it now is, with any scaling built in."""
+        return self._start._with(self._native.network())
+
+    @property
+    def steps(self) -> int:
+        """The samples that it has learned from."""
+        return self._native.steps

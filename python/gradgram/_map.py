@@ -1,0 +1,146 @@
+"""Every view of a network's gradients at some points."""
+
+import copy
+from dataclasses import dataclass
+from typing import Any, Self, Unpack
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array, Backend, Measure, Points, to_numpy, to_rows
+from ._grid import Grid
+from ._network import NetworkLike, with_points
+from ._question import Options, Question
+
+
+@dataclass(frozen=True)
+class Survey:
+    """All that one pass over a map's pairs finds."""
+
+    #: As from `Map.summary`, and `mean_abs_interference`.
+    summary: dict[str, Any]
+    #: Arrays `caused`, `received` and `gradient_norm`, over the points trained at.
+    points: dict[str, Array]
+    #: The same over the points felt at, if those are others.
+    against: dict[str, Array] | None
+    #: The measure's mean over each pixel's pairs, if that was asked for.
+    picture: Array | None
+
+
+class Map:
+    """A network's gradients at some points, to be compared pair by pair.
+
+    Training is done at x′, which is a row, and felt at x″, which is a column. Only `matrix` holds
+    all pairs at once. A map has a copy of the weights, but only refers to the points.
+
+    Args:
+        network: a `Network`, a torch module, or a fitted scikit-learn MLP.
+        x: the points x′, one to a row; a tuple of such arrays for several inputs; or a `Grid`.
+        against: the points x″, if they are others.
+        output: one output, counted from 0; "max" for each point's largest; one index for each point;
+            or "pairs", which lists each point once for each output. By default the kernel is summed
+            over the outputs, before any final softmax.
+        backend: "auto", "cpu", "gpu", or "reference", which is slow and in float64.
+        targets: takes the gradient of each point's loss instead: ½ squared error from these values,
+            or cross-entropy if they are classes. They, and a list of outputs, cover `x` and then `against`.
+        only: counts only the tensors whose names start with this, or with one of these.
+        step_sizes: for each tensor's name an array or a number, which makes the kernel Σ s g′ g″; or a
+            safetensors file of those. 0 freezes.
+        optimizer: takes the present step sizes of a torch Adam, AdamW or RMSprop; or "saved", for
+            those in the file that the network was loaded from.
+    """
+
+    def __init__(
+        self,
+        network: NetworkLike,
+        x: Points,
+        against: Points = None,
+        output: Any = None,
+        backend: Backend = "auto",
+        **options: Unpack[Options],
+    ) -> None:
+        self.network, self.points = with_points(network, x)
+        self.against = None if against is None else to_rows(against, self.network.inputs)
+        self.backend = backend
+        #: The grid that both sides' points make up, if they do.
+        self.grid = x if isinstance(x, Grid) and against is None else None
+        if isinstance(output, str) and output == "pairs":
+            output = self._list_each_output(options.get("targets"))
+        self._question = Question.ask(self.network, output, **options)
+
+    def _list_each_output(self, targets: Any) -> Array:
+        if targets is not None:
+            raise ValueError("a loss is one number, so targets and output='pairs' do not go together")
+        outputs = self.network.outputs
+        self.points, self.grid = self.points.repeat(outputs, axis=0), None
+        self.against = None if self.against is None else self.against.repeat(outputs, axis=0)
+        return np.arange(self._count) % outputs
+
+    @property
+    def _count(self) -> int:
+        return len(self.points) + (0 if self.against is None else len(self.against))
+
+    @property
+    def measure(self) -> Measure:
+        """What the views show unless they are told: interference, or the cosine if there are targets."""
+        return "interference" if self._question.targets is None else "cosine"
+
+    def _job(self) -> _core.Job:
+        return _core.Job(self.network._native, self.points, self.against, self._question, self.backend)
+
+    def _changed(self, **attributes: Any) -> Self:
+        changed = copy.copy(self)
+        vars(changed).update(attributes)
+        return changed
+
+    def _reordered(self, rows: Array) -> Self:
+        """With the points x′ in this order, and the points x″ too if they are the same."""
+        self._question.check(self._count)
+        question = self._question.at(np.concatenate([rows, np.arange(len(rows), self._count)]))
+        return self._changed(points=self.points[rows], _question=question, grid=None)
+
+    def matrix(self, measure: Measure | None = None) -> Array:
+        """The measure for every pair: float32, or float64 from the reference."""
+        return self._job().matrix(measure or self.measure)
+
+    def summary(self) -> dict[str, Any]:
+        """What `gradgram localization` prints. With many points and few weights, it takes linear time."""
+        job = self._job()
+        return self._described(job, *job.summary())
+
+    def survey(self, pixels: int | None = None, measure: Measure | None = None) -> Survey:
+        """The summary, each point's figures and, with `pixels`, a picture of at most so many on a side."""
+        job = self._job()
+        (ran, summary), *rest = job.survey(None if pixels is None else (measure or self.measure, pixels))
+        return Survey(self._described(job, ran, summary), *rest)
+
+    def _described(self, job: _core.Job, ran: dict[str, str], summary: dict[str, Any]) -> dict[str, Any]:
+        against = {} if self.against is None else {"against": len(self.against)}
+        return {"points": len(self.points), **against, "parameters": job.parameter_count(), **ran, **summary}
+
+    def top(self, count: int, measure: Measure | None = None) -> dict[str, Array]:
+        """For each point, the others that its training moves most: columns `point`, `other`, `value`, `cosine`."""
+        if count < 1:
+            raise ValueError(f"count is {count}, and must be at least 1")
+        return self._job().top(measure or self.measure, count)
+
+    def spectrum(self, count: int) -> Array:
+        """The kernel's largest eigenvalues, in falling order."""
+        return self._job().spectrum(count)
+
+    def class_averages(self, labels: Any, measure: Measure | None = None) -> Array:
+        """The mean over each two classes' pairs, without a point's own. The classes are `np.unique(labels)`."""
+        _, classes = np.unique(to_numpy(labels).reshape(-1), return_inverse=True)
+        return self._job().class_averages(measure or self.measure, classes.tolist())
+
+    def layers(self) -> dict[str, Self]:
+        """For each layer, the map if it alone were trained. Their kernels add up to the whole."""
+        return {
+            name: self._changed(_question=self._question._replace(step_sizes=sizes))
+            for name, sizes in self._job().layers().items()
+        }
+
+    def similarity_order(self) -> Array:
+        """The indices of the points x′, in an order that puts those with similar gradients side by side."""
+        self._question.check(self._count)
+        return np.array(self._job().similarity_order())

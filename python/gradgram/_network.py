@@ -1,0 +1,199 @@
+"""A feed-forward network with its weights."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
+
+from . import _core
+from ._arrays import Array, Backend, Points, is_torch, join_inputs, split_inputs, to_floats, to_rows
+from ._layout import Layout, Shape
+
+if TYPE_CHECKING:
+    from torch import nn
+
+Path: TypeAlias = str | PathLike[str]
+
+#: A `Network`, a torch module, or a fitted scikit-learn MLP.
+NetworkLike: TypeAlias = Any
+
+
+@dataclass(eq=False, repr=False)
+class Network:
+    """A feed-forward network, with a copy of its weights that never changes.
+
+    Make one with `from_torch`, `from_sklearn`, `from_arrays`, `load` or `mlp`. It can be pickled.
+    """
+
+    _native: _core.Network
+    _layout: Layout
+    #: The shape of one point's part in each of a module's inputs.
+    _input_shapes: tuple[Shape, ...] | None = None
+    #: The torch parameters that it was made from, by which an optimizer knows them.
+    _origins: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def from_torch(cls, module: "nn.Module", example: Points = None, *, part: int | str | None = None) -> "Network":
+        """The module as it now is. Its parameters are those that require a gradient.
+
+        The module is traced once, and again only when more than its tensors' values has changed.
+        Each trace's outputs and gradients are checked against the module's own.
+
+        Args:
+            example: some points, as a tuple if `forward` takes several inputs. It is needed only
+                where the inputs' shapes cannot be found by trying.
+            part: the index or key of the result that is meant, if `forward` returns several.
+
+        Raises:
+            ValueError: if the module does something that a network cannot. The message names it.
+        """
+        if not is_torch(module, "module"):
+            raise TypeError(f"a torch.nn.Module is needed, not {type(module).__name__}")
+        return convert(module, None if example is None else split_inputs(example), part)
+
+    @classmethod
+    def from_sklearn(cls, estimator: Any) -> Self:
+        """A fitted `MLPRegressor` or `MLPClassifier`. A classifier's outputs are those of `predict_proba`."""
+        if not hasattr(estimator, "coefs_"):
+            raise TypeError(f"a fitted MLPRegressor or MLPClassifier is needed, not this {type(estimator).__name__}")
+        is_binary = estimator.out_activation_ == "logistic" and estimator.n_outputs_ == 1
+        return cls.from_arrays(
+            zip(estimator.coefs_, estimator.intercepts_, strict=True),
+            estimator.activation,
+            output_activation="softmax" if is_binary else estimator.out_activation_,
+        )
+
+    @classmethod
+    def from_arrays(cls, arrays: Iterable[Any], activation: str, *, output_activation: str = "identity") -> Self:
+        """A chain of dense layers, as JAX and Keras hold them. The tensors are named `0.weight`, `0.bias`, `2.weight`…
+
+        Args:
+            arrays: each layer's matrix as [inputs, outputs], followed by its bias if it has one. The
+                list may be flat, as from Keras's `get_weights`, or of (matrix, bias) pairs.
+            activation: the function between the layers, such as "relu", "tanh" or "leaky-relu:0.2".
+            output_activation: the one after the last, which may also be "softmax".
+        """
+        flat = (each for item in arrays for each in (item if isinstance(item, tuple | list) else [item]))
+        tensors: dict[str, Array] = {}
+        layers, width = 0, None
+        for array in (to_floats(each) for each in flat if each is not None):
+            if array.ndim == 2 and width in (None, len(array)):
+                tensors[f"{2 * layers}.weight"] = array
+                layers, width = layers + 1, array.shape[1]
+            elif array.shape == (width,) and f"{2 * layers - 2}.bias" not in tensors:
+                tensors[f"{2 * layers - 2}.bias"] = array
+            else:
+                raise ValueError(
+                    f"array {len(tensors)} has shape {array.shape}, so it is neither the next layer's "
+                    "[inputs, outputs] matrix nor the last one's bias"
+                )
+        if not layers:
+            raise ValueError("there are no arrays")
+        functions = [None if name == "identity" else name for name in [activation] * (layers - 1) + [output_activation]]
+
+        def build(own: dict[str, Array]) -> _core.Network:
+            dense = [(own[f"{2 * at}.weight"], own.get(f"{2 * at}.bias"), name) for at, name in enumerate(functions)]
+            return _core.Network.chain(len(own["0.weight"]), dense)
+
+        core, layout = Layout.discover(build, {name: array.shape for name, array in tensors.items()})
+        return cls(core.with_parameters(layout.flatten(tensors.values())), layout)
+
+    @classmethod
+    def load(cls, path: Path, activation: str | None = None, part: str | None = None) -> Self:
+        """Reads an ONNX, PyTorch, Stable-Baselines3, .npz or safetensors file. `notes` says what was assumed.
+
+        Args:
+            activation: the function between the layers, for a file that holds only weights.
+            part: which network, for a file that holds several.
+        """
+        return cls._of(_core.Network.load(path, activation, part))
+
+    @classmethod
+    def mlp(cls, sizes: Sequence[int], activation: str = "tanh", *, seed: int = 0) -> Self:
+        """A new perceptron with random weights and a linear output. `sizes` runs from the inputs to the outputs."""
+        return cls._of(_core.Network.mlp(sizes, activation, seed))
+
+    @classmethod
+    def _of(cls, core: _core.Network) -> Self:
+        return cls(core, Layout.of(core))
+
+    def _with(self, core: _core.Network) -> Self:
+        """A network that has the same tensors."""
+        return replace(self, _native=core)
+
+    def __call__(self, x: Points, *others: Points, backend: Backend = "auto") -> Array:
+        """The outputs, one row for each point."""
+        return self._native.predict(to_rows((x, *others) if others else x, self.inputs), backend)
+
+    def gradients(self, x: Points, output: int = 0, *, backend: Backend = "auto") -> Array:
+        """One output's gradient, before any final softmax: a row for each point, over `tensors` end to end."""
+        rows = self._native.gradients(to_rows(x, self.inputs), output, backend)
+        return rows if self._layout.places is None else rows[:, self._layout.places.argsort()]
+
+    def copy_to(self, module: "nn.Module") -> None:
+        """Writes the weights into the module's parameters of the same names.
+
+        Raises:
+            ValueError: if the module would then not compute what this network does. It is left as it was.
+        """
+        from ._torch.checks import copy_weights
+
+        copy_weights(self._native, self.tensors, self._input_shapes or ((self.inputs,),), module)
+
+    def save(self, path: Path) -> None:
+        """Writes a safetensors file that `load` and every command read with no other argument."""
+        self._native.save(path)
+
+    @property
+    def inputs(self) -> int:
+        """The numbers in a point."""
+        return self._native.inputs
+
+    @property
+    def outputs(self) -> int:
+        """The numbers that it gives for a point."""
+        return self._native.outputs
+
+    @property
+    def tensors(self) -> dict[str, Array]:
+        """A copy of the trainable weights, with the names and shapes that they came with."""
+        return self._layout.unflatten(self._native.parameters())
+
+    @property
+    def layers(self) -> list[tuple[str, int, list[str]]]:
+        """Each step's kind, width and tensors, as `gradgram inspect` lists them."""
+        return self._native.layers()
+
+    @property
+    def notes(self) -> list[str]:
+        """What was assumed or left out when its file was read."""
+        return self._native.notes
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the torch parameters, so that a worker needs no torch."""
+        return vars(self) | {"_origins": {}}
+
+    def __repr__(self) -> str:
+        return f"Network(inputs={self.inputs}, outputs={self.outputs}, parameters={len(self._native.parameters())})"
+
+
+def convert(model: NetworkLike, example: list[Array] | None, part: int | str | None = None) -> Network:
+    """A `Network` of whatever may stand for one."""
+    if isinstance(model, Network):
+        return model
+    if is_torch(model, "module"):
+        from ._torch.traces import current
+
+        return Network(*current(model, example, part))
+    if hasattr(model, "coefs_"):
+        return Network.from_sklearn(model)
+    raise TypeError(
+        f"a gradgram.Network, a torch module or a fitted scikit-learn MLP is needed, not {type(model).__name__}"
+    )
+
+
+def with_points(model: NetworkLike, points: Points) -> tuple[Network, Array]:
+    """The network, for which the points serve as an example, and the points as rows."""
+    parts = split_inputs(points)
+    network = convert(model, parts)
+    return network, join_inputs(parts, network.inputs)

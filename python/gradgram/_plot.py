@@ -1,0 +1,151 @@
+"""Maps on matplotlib's axes, in the colours of the command's pictures."""
+
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+
+from . import _core
+from ._arrays import Array, Measure, to_doubles, to_floats, to_numpy
+from ._grid import Grid
+from ._map import Map
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+#: The most pixels on a side of a map, and the most classes that are named along an axis.
+PIXELS = 1024
+NAMED_CLASSES = 30
+
+#: Each measure's title, and the label of its colour bar.
+WORDS = {
+    "interference": ("Interference", "change at x″ per unit change at x′"),
+    "kernel": ("The tangent kernel", "g(x′) · g(x″)"),
+    "cosine": ("Gradient cosines", "cosine between g(x′) and g(x″)"),
+}
+
+
+def plot(
+    values: Any,
+    ax: "Axes | None" = None,
+    *,
+    measure: Measure | None = None,
+    labels: Any = None,
+    order: Literal["similar", "label", "given"] | None = None,
+    grid: Grid | None = None,
+    limit: float | None = None,
+) -> "Axes":
+    """Draws a map with its title, axes and colour bar, and returns the axes.
+
+    Args:
+        values: a `Map`, which is drawn without holding its matrix; a matrix; or one value for each
+            point of a plane `grid`. A map over a plane shows the footprint of training at the grid's `at`.
+        ax: where to draw. The default is a new figure.
+        measure: what a map shows, or what a matrix holds.
+        labels: a class for each point.
+        order: of the points: by label if there are labels, and otherwise a map's by similarity.
+        grid: the grid that an array was computed on. It gives the axes their units.
+        limit: the value of the deepest red. Beyond it colours turn to gold and green, up to ten times it.
+    """
+    is_map = isinstance(values, Map)
+    measure = measure or (values.measure if is_map else "interference")
+    if measure not in WORDS:
+        raise ValueError(f"there is no measure {measure!r}; choose from {', '.join(WORDS)}")
+    grid = values.grid if is_map else grid
+    labels = None if labels is None else to_numpy(labels).reshape(-1)
+    values = values if is_map else to_floats(values)
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(6.4, 5.2), layout="constrained")[1]
+
+    if grid is not None and len(grid.vary) == 2 and (is_map or values.size == len(grid.points)):
+        return _plane(ax, values, measure, grid, limit)
+    if grid is not None and len(grid.vary) == 1 and labels is None and order in (None, "given"):
+        _pairs(ax, values, measure, limit, [_span(grid, 0)] * 2, [f"input {grid.vary[0]}"] * 2)
+        return ax
+
+    if not is_map and values.ndim != 2:
+        raise ValueError(f"the values have shape {values.shape}; give a matrix, or the plane grid that they lie on")
+    is_square = values.against is None if is_map else values.shape[0] == values.shape[1]
+    order = order or ("label" if labels is not None else "similar" if is_map else "given")
+    rows = _order(values, order, labels)
+    values = values._reordered(rows) if is_map else values[rows][:, rows if is_square else slice(None)]
+    counts = [len(rows), len(rows) if is_square else len(values.against if is_map else values.T)]
+    name = {"similar": "points by similarity", "label": "points by class", "given": "points"}[order]
+    _pairs(ax, values, measure, limit, [(-0.5, n - 0.5) for n in counts], [name, name if is_square else "points"])
+    if order == "label":
+        classes, sizes = np.unique(labels, return_counts=True)
+        step = -(-len(classes) // NAMED_CLASSES)
+        for axis in (ax.yaxis, ax.xaxis)[: 1 + is_square]:
+            axis.set_ticks((sizes.cumsum() - (sizes + 1) / 2)[::step], [str(name) for name in classes[::step]])
+    return ax
+
+
+def _order(values: Map | Array, order: str, labels: Array | None) -> Array:
+    count = len(values.points if isinstance(values, Map) else values)
+    if order == "given":
+        return np.arange(count)
+    if order == "similar" and isinstance(values, Map):
+        return values.similarity_order()
+    if order == "label" and labels is not None and len(labels) == count:
+        return labels.argsort(kind="stable")
+    raise ValueError(f"order is {order!r}; give 'given', 'similar' for a Map, or 'label' with {count} labels")
+
+
+def _span(grid: Grid, axis: int) -> tuple[float, float]:
+    """Each point is a cell's centre."""
+    low, high = grid.ranges[axis]
+    half = (high - low) / max(grid.count - 1, 1) / 2
+    return low - half, high + half
+
+
+def _pairs(
+    ax: "Axes",
+    values: Map | Array,
+    measure: Measure,
+    limit: float | None,
+    spans: list[tuple[float, float]],
+    names: list[str],
+) -> None:
+    """`spans` and `names` are the rows', and then the columns'."""
+    title, meaning = WORDS[measure]
+    if isinstance(values, Map):
+        survey = values.survey(PIXELS, measure)
+        values, title = np.asarray(survey.picture), f"{title}: localization {survey.summary['localization']:.3g}"
+    _heatmap(ax, values, (*spans[1], *spans[0]), measure, limit, meaning)
+    ax.set(title=title, ylabel=f"trained at x′ ({names[0]})", xlabel=f"felt at x″ ({names[1]})")
+
+
+def _plane(ax: "Axes", values: Map | Array, measure: Measure, grid: Grid, limit: float | None) -> "Axes":
+    title, meaning = WORDS[measure]
+    if isinstance(values, Map):
+        if values._question.per_point:
+            raise ValueError("a footprint's source is not one of the points, so it has no target or output of its own")
+        values = values._changed(points=grid.at[None], against=values.points).matrix(measure)
+        title = f"{title}: footprint of training at the dot"
+        ax.plot(*grid.at[grid.vary], "o", color="black", markeredgecolor="white")
+    _heatmap(ax, values.reshape(grid.count, grid.count).T, (*_span(grid, 0), *_span(grid, 1)), measure, limit, meaning)
+    ax.set(title=title, xlabel=f"input {grid.vary[0]}", ylabel=f"input {grid.vary[1]}")
+    return ax
+
+
+def _heatmap(
+    ax: "Axes",
+    values: Array,
+    extent: tuple[float, float, float, float],
+    measure: Measure,
+    limit: float | None,
+    meaning: str,
+) -> None:
+    from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
+
+    limit = limit or (_core.fitting_limit(to_doubles(values)) if measure == "kernel" else 1.0)
+    multiples = [-1.0, -0.5, 0.0, 0.5, 1.0]
+    scale = Normalize(-limit, limit)
+    if measure != "cosine":
+        scale = SymLogNorm(limit, linscale=3.6, vmin=-10 * limit, vmax=10 * limit)
+        multiples = [-10.0, -3.0, *multiples, 3.0, 10.0]
+    colours = ListedColormap(_core.colours((scale.inverse(np.linspace(0, 1, 511)) / limit).tolist()))
+    image = ax.imshow(values, colours, scale, aspect="auto", origin="lower", extent=extent, interpolation_stage="data")
+    bar = ax.figure.colorbar(image, ax=ax, label=meaning, ticks=np.multiply(multiples, limit), format="{x:g}")
+    bar.minorticks_off()

@@ -1,0 +1,1 @@
+"""All that needs torch. Nothing imports it until a module or an optimizer is met."""

@@ -1,0 +1,105 @@
+"""Which of the graph's values each element of torch's memory holds.
+
+Every storage has a twin that holds, for each element, the number of a cell in one of the graph's
+arrays. A view of a tensor is the same view of its twin, so no view needs a rule, and what is
+written in place is seen through all of them.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from .._arrays import Array, to_numpy
+from .graph import POINT, Graph, Symbol
+
+UNKNOWN = -1
+
+
+class Unsupported(ValueError):
+    """The module does something that a network cannot."""
+
+
+@dataclass(frozen=True)
+class Source:
+    """A run of cells: one of the graph's arrays, or a result that the graph cannot have."""
+
+    symbol: Symbol | Unsupported
+    #: The names of the input and of the module's tensors that it depends on.
+    depends_on: frozenset[str]
+
+
+class Cells:
+    def __init__(self, graph: Graph, names: dict[Tensor, str]) -> None:
+        self.graph = graph
+        #: The tensors that were there before `forward` was called, and that it has read.
+        self.leaves: dict[str, Tensor] = {}
+        self._names = names
+        self._sources: list[Source] = []
+        self._starts = [0]
+        #: Each twin is kept with a tensor, so that its storage's address is not used again.
+        self._twins: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def twin(self, tensor: Tensor) -> Tensor:
+        storage = tensor.untyped_storage()
+        if storage.data_ptr() not in self._twins:
+            length = storage.nbytes() // tensor.element_size()
+            self._twins[storage.data_ptr()] = tensor, torch.full((length,), UNKNOWN, device="cpu")
+        return self._twins[storage.data_ptr()][1].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+
+    def read(self, tensor: Tensor) -> Tensor:
+        """The tensor's cells. One that no operator has made is a leaf."""
+        twin = self.twin(tensor)
+        if (twin == UNKNOWN).any():
+            name = self._names.get(tensor, f"%tensor{len(self.leaves)}")
+            self.leaves[name] = tensor
+            self.write(tensor, Symbol(name), frozenset([name]))
+        return twin
+
+    def allot(self, symbol: Symbol | Unsupported, shape: tuple[int, ...], depends_on: frozenset[str]) -> Array:
+        """New cells."""
+        self._sources.append(Source(symbol._replace(shape=shape) if isinstance(symbol, Symbol) else symbol, depends_on))
+        self._starts.append(self._starts[-1] + math.prod(shape))
+        return np.arange(*self._starts[-2:]).reshape(shape)
+
+    def write(self, tensor: Tensor, symbol: Symbol | Unsupported, depends_on: frozenset[str]) -> None:
+        self.twin(tensor).numpy()[...] = self.allot(symbol, tuple(tensor.shape), depends_on)
+
+    def write_literal(self, tensor: Tensor) -> None:
+        self.write(tensor, self.graph.literal(to_numpy(tensor)), frozenset())
+
+    def write_refusal(self, tensor: Tensor, refusal: Unsupported) -> None:
+        """It is raised only if the output needs the tensor."""
+        self.write(tensor, refusal, frozenset([POINT]))
+
+    def leaf_under(self, tensor: Tensor) -> str | None:
+        address = tensor.untyped_storage().data_ptr()
+        return next((name for name, leaf in self.leaves.items() if leaf.untyped_storage().data_ptr() == address), None)
+
+    def _locate(self, tensor: Tensor) -> tuple[Array, Array]:
+        """The tensor's cells, and the index of each one's source."""
+        cells = self.read(tensor).numpy()
+        return cells, np.searchsorted(self._starts, cells, side="right") - 1
+
+    def depends_on(self, tensor: Tensor) -> frozenset[str]:
+        return frozenset().union(*(self._sources[index].depends_on for index in np.unique(self._locate(tensor)[1])))
+
+    def symbol(self, tensor: Tensor) -> Symbol:
+        """An array of the graph that has the tensor's values."""
+        if not tensor.numel():
+            return self.graph.literal(to_numpy(tensor))
+        cells, owners = self._locate(tensor)
+        used, symbols = np.unique(owners), []
+        for source in (self._sources[index] for index in used):
+            if isinstance(source.symbol, Unsupported):
+                raise source.symbol
+            symbols.append(source.symbol)
+        starts = np.array(self._starts)
+        sizes = starts[used + 1] - starts[used]
+        places = cells - starts[owners] + (sizes.cumsum() - sizes)[np.searchsorted(used, owners)]
+        if len(used) == 1 and symbols[0].shape == cells.shape and (places.ravel() == np.arange(cells.size)).all():
+            return symbols[0]
+        joined = self.graph("Concat", *(self.graph("Reshape", symbol, [-1]) for symbol in symbols), axis=0)
+        return Symbol(self.graph("Gather", joined, places).name, cells.shape)

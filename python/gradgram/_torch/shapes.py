@@ -1,0 +1,70 @@
+"""The shapes of a module's inputs, which torch does not record. They are found by trying."""
+
+import inspect
+from contextlib import suppress
+from itertools import product
+
+import torch
+from torch import Tensor, nn
+
+from .._arrays import Array
+from .calls import Shapes, evaluating, inputs_for, outputs_of, probes, width_of
+
+#: About the most combinations of small widths that are tried, besides those that the tensors suggest.
+TRIALS = 1024
+
+EXAMPLE = "give some points, as in Network.from_torch(module, example), with a tuple for several inputs"
+
+
+def input_shapes(module: nn.Module, example: list[Array] | None) -> Shapes:
+    """Those of the example if the module takes them, or else any that hold as many numbers."""
+    with evaluating(module):
+        if example is None:
+            return _search(module, None)
+        given = tuple(part.shape[1:] for part in example)
+        try:
+            _run(module, given)
+        except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
+            try:
+                return _search(module, None if example[0].ndim < 2 else width_of(given))
+            except ValueError:
+                shapes = " and ".join(str(part.shape) for part in example)
+                raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
+        return given
+
+
+def _run(module: nn.Module, shapes: Shapes) -> list[Tensor]:
+    return outputs_of(module(*inputs_for(module, probes(width_of(shapes)), shapes)))
+
+
+def _search(module: nn.Module, total: int | None) -> Shapes:
+    """Several ways to cut a point up will do if they give the same outputs, as before `torch.cat`."""
+    working: dict[tuple[int, ...], list[Tensor]] = {}
+    for widths in _candidates(module, total):
+        with suppress(Exception):
+            working[widths] = _run(module, tuple((width,) for width in widths))
+
+    def is_broadcast(widths: tuple[int, ...]) -> bool:
+        wider = (other for other in working if other != widths)
+        return any(all(own in (1, width) for own, width in zip(widths, other, strict=True)) for other in wider)
+
+    found = [widths for widths in working if not is_broadcast(widths)]
+    if not found:
+        raise ValueError(f"the module's inputs are not vectors of any length that was tried; {EXAMPLE}")
+    for widths in found[1:]:
+        if sum(widths) != sum(found[0]) or not all(map(torch.equal, working[widths], working[found[0]])):
+            raise ValueError(f"the module takes inputs of lengths {found[0]}, but also {widths}; {EXAMPLE}")
+    return tuple((width,) for width in found[0])
+
+
+def _candidates(module: nn.Module, total: int | None) -> list[tuple[int, ...]]:
+    parameters = inspect.signature(module.forward).parameters.values()
+    positional = (each for each in parameters if each.kind in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD))
+    count = max(1, sum(each.default is each.empty for each in positional))
+    lengths = {length for tensor in module.state_dict().values() for length in getattr(tensor, "shape", ())}
+    small = range(1, 1 + round(TRIALS ** (1 / count)))
+    # An input that joins a hidden layer makes up the difference between two lengths.
+    widths = sorted({*small, *(a - b for a in lengths for b in (*lengths, 0, 1, 2) if a > b)} if count < 4 else small)
+    if total is None:
+        return list(product(widths, repeat=count))
+    return [(*first, total - sum(first)) for first in product(widths, repeat=count - 1) if sum(first) < total]

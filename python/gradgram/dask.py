@@ -1,0 +1,170 @@
+"""Maps too large for one machine, as Dask graphs. Each block is computed by its worker's own engine.
+
+The arguments are those of `gradgram.Map`. `x` and `against` may also be Dask arrays, and `chunks`
+is the number of points on a side of a block.
+"""
+
+import math
+import uuid
+from itertools import combinations_with_replacement, product
+from typing import Any, Unpack
+
+import dask
+import dask.array as da
+import numpy as np
+
+from ._arrays import Array, Backend, Measure, Points, to_rows
+from ._map import Map
+from ._network import NetworkLike
+from ._question import Options
+
+__all__ = ["cosine", "interference", "kernel", "localization"]
+
+
+def interference(
+    network: NetworkLike,
+    x: Points,
+    against: Points = None,
+    output: Any = None,
+    backend: Backend = "auto",
+    *,
+    chunks: int = 4096,
+    **options: Unpack[Options],
+) -> Any:
+    """`gradgram.interference`, as a lazy Dask array."""
+    return _Blocks(network, x, against, output, backend, chunks, options).matrix("interference")
+
+
+def kernel(
+    network: NetworkLike,
+    x: Points,
+    against: Points = None,
+    output: Any = None,
+    backend: Backend = "auto",
+    *,
+    chunks: int = 4096,
+    **options: Unpack[Options],
+) -> Any:
+    """`gradgram.kernel`, as a lazy Dask array."""
+    return _Blocks(network, x, against, output, backend, chunks, options).matrix("kernel")
+
+
+def cosine(
+    network: NetworkLike,
+    x: Points,
+    against: Points = None,
+    output: Any = None,
+    backend: Backend = "auto",
+    *,
+    chunks: int = 4096,
+    **options: Unpack[Options],
+) -> Any:
+    """`gradgram.cosine`, as a lazy Dask array."""
+    return _Blocks(network, x, against, output, backend, chunks, options).matrix("cosine")
+
+
+def localization(
+    network: NetworkLike,
+    x: Points,
+    against: Points = None,
+    output: Any = None,
+    backend: Backend = "auto",
+    *,
+    chunks: int = 4096,
+    **options: Unpack[Options],
+) -> Any:
+    """`gradgram.localization`, as a lazy Dask scalar. No worker holds a block: each is reduced as it is made."""
+    return _Blocks(network, x, against, output, backend, chunks, options).localization()
+
+
+class _Blocks:
+    def __init__(
+        self,
+        network: NetworkLike,
+        x: Points,
+        against: Points,
+        output: Any,
+        backend: Backend,
+        chunks: int,
+        options: Options,
+    ) -> None:
+        if chunks < 1:
+            raise ValueError(f"chunks is {chunks}, and must be at least 1")
+        if isinstance(output, str) and output == "pairs":
+            raise ValueError("for output='pairs', repeat each point for each output, and list the outputs")
+        whole = Map(network, _example(x), None, output, backend, **options)
+        self.rows = _chunked(x, whole.network.inputs, chunks)
+        self.columns = self.rows if against is None else _chunked(against, whole.network.inputs, chunks)
+        # Each point's place in the lists of outputs and of targets.
+        offset = 0 if against is None else len(self.rows)
+        self.row_places = da.arange(len(self.rows), chunks=chunks)
+        self.column_places = da.arange(offset, offset + len(self.columns), chunks=chunks)
+        whole._question.check(offset + len(self.columns))
+        # One task holds the weights for all the blocks.
+        self.shared = dask.delayed(whole._changed(points=None, grid=None), name=f"gradgram-{uuid.uuid4().hex}")
+        self.dtype = np.dtype(np.float64 if backend == "reference" else np.float32)
+
+    def matrix(self, measure: Measure) -> Any:
+        sides = [self.rows, "ia", self.row_places, "i", self.columns, "jb", self.column_places, "j"]
+        meta = np.empty((0, 0), self.dtype)
+        return da.blockwise(_matrix, "ij", self.shared, None, *sides, measure=measure, concatenate=True, meta=meta)
+
+    def localization(self) -> Any:
+        rows, columns = (
+            list(zip(points.to_delayed().flat, places.to_delayed(), strict=True))
+            for points, places in [(self.rows, self.row_places), (self.columns, self.column_places)]
+        )
+        # Of a set against itself, a block also gives the sum for its mirror image.
+        is_square = self.columns is self.rows
+        pairs = combinations_with_replacement(rows, 2) if is_square else product(rows, columns)
+        sums = [dask.delayed(_squares)(self.shared, *a, *b, is_square and a is not b) for a, b in pairs]
+        count = float(len(self.rows) * len(self.columns))
+        return da.from_delayed(dask.delayed(_inverse_mean)(sums, count), shape=(), dtype=np.float64)
+
+
+def _parts(points: Points) -> list[Any]:
+    return list(points) if isinstance(points, tuple) else [points]
+
+
+def _is_lazy(points: Points) -> bool:
+    return any(isinstance(part, da.Array) for part in _parts(points))
+
+
+def _example(points: Points) -> Points:
+    """Something of the points' shapes, for which nothing is computed."""
+    return tuple(np.ones((1, *part.shape[1:])) for part in _parts(points)) if _is_lazy(points) else points
+
+
+def _chunked(points: Points, width: int, chunks: int) -> Any:
+    if _is_lazy(points):
+        rows = da.concatenate([da.asarray(part).reshape(len(part), -1) for part in _parts(points)], axis=1)
+    else:
+        rows = da.from_array(to_rows(points, width), chunks=(chunks, -1))
+    if rows.shape[1] != width or not len(rows):
+        raise ValueError(f"the points have shape {rows.shape}, but the network takes rows of {width} inputs")
+    return rows.rechunk((chunks, -1))
+
+
+def _block(shared: Map, rows: Array, row_places: Array, columns: Array, column_places: Array) -> Map:
+    width, is_diagonal = shared.network.inputs, row_places[0] == column_places[0]
+    places = row_places if is_diagonal else np.concatenate([row_places, column_places])
+    against = None if is_diagonal else to_rows(columns, width)
+    return shared._changed(points=to_rows(rows, width), against=against, _question=shared._question.at(places))
+
+
+def _matrix(shared: Map, rows: Array, row_places: Array, columns: Array, places: Array, measure: Measure) -> Array:
+    return _block(shared, rows, row_places, columns, places).matrix(measure)
+
+
+def _squares(shared: Map, rows: Array, row_places: Array, columns: Array, places: Array, mirrored: bool) -> float:
+    """ΣI² over a block."""
+    survey = _block(shared, rows, row_places, columns, places).survey()
+    total = np.square(survey.points["caused"]).sum() * len(columns)
+    if mirrored:
+        total += np.square((survey.against or survey.points)["caused"]).sum() * len(rows)
+    return float(total)
+
+
+def _inverse_mean(sums: list[float], count: float) -> Any:
+    total = math.fsum(sums)
+    return np.float64(count / total if total else math.inf)

@@ -1,0 +1,77 @@
+//! Arrays, names and errors, on their way between the two languages.
+
+use std::io;
+
+use clap::ValueEnum;
+use gradgram::{Error, Matrix, Points};
+use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use pyo3::exceptions::{PyKeyboardInterrupt, PyOverflowError, PyRuntimeError, PyValueError};
+use pyo3::prelude::*;
+
+/// A NumPy array of points, borrowed as it lies in memory.
+pub enum Rows<'py> {
+    F32(PyReadonlyArray2<'py, f32>),
+    F64(PyReadonlyArray2<'py, f64>),
+}
+
+impl<'py> Rows<'py> {
+    pub fn of(array: &Bound<'py, PyAny>) -> PyResult<Self> {
+        match array.cast::<PyArray2<f32>>() {
+            Ok(single) => Ok(Self::F32(single.try_readonly()?)),
+            Err(_) => Ok(Self::F64(array.cast::<PyArray2<f64>>()?.try_readonly()?)),
+        }
+    }
+
+    pub fn points(&self) -> Points<'_> {
+        match self {
+            Self::F32(array) => array.as_array().into(),
+            Self::F64(array) => array.as_array().into(),
+        }
+    }
+}
+
+/// NumPy takes over the matrix's memory, so nothing is copied.
+pub fn hand_over(py: Python, matrix: Matrix) -> Bound<PyAny> {
+    match matrix {
+        Matrix::F32(values) => values.into_pyarray(py).into_any(),
+        Matrix::F64(values) => values.into_pyarray(py).into_any(),
+    }
+}
+
+/// One of an enum's choices, by the name that the command knows it by.
+pub fn choice<T: ValueEnum>(what: &str, name: &str) -> PyResult<T> {
+    T::from_str(&name.replace('_', "-"), true).map_err(|_| {
+        let choices = T::value_variants().iter().filter_map(|choice| choice.to_possible_value());
+        let names: Vec<_> = choices.map(|choice| choice.get_name().to_owned()).collect();
+        PyValueError::new_err(format!("there is no {what} '{name}'; choose from {}", names.join(", ")))
+    })
+}
+
+pub trait Raise<T> {
+    /// Turns the library's error into the built-in exception of the same meaning.
+    fn or_raise(self) -> PyResult<T>;
+}
+
+impl<T> Raise<T> for gradgram::Result<T> {
+    fn or_raise(self) -> PyResult<T> {
+        self.map_err(|error| exception(&error, with_keywords(error.to_string())))
+    }
+}
+
+fn exception(error: &Error, message: String) -> PyErr {
+    match error {
+        Error::File { source, .. } => exception(source, message),
+        Error::Io(cause) => io::Error::new(cause.kind(), message).into(),
+        Error::Range(_) | Error::Overflow(_) => PyOverflowError::new_err(message),
+        Error::Gpu(_) => PyRuntimeError::new_err(message),
+        Error::Cancelled => PyKeyboardInterrupt::new_err(message),
+        _ => PyValueError::new_err(message),
+    }
+}
+
+/// Messages name the command's options, which are keywords here.
+pub fn with_keywords(message: String) -> String {
+    [("--activation", "activation="), ("--part", "part="), ("--protect", "protect="), ("--range", "ranges=")]
+        .into_iter()
+        .fold(message, |message, (option, keyword)| message.replace(option, keyword))
+}

@@ -1,0 +1,222 @@
+//! A network with its weights. It never changes, so any number of jobs may read it at once.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use gradgram::formats::{LoadOptions, Model, StepSizes};
+use gradgram::ndarray::array;
+use gradgram::operators::{Array, Input, Node, OperatorGraph};
+use gradgram::{Builder, Init, LocalizeOptions, Pointwise, Preserve};
+use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
+use pyo3::exceptions::PyValueError;
+use pyo3::prelude::*;
+use pythonize::depythonize;
+
+use crate::convert::{Raise, Rows, hand_over, with_keywords};
+use crate::running::{UNKNOWN, run};
+
+#[pyclass(frozen, module = "gradgram._core")]
+pub struct Network(pub Model);
+
+impl From<gradgram::Network> for Network {
+    fn from(network: gradgram::Network) -> Self {
+        Self(network.into())
+    }
+}
+
+impl Network {
+    /// About the multiply-adds in one point's gradients, or in their products with another's.
+    pub fn work(&self) -> f64 {
+        (self.0.network.parameters().len() * self.0.network.outputs()) as f64
+    }
+}
+
+type Dense<'py> = (PyReadonlyArray2<'py, f64>, Option<PyReadonlyArray1<'py, f64>>, Option<String>);
+
+fn chain(inputs: usize, layers: Vec<Dense>) -> gradgram::Result<gradgram::Network> {
+    let (mut builder, mut value) = Builder::new(inputs)?;
+    for (index, (weight, bias, function)) in layers.into_iter().enumerate() {
+        let (weight, bias) = (weight.as_array().t().to_owned(), bias.map(|bias| bias.as_array().to_owned()));
+        value = builder.dense(&(2 * index).to_string(), value, &weight, bias.as_ref())?;
+        value = match function.as_deref() {
+            None => value,
+            // One logit stands for two classes, of which the first's is 0.
+            Some("softmax") if builder.width(value) == 1 => {
+                let both = builder.project(value, array![[0.0], [1.0]].view())?;
+                builder.softmax(both)?
+            }
+            Some("softmax") => builder.softmax(value)?,
+            Some(name) => builder.apply(name.parse()?, value)?,
+        };
+    }
+    builder.finish(value)
+}
+
+pub fn to_bytes(model: &Model) -> PyResult<Vec<u8>> {
+    let mut bytes = Vec::new();
+    model.write(&mut bytes).or_raise().map(|()| bytes)
+}
+
+#[pymethods]
+impl Network {
+    /// From what pickling saved.
+    #[new]
+    fn new(bytes: &[u8]) -> PyResult<Self> {
+        Model::from_bytes(bytes).map(Self).or_raise()
+    }
+
+    fn __getnewargs__(&self) -> PyResult<(Vec<u8>,)> {
+        Ok((to_bytes(&self.0)?,))
+    }
+
+    #[staticmethod]
+    fn load(py: Python, path: PathBuf, activation: Option<&str>, part: Option<String>) -> PyResult<Self> {
+        let options = LoadOptions { activation: activation.map(str::parse).transpose().or_raise()?, part };
+        py.detach(|| Model::load(path, &options)).map(Self).or_raise()
+    }
+
+    #[staticmethod]
+    fn mlp(sizes: Vec<usize>, activation: &str, seed: u64) -> PyResult<Self> {
+        gradgram::Network::mlp(&sizes, activation.parse().or_raise()?, Init::FanIn, seed).map(Self::from).or_raise()
+    }
+
+    /// Dense layers, as `[inputs, outputs]`, each with its bias and the function that follows it.
+    #[staticmethod]
+    fn chain(inputs: usize, layers: Vec<Dense>) -> PyResult<Self> {
+        chain(inputs, layers).map(Self::from).or_raise()
+    }
+
+    /// Lowers operators that take one row named `point`.
+    #[staticmethod]
+    fn lower(
+        inputs: usize,
+        constants: BTreeMap<String, PyReadonlyArrayDyn<f64>>,
+        trainable: BTreeSet<String>,
+        nodes: &Bound<PyAny>,
+        output: String,
+    ) -> PyResult<Self> {
+        let array = |(name, array): (String, PyReadonlyArrayDyn<f64>)| {
+            let array = array.as_array();
+            (name, Array { shape: array.shape().to_vec(), values: array.iter().copied().collect(), integer: false })
+        };
+        let graph = OperatorGraph {
+            opset: None,
+            inputs: vec![Input { name: "point".into(), shape: vec![None, Some(inputs)] }],
+            constants: constants.into_iter().map(array).collect(),
+            trainable: Some(trainable),
+            nodes: depythonize::<Vec<Node>>(nodes)?,
+            outputs: vec![output],
+        };
+        nodes.py().detach(|| graph.lower(None)).map(|lowered| lowered.network.into()).or_raise()
+    }
+
+    fn with_parameters(&self, parameters: PyReadonlyArray1<f64>) -> PyResult<Self> {
+        let (mut model, given) = (self.0.clone(), parameters.as_slice()?);
+        let own = model.network.parameters_mut();
+        if own.len() != given.len() {
+            return Err(PyValueError::new_err(format!("there are {} values for {} weights", given.len(), own.len())));
+        }
+        own.copy_from_slice(given);
+        Ok(Self(model))
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        py.detach(|| self.0.save(path)).or_raise()
+    }
+
+    #[getter]
+    fn inputs(&self) -> usize {
+        self.0.network.inputs()
+    }
+
+    #[getter]
+    fn outputs(&self) -> usize {
+        self.0.network.outputs()
+    }
+
+    #[getter]
+    fn ends_in_softmax(&self) -> bool {
+        self.0.network.ends_in_softmax()
+    }
+
+    #[getter]
+    fn notes(&self) -> Vec<String> {
+        self.0.notes.iter().cloned().map(with_keywords).collect()
+    }
+
+    fn parameters<'py>(&self, py: Python<'py>) -> Bound<'py, PyArray1<f64>> {
+        PyArray1::from_slice(py, self.0.network.parameters())
+    }
+
+    fn shapes(&self) -> Vec<(&str, &[usize])> {
+        self.0.network.tensors().iter().map(|tensor| (&*tensor.name, &*tensor.shape)).collect()
+    }
+
+    fn layers(&self) -> Vec<(String, usize, Vec<String>)> {
+        let names = |tensors: Vec<gradgram::Tensor>| tensors.into_iter().map(|tensor| tensor.name).collect();
+        self.0.network.layers().into_iter().map(|layer| (layer.kind, layer.width, names(layer.tensors))).collect()
+    }
+
+    /// From a file of them, or else from the optimizer that was saved with the network.
+    fn step_sizes<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let sizes = match path {
+            Some(path) => StepSizes::load(path, &self.0.network).or_raise(),
+            None => self.0.step_sizes.clone().map_err(PyValueError::new_err),
+        };
+        Ok(PyArray1::from_vec(py, sizes?.values))
+    }
+
+    fn predict<'py>(&self, points: &Bound<'py, PyAny>, backend: &str) -> PyResult<Bound<'py, PyAny>> {
+        let (py, rows) = (points.py(), Rows::of(points)?);
+        let points = rows.points();
+        let work = points.dim().0 as f64 * self.work();
+        Ok(hand_over(py, run(py, backend, work, |engine| engine.predict(&self.0.network, points))?.0))
+    }
+
+    fn gradients<'py>(&self, points: &Bound<'py, PyAny>, output: usize, backend: &str) -> PyResult<Bound<'py, PyAny>> {
+        let (py, rows) = (points.py(), Rows::of(points)?);
+        let points = rows.points();
+        let work = points.dim().0 as f64 * self.work();
+        Ok(hand_over(py, run(py, backend, work, |engine| engine.gradients(&self.0.network, points, output))?))
+    }
+
+    /// The reference's gradient at one point, of a weighted sum of the outputs before any softmax.
+    fn weighted_gradient<'py>(
+        &self,
+        py: Python<'py>,
+        point: Vec<f64>,
+        weights: Vec<f64>,
+    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let network = &self.0.network;
+        if (point.len(), weights.len()) != (network.inputs(), network.outputs()) {
+            return Err(PyValueError::new_err("the point or the weights do not fit the network"));
+        }
+        let mut gradient = vec![0.0; network.parameters().len()];
+        Pointwise::new(network).gradient(network, &point, &weights, &mut gradient);
+        Ok(PyArray1::from_vec(py, gradient))
+    }
+
+    fn localize(
+        &self,
+        points: &Bound<PyAny>,
+        nu: Option<f64>,
+        untrained: bool,
+        iterations: Option<usize>,
+        backend: &str,
+    ) -> PyResult<Self> {
+        let (py, rows) = (points.py(), Rows::of(points)?);
+        let (points, usual) = (rows.points(), LocalizeOptions::default());
+        let preserve = match (untrained, nu) {
+            (true, Some(_)) => {
+                return Err(PyValueError::new_err("an untrained network keeps no outputs, so takes no nu"));
+            }
+            (true, None) => Preserve::Nothing,
+            (false, nu) => nu.map_or(usual.preserve, |nu| Preserve::Outputs { nu }),
+        };
+        let options = LocalizeOptions { preserve, iterations: iterations.unwrap_or(usual.iterations) };
+        let go_on = |_| ControlFlow::Continue(());
+        let local = run(py, backend, UNKNOWN, |engine| engine.localize(&self.0.network, points, options, go_on))?;
+        Ok(local.network.into())
+    }
+}
