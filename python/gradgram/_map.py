@@ -111,8 +111,8 @@ class Map:
     def survey(self, pixels: int | None = None, measure: Measure | None = None) -> Survey:
         """The summary, each point's figures and, with `pixels`, a picture of at most so many on a side."""
         job = self._job()
-        (ran, summary), *rest = job.survey(None if pixels is None else (measure or self.measure, pixels))
-        return Survey(self._described(job, ran, summary), *rest)
+        summary, points, against, picture = job.survey(None if pixels is None else (measure or self.measure, pixels))
+        return Survey(self._described(job, *summary), points, against, picture)
 
     def _described(self, job: _core.Job, ran: dict[str, str], summary: dict[str, Any]) -> dict[str, Any]:
         against = {} if self.against is None else {"against": len(self.against)}

@@ -1,6 +1,6 @@
 """Maps on matplotlib's axes, in the colours of the command's pictures."""
 
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -12,6 +12,8 @@ from ._map import Map
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+Shown: TypeAlias = Measure | Literal["caused"]
+
 #: The most pixels on a side of a map, and the most classes that are named along an axis.
 PIXELS = 1024
 NAMED_CLASSES = 30
@@ -21,6 +23,7 @@ WORDS = {
     "interference": ("Interference", "change at x″ per unit change at x′"),
     "kernel": ("The tangent kernel", "g(x′) · g(x″)"),
     "cosine": ("Gradient cosines", "cosine between g(x′) and g(x″)"),
+    "caused": ("Interference caused by training at each place", "root mean square of I(x′, ·)"),
 }
 
 
@@ -28,7 +31,7 @@ def plot(
     values: Any,
     ax: "Axes | None" = None,
     *,
-    measure: Measure | None = None,
+    measure: Shown | None = None,
     labels: Any = None,
     order: Literal["similar", "label", "given"] | None = None,
     grid: Grid | None = None,
@@ -40,7 +43,7 @@ def plot(
         values: a `Map`, which is drawn without holding its matrix; a matrix; or one value for each
             point of a plane `grid`. A map over a plane shows the footprint of training at the grid's `at`.
         ax: where to draw. The default is a new figure.
-        measure: what a map shows, or what a matrix holds.
+        measure: what a map shows, or what an array holds. Over a plane it may be "caused".
         labels: a class for each point.
         order: of the points: by label if there are labels, and otherwise a map's by similarity.
         grid: the grid that an array was computed on. It gives the axes their units.
@@ -60,6 +63,8 @@ def plot(
 
     if grid is not None and len(grid.vary) == 2 and (is_map or values.size == len(grid.points)):
         return _plane(ax, values, measure, grid, limit)
+    if measure == "caused":
+        raise ValueError("what each place causes is drawn over a plane, and so needs a Grid of two inputs")
     if grid is not None and len(grid.vary) == 1 and labels is None and order in (None, "given"):
         _pairs(ax, values, measure, limit, [_span(grid, 0)] * 2, [f"input {grid.vary[0]}"] * 2)
         return ax
@@ -116,9 +121,11 @@ def _pairs(
     ax.set(title=title, ylabel=f"trained at x′ ({names[0]})", xlabel=f"felt at x″ ({names[1]})")
 
 
-def _plane(ax: "Axes", values: Map | Array, measure: Measure, grid: Grid, limit: float | None) -> "Axes":
+def _plane(ax: "Axes", values: Map | Array, measure: Shown, grid: Grid, limit: float | None) -> "Axes":
     title, meaning = WORDS[measure]
-    if isinstance(values, Map):
+    if measure == "caused":
+        values = values.survey().points["caused"] if isinstance(values, Map) else values
+    elif isinstance(values, Map):
         if values._question.per_point:
             raise ValueError("a footprint's source is not one of the points, so it has no target or output of its own")
         values = values._changed(points=grid.at[None], against=values.points).matrix(measure)
@@ -133,18 +140,17 @@ def _heatmap(
     ax: "Axes",
     values: Array,
     extent: tuple[float, float, float, float],
-    measure: Measure,
+    measure: Shown,
     limit: float | None,
     meaning: str,
 ) -> None:
-    from matplotlib.colors import ListedColormap, Normalize, SymLogNorm
+    from matplotlib.colors import ListedColormap, SymLogNorm
 
-    limit = limit or (_core.fitting_limit(to_doubles(values)) if measure == "kernel" else 1.0)
-    multiples = [-1.0, -0.5, 0.0, 0.5, 1.0]
-    scale = Normalize(-limit, limit)
-    if measure != "cosine":
-        scale = SymLogNorm(limit, linscale=3.6, vmin=-10 * limit, vmax=10 * limit)
-        multiples = [-10.0, -3.0, *multiples, 3.0, 10.0]
+    limit = limit or (_core.fitting_limit(to_doubles(values)) if measure in ("kernel", "caused") else 1.0)
+    low, high = {"cosine": (-1, 1), "caused": (0, 10)}.get(measure, (-10, 10))
+    multiples = [multiple for multiple in (-10, -3, -1, -0.5, 0, 0.5, 1, 3, 10) if low <= multiple <= high]
+    # The way from 0 to the limit is four times as long as the decade beyond it.
+    scale = SymLogNorm(limit, linscale=3.6, vmin=low * limit, vmax=high * limit)
     colours = ListedColormap(_core.colours((scale.inverse(np.linspace(0, 1, 511)) / limit).tolist()))
     image = ax.imshow(values, colours, scale, aspect="auto", origin="lower", extent=extent, interpolation_stage="data")
     bar = ax.figure.colorbar(image, ax=ax, label=meaning, ticks=np.multiply(multiples, limit), format="{x:g}")

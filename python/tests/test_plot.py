@@ -28,6 +28,8 @@ def test_a_plane_shows_the_footprint_with_its_first_input_across():
     image = drawn(Map(network, grid))
     assert image.get_extent() == [-0.5, 4.5, 9.5, 14.5]
     assert_close(image.get_array()[1, 4], gradgram.interference(network, [[1, 12]], [[4, 11]]).item())
+    caused = np.sqrt(np.mean(gradgram.interference(network, [[4, 11]], grid) ** 2))
+    assert_close(drawn(Map(network, grid), measure="caused").get_array()[1, 4], caused)
 
 
 def test_points_are_ordered_with_their_targets():

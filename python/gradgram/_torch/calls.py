@@ -24,7 +24,7 @@ def undisturbed() -> Iterator[None]:
     """Full precision and gradients, whatever the caller has set, and no use of its random numbers."""
     with (
         torch.inference_mode(False),
-        torch.enable_grad(),  # type: ignore[no-untyped-call]
+        torch.enable_grad(),
         torch.autocast("cpu", enabled=False),
         torch.autocast("cuda", enabled=False),
         torch.random.fork_rng(devices=[]),
