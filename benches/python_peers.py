@@ -11,16 +11,15 @@ from functools import partial
 
 import numpy as np
 import torch
-from peers import WORKLOADS, jax_peer, perceptron, with_numpy, with_torch
+from peers import WORKLOADS, cpu_peers, perceptron
 from timing import best_seconds
 
 import gradgram
 
 
 def main() -> None:
-    peers = {"torch": with_torch, "numpy": with_numpy, "jax": jax_peer()}
-    small = [(name, sizes, activation, 64) for name, sizes, activation, _ in WORKLOADS if name == "critic"]
-    for name, sizes, activation, count in [*WORKLOADS, *small]:
+    peers, small = cpu_peers(), [each._replace(points=64) for each in WORKLOADS if each.name == "critic"]
+    for name, sizes, activation, count, *_ in [*WORKLOADS, *small]:
         torch.manual_seed(0)
         frozen, points = perceptron(sizes, activation), torch.rand(count, sizes[0])
         ours = partial(gradgram.interference, copy.deepcopy(frozen).requires_grad_(), points, backend="cpu")
@@ -36,7 +35,7 @@ def main() -> None:
             seconds[peer] = best_seconds(partial(compute, frozen, points))
         times = ", ".join(f"{peer} {each * 1e3:.3f}" for peer, each in seconds.items())
         verdict = f"{own * 1e3:.3f} ({min(seconds.values()) / own:.1f}x), first call {first * 1e3:.0f}"
-        print(f"{name:<10} N = {count:<5}  ms: {times}; gradgram {verdict}", flush=True)
+        print(f"{name:<12} N = {count:<5}  ms: {times}; gradgram {verdict}", flush=True)
 
 
 if __name__ == "__main__":

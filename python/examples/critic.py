@@ -37,6 +37,7 @@ def step(state: Tensor, torque: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def main() -> None:
+    torch.set_num_threads(1)
     torch.manual_seed(0)
     critic, watched = Critic(), sample(512)
     optimizer = torch.optim.Adam(critic.parameters(), lr=2e-3)

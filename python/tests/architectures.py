@@ -154,6 +154,8 @@ def over_a_set():
 ARCHITECTURES = {
     "paper": (lambda: perceptron(1, 10, 10, 1, unit=nn.Sigmoid), [(1,)]),
     "image": (lambda: nn.Sequential(nn.Flatten(), perceptron(12, 9, 4, unit=nn.ReLU)), [(3, 4)]),
+    "viewed": (lambda: Custom(lambda m, x: m.all(x.view(-1, 12)), all=perceptron(12, 5, 2)), [(3, 4)]),
+    "bilinear": (lambda: nn.Bilinear(3, 4, 2), [(3,), (4,)]),
     "critic": (Critic, [(5,), (2,)]),
     "late action": (LateAction, [(5,), (2,)]),
     "residual": (residual, [(4,)]),
@@ -202,6 +204,7 @@ FUNCTIONS = {
     "moments": lambda h: (h - h.mean(-1, True)) / h.std(-1, keepdim=True) + h.var(1, unbiased=False)[:, None],
     "normalize": lambda h: F.normalize(h) + h.logsumexp(1, True) + h.norm(1, dim=1, keepdim=True),
     "rearranged": lambda h: h.flip(1) + h.roll(2, 1) * h[:, [0, 0, 3, 2, 5, 1]] + h.view(-1, 2, 3).mT.flatten(1),
+    "running": lambda h: h.cumsum(1) + h.cumprod(1),
     "padded": lambda h: F.pad(F.glu(h), (1, 2), value=0.5) + h[:, ::2].repeat(1, 2),
     "masked": lambda h: h.masked_fill(torch.arange(6) % 2 == 0, 0.5).lerp(h, 0.3),
 }

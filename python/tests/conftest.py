@@ -1,6 +1,9 @@
 import pytest
 import torch
 
+# On tensors this small, more threads only wait for each other.
+torch.set_num_threads(1)
+
 
 @pytest.fixture(autouse=True)
 def seeded():

@@ -168,7 +168,7 @@ def test_points_may_be_of_any_type_and_stride(form):
 
 
 def test_a_vector_is_one_point_unless_a_point_is_one_number():
-    assert gradgram.kernel(perceptron(3, 4, 1), torch.rand(3)).shape == (1, 1)
+    assert gradgram.kernel(perceptron(4, 4, 4), torch.rand(4)).shape == (1, 1)
     assert gradgram.kernel(perceptron(1, 4, 1), torch.rand(3)).shape == (3, 3)
 
 

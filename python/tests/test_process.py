@@ -95,6 +95,21 @@ def test_the_command_agrees_with_the_package(tmp_path):
     assert {name: value for name, value in json.loads(printed).items() if name != "seconds"} == summary
 
 
+@pytest.mark.parametrize("method, kind", [("mlp", "SCGClassifier"), ("pnn", "PNNClassifier")])
+def test_an_estimator_has_the_commands_defaults(method, kind, tmp_path):
+    x = np.random.default_rng(0).normal(size=(60, 70))
+    y = (x[:, 0] > x[:, 1]).astype(int)
+    np.save(tmp_path / "x.npy", x)
+    np.save(tmp_path / "y.npy", y)
+    getattr(gradgram, kind)(features="kl").fit(x, y).save(tmp_path / "ours")
+    words = f"classifier train --data x.npy --labels y.npy --method {method} --features kl --out theirs"
+    subprocess.run([COMMAND, *words.split()], cwd=tmp_path, capture_output=True, check=True)
+    for name in ("ours", "theirs"):
+        words = f"classifier predict --data x.npy --model {name} --probabilities --out {name}.csv"
+        subprocess.run([COMMAND, *words.split()], cwd=tmp_path, capture_output=True, check=True)
+    assert (tmp_path / "ours.csv").read_text() == (tmp_path / "theirs.csv").read_text()
+
+
 @pytest.mark.parametrize("words, status", [(["inspect", "--model", "absent"], 1), (["--absent"], 2)])
 def test_the_command_fails_with_its_own_status_and_message(words, status):
     ended = subprocess.run([COMMAND, *words], capture_output=True, text=True, check=False)

@@ -46,6 +46,18 @@ def test_maps_are_taken_before_a_final_softmax(last):
     assert_close(gradgram.kernel(module, x), oracle.kernel(logits, x))
 
 
+def test_cdist_which_torch_func_does_not_batch_rightly():
+    module, x = around(lambda h: torch.cdist(h, torch.eye(6))), torch.randn(24, 3)
+    spelt_out = Custom(lambda m, x: m.last((m.first(x)[:, None] - torch.eye(6)).norm(dim=2)), **module._modules)
+    assert_close(gradgram.kernel(module, x), oracle.kernel(spelt_out, x))
+
+
+def test_a_saturated_output_is_not_taken_for_a_cut_gradient():
+    module, x = perceptron(3, 8, 2).append(nn.Sigmoid()), torch.randn(10, 3)
+    nn.init.constant_(module[2].bias, 13)
+    assert_close(gradgram.kernel(module, x, backend="reference"), oracle.kernel(module, x))
+
+
 def test_dense_layers_keep_the_fast_path():
     kinds = [kind for kind, *_ in Network.from_torch(perceptron(3, 8, 2)).layers]
     assert kinds == ["input", "dense", "tanh", "dense"]
@@ -122,13 +134,22 @@ def test_what_cannot_be_taken_is_named(function, message):
         Network.from_torch(around(function))
 
 
+def test_the_layer_that_cannot_be_taken_is_named():
+    module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 1))
+    with pytest.raises(ValueError, match="Conv2d '0' uses aten.convolution"):
+        gradgram.kernel(module, torch.randn(5, 1, 4, 4))
+    with pytest.raises(ValueError, match="Conv2d"):
+        Network.from_torch(module)
+
+
 def test_a_module_in_training_mode_is_refused_and_left_as_it_was():
     def replacing(m, x):
         m.mean = 0.9 * m.mean + 0.1 * x.mean(0)
         return m.layer(x - m.mean)
 
     batch_norm = nn.Sequential(nn.Linear(3, 4), nn.BatchNorm1d(4))
-    for module in [batch_norm, Custom(replacing, mean=torch.zeros(3), layer=nn.Linear(3, 1))]:
+    spectral_norm = nn.utils.parametrizations.spectral_norm(nn.Linear(3, 4))
+    for module in [batch_norm, spectral_norm, Custom(replacing, mean=torch.zeros(3), layer=nn.Linear(3, 1))]:
         before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
         with pytest.raises(ValueError, match=r"eval\(\)"):
             Network.from_torch(module)

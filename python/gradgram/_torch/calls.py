@@ -1,9 +1,10 @@
 """Calls a module on points of our own, and leaves it as it was."""
 
 import math
+import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,10 @@ PROBES = 4
 
 @contextmanager
 def undisturbed() -> Iterator[None]:
-    """Full precision and gradients, whatever the caller has set, and no use of its random numbers."""
+    """Eager operators, full precision and gradients, whatever the caller has set, and no use of its random numbers."""
+    has_compiler = "torch._dynamo" in sys.modules
     with (
+        torch.compiler.set_stance("force_eager") if has_compiler else nullcontext(),
         torch.inference_mode(False),
         torch.enable_grad(),
         torch.autocast("cpu", enabled=False),

@@ -31,6 +31,10 @@ class Source:
     depends_on: frozenset[str]
 
 
+def address(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
+
+
 class Cells:
     def __init__(self, graph: Graph, names: dict[Tensor, str]) -> None:
         self.graph = graph
@@ -43,11 +47,10 @@ class Cells:
         self._twins: dict[int, tuple[Tensor, Tensor]] = {}
 
     def twin(self, tensor: Tensor) -> Tensor:
-        storage = tensor.untyped_storage()
-        if storage.data_ptr() not in self._twins:
-            length = storage.nbytes() // tensor.element_size()
-            self._twins[storage.data_ptr()] = tensor, torch.full((length,), UNKNOWN, device="cpu")
-        return self._twins[storage.data_ptr()][1].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
+        if address(tensor) not in self._twins:
+            length = tensor.untyped_storage().nbytes() // tensor.element_size()
+            self._twins[address(tensor)] = tensor, torch.full((length,), UNKNOWN, device="cpu")
+        return self._twins[address(tensor)][1].as_strided(tensor.shape, tensor.stride(), tensor.storage_offset())
 
     def read(self, tensor: Tensor) -> Tensor:
         """The tensor's cells. One that no operator has made is a leaf."""
@@ -75,8 +78,7 @@ class Cells:
         self.write(tensor, refusal, frozenset([POINT]))
 
     def leaf_under(self, tensor: Tensor) -> str | None:
-        address = tensor.untyped_storage().data_ptr()
-        return next((name for name, leaf in self.leaves.items() if leaf.untyped_storage().data_ptr() == address), None)
+        return next((name for name, leaf in self.leaves.items() if address(leaf) == address(tensor)), None)
 
     def _locate(self, tensor: Tensor) -> tuple[Array, Array]:
         """The tensor's cells, and the index of each one's source."""

@@ -42,11 +42,11 @@ def check_trace(
         theirs = theirs.log() if ours.max() > 0 else theirs
         weights -= weights.mean(axis=1, keepdims=True)
     total = np.sum([core.weighted_gradient(x.tolist(), w.tolist()) for x, w in zip(rows, weights, strict=True)], axis=0)
-    parameters = {name: module.get_parameter(name) for name in layout.shapes}
-    floor = 0.01 * share * float(np.linalg.norm(total))
-    for (name, own), gradient in zip(
-        layout.unflatten(total).items(), _gradients(theirs, weights, list(parameters.values())), strict=True
-    ):
+    traced, parameters = layout.unflatten(total), {name: p for name, p in module.named_parameters() if p.requires_grad}
+    # Behind a saturated unit, torch's gradient is mostly rounding.
+    floor = 0.01 * share * max(1.0, float(np.linalg.norm(total)))
+    for name, gradient in zip(parameters, _gradients(theirs, weights, list(parameters.values())), strict=True):
+        own = traced.get(name, np.zeros_like(gradient))
         # A probability that has underflowed has no logarithm to compare with.
         if np.isfinite(gradient).all() and not agree(own, gradient, 10 * share, floor):
             raise Unsupported(

@@ -4,6 +4,7 @@ At that level a layer, its functional form and a tensor's method are the same fe
 hooks, loops and branches on shapes have already done their work.
 """
 
+import traceback
 from collections.abc import Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from .cells import Cells, Unsupported
+from .cells import Cells, Unsupported, address
 from .graph import POINT, Graph, Symbol
 from .rules import COPIES, MOVES, RULES
 
@@ -28,6 +29,11 @@ def name_of(operator: Any) -> str:
     return str(operator.overloadpacket.__name__)
 
 
+def is_view(result: Any, args: Any) -> bool:
+    made, given = ({address(tensor) for tensor in tensors_in(values)} for values in (result, args))
+    return bool(made) and made <= given
+
+
 class Recorder(TorchDispatchMode):
     def __init__(self, module: nn.Module, inputs: Sequence[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -38,6 +44,7 @@ class Recorder(TorchDispatchMode):
         #: The fixed leaves whose values have been built into the graph, beyond its use of their names.
         self.baked: set[str] = set()
         self._decomposing: list[Any] = []
+        self._layers = {id(layer): f"{type(layer).__name__} '{name}'" for name, layer in module.named_modules() if name}
         point = torch.from_numpy(self.cells.allot(Symbol(POINT), (1, self.graph.inputs), frozenset([POINT])))
         for each, cells in zip(inputs, point.split([each.numel() for each in inputs], dim=1), strict=True):
             self.cells.twin(each).copy_(cells.reshape(each.shape))
@@ -54,13 +61,16 @@ class Recorder(TorchDispatchMode):
         for tensor in tensors_in((args, kwargs)):
             self.cells.read(tensor)
         if name.endswith("_batch_norm") and args[5] is True:
-            raise Unsupported(f"the module normalizes by the batch's own statistics; {EVAL}")
-        if func.is_view or name == "_unsafe_view" or torch.Tag.inplace_view in func.tags:
+            raise Unsupported(f"{self._caller()} normalizes by the batch's own statistics; {EVAL}")
+        if torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
-        if name.endswith("_"):
+        if name.endswith("_") or "out" in kwargs:
             return self._in_place(func, args, kwargs)
 
         result = func(*args, **kwargs)
+        # Some operators, such as `reshape`, give a view only when they can.
+        if is_view(result, args):
+            return result
         try:
             self._record(func, args, kwargs, result)
         except Unsupported as refusal:
@@ -71,19 +81,20 @@ class Recorder(TorchDispatchMode):
         return result
 
     def _in_place(self, func: Any, args: Any, kwargs: Any) -> Any:
-        target, name = args[0], name_of(func)
+        target, name = kwargs["out"] if "out" in kwargs else args[0], name_of(func).removesuffix("_")
         if (leaf := self.cells.leaf_under(target)) is not None:
-            raise Unsupported(f"the module's forward changes {leaf}; {EVAL}")
-        if name == "copy_":
+            raise Unsupported(f"{self._caller()} changes {leaf}; {EVAL}")
+        if name == "copy":
             self.cells.twin(target).copy_(self.cells.twin(args[1]).clone())
             return func(*args, **kwargs)
-        if not hasattr(torch.ops.aten, name[:-1]):
+        if not hasattr(torch.ops.aten, name):
             raise self._refusal(func)
         if torch.Tag.nondeterministic_seeded in func.tags:
             self.cells.write_refusal(target, self._refusal(func))
             return func(*args, **kwargs)
         with self:
-            return target.copy_(getattr(torch.ops.aten, name[:-1])(*args, **kwargs))
+            result = getattr(torch.ops.aten, name)(*args, **{key: kwargs[key] for key in kwargs.keys() - {"out"}})
+            return target.copy_(result)
 
     def _record(self, func: Any, args: Any, kwargs: Any, result: Any) -> None:
         name, results = name_of(func), tensors_in(result)
@@ -96,7 +107,7 @@ class Recorder(TorchDispatchMode):
             for tensor in results:
                 self.cells.write_literal(tensor)
         elif not results:
-            raise Unsupported("the module's forward turns a tensor into a Python value, as `if` and item() do")
+            raise Unsupported(f"{self._caller()} turns a tensor into a Python value, as `if` and item() do")
         elif name in COPIES and (is_real or result.dtype == args[0].dtype):
             self.cells.twin(result).copy_(self.cells.twin(args[0]))
         elif name in MOVES:
@@ -120,26 +131,31 @@ class Recorder(TorchDispatchMode):
 
     def _decompose(self, func: Any, args: Any, kwargs: Any) -> Any:
         """Records torch's own spelling of an operator in simpler ones."""
-        refusal, result = self._refusal(func), NotImplemented
+        result = NotImplemented
         if func not in self._decomposing:
             self._decomposing.append(func)
             try:
                 with self:
                     result = decomposition_table.get(func, func.decompose)(*args, **kwargs)
             except (RuntimeError, TypeError) as error:
-                raise refusal from error
+                raise self._refusal(func) from error
             finally:
                 self._decomposing.pop()
         if result is NotImplemented:
-            raise refusal
+            raise self._refusal(func)
         return result
 
     def _refusal(self, func: Any) -> Unsupported:
         """It names the operator that the module called, not one that this was spelt with."""
         called = [*self._decomposing, func][0]
         if torch.Tag.nondeterministic_seeded in func.tags:
-            return Unsupported(f"the module draws at random, with {name_of(called)}, as dropout does; {EVAL}")
-        return Unsupported(f"the module uses {name_of(called)} ({called}), which is not supported")
+            return Unsupported(f"{self._caller()} draws at random, with {called}, as dropout does; {EVAL}")
+        return Unsupported(f"{self._caller()} uses {called}, which is not supported")
+
+    def _caller(self) -> str:
+        """The innermost layer that is running."""
+        callers = (id(frame.f_locals.get("self")) for frame, _ in traceback.walk_stack(None))
+        return next((f"the module's {self._layers[each]}" for each in callers if each in self._layers), "the module")
 
     def _depends_on(self, values: Any) -> frozenset[str]:
         return frozenset().union(*map(self.cells.depends_on, tensors_in(values)))
@@ -149,6 +165,6 @@ class Recorder(TorchDispatchMode):
 
     def _indices(self, tensor: Tensor) -> Tensor:
         if self._varies(depends_on := self.cells.depends_on(tensor)):
-            raise Unsupported("the module indexes a tensor by values that depend on its input or its weights")
+            raise Unsupported(f"{self._caller()} indexes a tensor by values that depend on the input or the weights")
         self.baked |= depends_on
         return tensor.cpu()

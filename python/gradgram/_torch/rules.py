@@ -94,6 +94,10 @@ def norm(
     return reduce(f"L{ord:g}", graph, x, dim, keepdim) if ord in (1, 2) else None
 
 
+def distances(graph: Graph, a: Symbol, b: Symbol, p: float, mode: Any) -> Symbol | None:
+    return norm(graph, graph("Sub", graph("Unsqueeze", a, [-2]), graph("Unsqueeze", b, [-3])), p, -1)
+
+
 def variance(
     graph: Graph, x: Symbol, dim: Sequence[int] | None = None, correction: float | None = None, keepdim: bool = False
 ) -> Symbol:
@@ -148,6 +152,7 @@ RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SA
     "amin": partial(reduce, "Min"),
     "logsumexp": partial(reduce, "LogSumExp"),
     "linalg_vector_norm": norm,
+    "_cdist_forward": distances,
     "var": variance,
     "std": lambda graph, *arguments, **keywords: graph("Sqrt", variance(graph, *arguments, **keywords)),
     "constant_pad_nd": pad,

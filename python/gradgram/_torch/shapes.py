@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from .._arrays import Array
-from .calls import Shapes, evaluating, inputs_for, outputs_of, probes, width_of
+from .calls import PROBES, Shapes, evaluating, inputs_for, outputs_of, probes, width_of
 
 #: About the most combinations of small widths that are tried, besides those that the tensors suggest.
 TRIALS = 1024
@@ -23,6 +23,8 @@ def input_shapes(module: nn.Module, example: list[Array] | None) -> Shapes:
             return _search(module, None)
         given = tuple(part.shape[1:] for part in example)
         try:
+            # A module may take a batch of numbers for one vector, but not at two lengths.
+            _run(module, given, 1)
             _run(module, given)
         except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
             try:
@@ -33,8 +35,12 @@ def input_shapes(module: nn.Module, example: list[Array] | None) -> Shapes:
         return given
 
 
-def _run(module: nn.Module, shapes: Shapes) -> list[Tensor]:
-    return outputs_of(module(*inputs_for(module, probes(width_of(shapes)), shapes)))
+def _run(module: nn.Module, shapes: Shapes, count: int = PROBES) -> list[Tensor]:
+    outputs = outputs_of(module(*inputs_for(module, probes(width_of(shapes))[:count], shapes)))
+    # After a `view(-1, n)`, several short points pass for one.
+    if count > 1 and outputs and all(output.shape[:1] != (count,) for output in outputs):
+        raise ValueError(f"for {count} points it gives an output of shape {tuple(outputs[0].shape)}")
+    return outputs
 
 
 def _search(module: nn.Module, total: int | None) -> Shapes:
@@ -50,7 +56,8 @@ def _search(module: nn.Module, total: int | None) -> Shapes:
 
     found = [widths for widths in working if not is_broadcast(widths)]
     if not found:
-        raise ValueError(f"the module's inputs are not vectors of any length that was tried; {EXAMPLE}")
+        kinds = ", ".join(dict.fromkeys(type(layer).__name__ for layer in module.modules()))
+        raise ValueError(f"the module ({kinds}) takes no vector of any length that was tried; {EXAMPLE}")
     for widths in found[1:]:
         if sum(widths) != sum(found[0]) or not all(map(torch.equal, working[widths], working[found[0]])):
             raise ValueError(f"the module takes inputs of lengths {found[0]}, but also {widths}; {EXAMPLE}")

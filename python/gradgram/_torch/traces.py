@@ -30,6 +30,8 @@ class Trace:
     def __init__(self, module: nn.Module, example: list[Array] | None, part: int | str | None) -> None:
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise ValueError("none of the module's parameters requires a gradient; call its requires_grad_()")
+        if any(isinstance(parameter, nn.UninitializedParameter) for parameter in module.parameters()):
+            raise ValueError("the module's lazy layers have no weights yet; call it once first")
         self.shapes = input_shapes(module, example)
         rows = _rows(example, width_of(self.shapes))
         self._parameters = list(module.parameters())
