@@ -6,6 +6,7 @@
 (3, 3)
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,10 @@ if TYPE_CHECKING:
     from . import dask as dask
     from ._estimators import PNNClassifier as PNNClassifier
     from ._estimators import SCGClassifier as SCGClassifier
+
+# Outside a desktop, Mesa's device-selection layer complains on standard error when GPUs are looked for.
+if "XDG_RUNTIME_DIR" not in os.environ:
+    os.environ.setdefault("NODEVICE_SELECT", "1")
 
 # The names that need an optional package are left out, so that `import *` works without one.
 __all__ = [

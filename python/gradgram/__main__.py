@@ -1,6 +1,5 @@
 """The `gradgram` command."""
 
-import os
 import signal
 import sys
 
@@ -11,8 +10,6 @@ def main() -> int:
     """Runs the Rust command's own code in this process."""
     # Python's handler would only note a Ctrl-C until the command had ended.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    # Mesa's device-selection layer complains where there is no display server.
-    os.environ["NODEVICE_SELECT"] = "1"
     return _core.command(["gradgram", *sys.argv[1:]])
 
 
