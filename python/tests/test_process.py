@@ -87,6 +87,10 @@ def test_neither_the_points_nor_the_result_are_copied():
     assert matrix.flags.writeable and matrix.flags.c_contiguous and not matrix.flags.owndata
 
 
+def test_the_command_has_its_own_name_and_the_packages_version():
+    assert subprocess.check_output([COMMAND, "--version"], text=True).split() == ["gradgram", gradgram.__version__]
+
+
 def test_the_command_agrees_with_the_package(tmp_path):
     network, model = gradgram.Network.mlp([2, 8, 1]), tmp_path / "model"
     network.save(model)

@@ -32,6 +32,7 @@ use gradgram::{Backend, Engine, Error, Limits, Result};
 /// the interference that each leaves behind.
 #[derive(Parser)]
 #[command(
+    name = "gradgram",
     version,
     after_help = "\
 Examples:
