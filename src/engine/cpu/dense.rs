@@ -13,7 +13,7 @@ use crate::engine::table::GROUP;
 const DEPTH: usize = 128;
 
 #[inline(always)]
-pub(super) fn dense<S: Simd>(simd: S, weights: &[f32], input: &[Row], out: &mut [Row]) {
+pub(super) fn dense<S: Simd>(simd: S, weights: &[f32], input: &[Row], used: usize, out: &mut [Row]) {
     for rows in pieces(0..input.len(), DEPTH) {
         for (out, group) in zip(out.chunks_mut(GROUP), weights.as_chunks::<GROUP>().0.chunks(1 + input.len())) {
             if rows.start == 0 {
@@ -22,10 +22,10 @@ pub(super) fn dense<S: Simd>(simd: S, weights: &[f32], input: &[Row], out: &mut 
             let (weights, input) = (&group[1..][rows.clone()], &input[rows.clone()]);
             let mut done = 0;
             if tall::<S>() {
-                done = add_products::<S, 8>(simd, weights, input, out, done);
+                done = add_products::<S, 8>(simd, weights, input, used, out, done);
             }
-            done = add_products::<S, 4>(simd, weights, input, out, done);
-            add_products::<S, 1>(simd, weights, input, out, done);
+            done = add_products::<S, 4>(simd, weights, input, used, out, done);
+            add_products::<S, 1>(simd, weights, input, used, out, done);
         }
     }
 }
@@ -36,12 +36,13 @@ fn add_products<S: Simd, const HEIGHT: usize>(
     simd: S,
     weights: &[[f32; GROUP]],
     input: &[Row],
+    used: usize,
     out: &mut [Row],
     mut first: usize,
 ) -> usize {
     for out in out[first..].as_chunks_mut::<HEIGHT>().0 {
         for lane in lanes::<S>() {
-            let mut products = Products::<S, HEIGHT>::of(simd, weights, first, input, lane);
+            let mut products = Products::<S, HEIGHT>::of(simd, weights, first, input, lane, used);
             products.add(simd, out, lane);
             products.store(out, lane);
         }

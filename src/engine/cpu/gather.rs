@@ -15,13 +15,17 @@ pub(super) fn gather(level: Level, pair: &Pair<Batch, ()>, gather: Gather, panel
     let [first_row, first_column] = [pair.sides[0].points.start, pair.sides[1].points.start + panel * LANES];
     let mut room = [Row::ZERO; LANES];
     for rows in pieces(0..gather.scales.len(), SPAN * LANES) {
-        gram.tile(&[rows.clone(), panel * LANES..(panel + 1) * LANES], Want::Direct, |[tile, _]| {
-            for (squares, rows) in zip(tile, pieces(rows.clone(), LANES)) {
-                let own = Gather { scales: &gather.scales[rows.clone()], ..gather };
-                let corner = [first_row + rows.start, first_column];
-                dispatch!(level, simd => square(simd, &squares[0], own, corner, &mut room, kept));
-            }
-        });
+        gram.tile(
+            &[rows.clone(), panel * LANES..pair.sides[1].points.len().min((panel + 1) * LANES)],
+            Want::Direct,
+            |[tile, _]| {
+                for (squares, rows) in zip(tile, pieces(rows.clone(), LANES)) {
+                    let own = Gather { scales: &gather.scales[rows.clone()], ..gather };
+                    let corner = [first_row + rows.start, first_column];
+                    dispatch!(level, simd => square(simd, &squares[0], own, corner, &mut room, kept));
+                }
+            },
+        );
     }
 }
 

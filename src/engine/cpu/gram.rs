@@ -82,7 +82,7 @@ impl<'a> Gram<'a> {
                     let panels = [self.batches[0].panel(row), self.batches[1].panel(column)];
                     let unfinished = &mut scratch.unfinished[if self.sweeps.len() == 1 { 0 } else { i * SPAN + j }];
                     let total = &mut scratch.direct[i][j];
-                    let used = points[0].end - row * LANES;
+                    let used = [points[0].end - row * LANES, points[1].end - column * LANES];
                     if tall::<S>() {
                         self.square::<S, 8>(simd, sweep.clone(), panels, used, unfinished, total);
                     } else {
@@ -105,14 +105,14 @@ impl<'a> Gram<'a> {
         }
     }
 
-    /// Beyond the first `used` rows the square holds anything.
+    /// Beyond the first `used` rows and columns the square holds anything.
     #[inline(always)]
     fn square<S: Simd, const HEIGHT: usize>(
         &self,
         simd: S,
         sweep: Range<usize>,
         [left, right]: [&[Row]; 2],
-        used: usize,
+        used: [usize; 2],
         [running, held]: &mut [Square; 2],
         total: &mut Square,
     ) {
@@ -125,9 +125,9 @@ impl<'a> Gram<'a> {
                 zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0),
                 total.as_chunks_mut::<HEIGHT>().0,
             );
-            for (strip, ((running, held), total)) in strips.take(used.div_ceil(HEIGHT)).enumerate() {
+            for (strip, ((running, held), total)) in strips.take(used[0].div_ceil(HEIGHT)).enumerate() {
                 for lane in lanes::<S>() {
-                    let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);
+                    let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane, used[1]);
                     if continues {
                         products.add(simd, running, lane);
                     }

@@ -70,13 +70,20 @@ impl Batch {
 
     /// The panels, shared among the threads if each takes `work` multiply-adds' time.
     fn panels_mut(&mut self, work: usize) -> impl IndexedParallelIterator<Item = &mut [Row]> {
-        let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..self.points.div_ceil(LANES) * self.rows];
-        rows.par_chunks_exact_mut(self.rows).with_min_len(TASK.div_ceil(work.max(1)))
+        let count = self.points.div_ceil(LANES);
+        let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..count * self.rows];
+        rows.par_chunks_exact_mut(self.rows).with_min_len(task_length(count, work))
     }
 }
 
-/// The multiply-adds that take about as long as waking another thread.
+/// The multiply-adds that take about as long as waking the other threads, and as handing one that is awake a task.
+const WAKING: usize = 1 << 23;
 const TASK: usize = 1 << 21;
+
+/// The fewest of so many items, each of so many multiply-adds, that are worth handing to a thread.
+fn task_length(count: usize, work: usize) -> usize {
+    if count * work < WAKING { count.max(1) } else { TASK.div_ceil(work) }
+}
 
 /// The multiply-adds between two chances to cancel a job: under a second of one core.
 const MAX_WORK: usize = 50_000_000_000;
@@ -149,7 +156,14 @@ impl Device for Cpu {
     fn run(&self, program: &Program, table: &[f32], inputs: &[&Batch]) -> Result<Batch> {
         let mut batch = Batch::zeros(inputs[0].points, program.results)?;
         batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
-            steps::run(self.level, program, table, |input| inputs[input].panel(index), results);
+            steps::run(
+                self.level,
+                program,
+                table,
+                |input| inputs[input].panel(index),
+                inputs[0].points - index * LANES,
+                results,
+            );
         });
         Ok(batch)
     }
@@ -165,7 +179,14 @@ impl Device for Cpu {
         let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
             results.resize(chunk.len() * rows, Row::ZERO);
             for (index, results) in zip(chunk, results.chunks_mut(rows)) {
-                steps::run(self.level, program, table, |input| inputs[input].panel(index), results);
+                steps::run(
+                    self.level,
+                    program,
+                    table,
+                    |input| inputs[input].panel(index),
+                    points - index * LANES,
+                    results,
+                );
                 if points < (index + 1) * LANES {
                     results.iter_mut().for_each(|row| row.0[points % LANES..].fill(0.0));
                 }

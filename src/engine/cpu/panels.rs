@@ -26,8 +26,8 @@ impl Panels {
     }
 
     pub fn run(&mut self, program: &Program, table: &[f32], points: usize) {
-        for (inputs, results) in zip(&self.inputs, &mut self.results).take(points.div_ceil(LANES)) {
-            steps::run(self.cpu.level, program, table, |input| &inputs[input], results);
+        for (first, (inputs, results)) in zip((0..points).step_by(LANES), zip(&self.inputs, &mut self.results)) {
+            steps::run(self.cpu.level, program, table, |input| &inputs[input], points - first, results);
         }
     }
 

@@ -32,24 +32,36 @@ pub(super) fn store<S: Simd>(value: S::f32s, row: &mut Row, lane: usize, vector:
 }
 
 impl<S: Simd, const HEIGHT: usize> Products<S, HEIGHT> {
-    /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j.
+    /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j. Vectors that lie
+    /// beyond a panel's `used` lanes are left at 0.
     #[inline(always)]
-    pub fn of<const WIDTH: usize>(simd: S, left: &[[f32; WIDTH]], first: usize, right: &[Row], lane: usize) -> Self {
+    pub fn of<const WIDTH: usize>(
+        simd: S,
+        left: &[[f32; WIDTH]],
+        first: usize,
+        right: &[Row],
+        lane: usize,
+        used: usize,
+    ) -> Self {
         assert!(first <= WIDTH - HEIGHT);
         let left = &left[..right.len()];
-        Self::sum(simd, right, lane, |k, i| left[k][first + i])
+        match used.saturating_sub(lane).div_ceil(S::f32s::LEN) {
+            0 | 1 => Self::sum::<1>(simd, right, lane, |k, i| left[k][first + i]),
+            2 => Self::sum::<2>(simd, right, lane, |k, i| left[k][first + i]),
+            _ => Self::sum::<3>(simd, right, lane, |k, i| left[k][first + i]),
+        }
     }
 
-    /// Σₖ `left(k, i)` × `right[k][lane + j]`, for each row i and lane j.
+    /// Σₖ `left(k, i)` × `right[k][lane + j]`, for each row i and each lane j of the first `VECTORS`.
     #[inline(always)]
-    pub fn sum(simd: S, right: &[Row], lane: usize, left: impl Fn(usize, usize) -> f32) -> Self {
+    pub fn sum<const VECTORS: usize>(simd: S, right: &[Row], lane: usize, left: impl Fn(usize, usize) -> f32) -> Self {
         assert!(lane <= LANES - 3 * S::f32s::LEN);
         let mut sums = [[S::f32s::splat(simd, 0.0); 3]; HEIGHT];
         for (k, right) in right.iter().enumerate() {
             let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, 2)];
             for (i, sums) in sums.iter_mut().enumerate() {
                 let left = S::f32s::splat(simd, left(k, i));
-                for (sum, right) in zip(sums, right) {
+                for (sum, right) in zip(&mut sums[..VECTORS], right) {
                     *sum = left.mul_add(right, *sum);
                 }
             }

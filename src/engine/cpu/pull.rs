@@ -79,7 +79,7 @@ fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows
         let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[run.clone()]), &right[run.clone()]);
         for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
             for lane in lanes::<S>() {
-                let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane);
+                let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane, LANES);
                 if run.start > rows.start {
                     products.add(simd, out, lane);
                 }
@@ -112,7 +112,7 @@ fn add_pulls<S: Simd, const HEIGHT: usize>(
 fn add_strip<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row; HEIGHT], rates: &[Row], out: &mut [Row; HEIGHT]) {
     for lane in lanes::<S>() {
         let mut products =
-            Products::<S, HEIGHT>::sum(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
+            Products::<S, HEIGHT>::sum::<3>(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
         products.add(simd, out, lane);
         products.store(out, lane);
     }

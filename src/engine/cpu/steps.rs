@@ -15,11 +15,13 @@ thread_local! {
     static SCRATCH: RefCell<Vec<Row>> = const { RefCell::new(Vec::new()) };
 }
 
+/// Lanes beyond the first `used` get values of no meaning.
 pub(super) fn run<'a>(
     level: Level,
     program: &Program,
     table: &[f32],
     input: impl Fn(usize) -> &'a [Row],
+    used: usize,
     results: &mut [Row],
 ) {
     SCRATCH.with_borrow_mut(|scratch| {
@@ -29,15 +31,17 @@ pub(super) fn run<'a>(
         }
         for step in program.levels.iter().flatten() {
             let (out, operands) = split(results, scratch, table, &step.out);
-            dispatch!(level, simd => perform(simd, &step.work, &operands, out));
+            dispatch!(level, simd => perform(simd, &step.work, &operands, used, out));
         }
     });
 }
 
 #[inline(always)]
-fn perform<S: Simd>(simd: S, work: &Work, operands: &Operands, out: &mut [Row]) {
+fn perform<S: Simd>(simd: S, work: &Work, operands: &Operands, used: usize, out: &mut [Row]) {
     match *work {
-        Work::Dense { ref input, weights } => dense::dense(simd, &operands.table[weights..], operands.rows(input), out),
+        Work::Dense { ref input, weights } => {
+            dense::dense(simd, &operands.table[weights..], operands.rows(input), used, out)
+        }
         Work::Apply { input, function, order } => {
             let (input, out) = (cast_slice(operands.from(input)), cast_slice_mut(out));
             match order {

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::gram::{Gram, SPAN, Tile, Want, row};
 use super::line::Line;
-use super::{Batch, LANES, Row, TASK, average, sums};
+use super::{Batch, LANES, Row, average, sums, task_length};
 use crate::engine::kernels::{Blank, Destination, Pair, Patch, Place, Weights};
 use crate::engine::pairs::Scale;
 use crate::engine::program::MOVE;
@@ -37,12 +37,9 @@ impl<'a> Grid<'a> {
             pieces(first..columns, side).map(move |columns| [rows.clone(), columns])
         };
         let work = side * side * (pair.blocks.iter().map(Block::depth).sum::<usize>() + MOVE);
-        Self {
-            gram: Gram::new(level, pair.blocks, pair.sides.each_ref().map(|side| side.batch)),
-            side,
-            tiles: pieces(0..rows, side).flat_map(across).collect(),
-            task: TASK.div_ceil(work),
-        }
+        let tiles: Vec<_> = pieces(0..rows, side).flat_map(across).collect();
+        let gram = Gram::new(level, pair.blocks, pair.sides.each_ref().map(|side| side.batch));
+        Self { gram, side, task: task_length(tiles.len(), work), tiles }
     }
 }
 
