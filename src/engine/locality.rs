@@ -41,8 +41,12 @@ impl Engine {
             let (network, points, factors, reverse) =
                 (network.clone(), points.clone(), factors.clone(), reverse.clone());
             Ok(match self.choose_for_many(&reverse.program, work, EVALUATIONS) {
-                Chosen::Cpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
-                Chosen::Gpu(device) => Box::new(OnDevice { device, limits, network, points, factors, reverse }),
+                Chosen::Cpu(device) => {
+                    Box::new(OnDevice { device, limits, watch: self.watch(), network, points, factors, reverse })
+                }
+                Chosen::Gpu(device) => {
+                    Box::new(OnDevice { device, limits, watch: self.watch(), network, points, factors, reverse })
+                }
                 Chosen::Reference => Box::new(Exact { network, points }),
             })
         };
@@ -53,6 +57,7 @@ impl Engine {
 struct OnDevice<'a, D> {
     device: &'a D,
     limits: Limits,
+    watch: &'a Watch,
     network: Network,
     points: Array2<f64>,
     factors: Arc<Factors>,
@@ -62,7 +67,7 @@ struct OnDevice<'a, D> {
 impl<D: Device> OnDevice<'_, D> {
     fn try_evaluate(&self, gradient: &mut [f64]) -> Result<f64> {
         let (network, points) = (&self.network, Points::from(&self.points));
-        let (rates, sets, watch) = (Rate::all(network), vec![Set { points, seeds: None }], Watch::default());
+        let (rates, sets, watch) = (Rate::all(network), vec![Set { points, seeds: None }], self.watch.clone());
         let job = Job { network, seeds: Seeds::EachOutput, rates, sets, watch };
         let limits = Limits { tile: self.limits.batch(self.device, &self.reverse.program)?, ..self.limits };
         let tiles = Tiles::new(self.device, Arc::new(job), self.factors.clone(), limits)?;

@@ -27,6 +27,7 @@ impl<D: Device> Tiles<'_, D> {
                 (self.batch(0, own)?, self.device.zeros(own.points.len(), self.factors.depth())?);
             for other in &self.batches[0] {
                 let place = if other.points == own.points { Place::Diagonal } else { Place::Across };
+                self.job.watch.check()?;
                 let other_batch = self.batch(0, other)?;
                 let sides = [(other, &other_batch), (own, &own_batch)].map(|(slot, batch)| Side {
                     batch: &**batch,
