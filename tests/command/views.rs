@@ -146,7 +146,7 @@ fn jobs_past_the_limits_are_refused_at_once() {
     let desk = Desk::new();
     assert_one_error(
         desk.command("map --model net --grid 3000 --range 0:1 --save-matrix --out maps").output().unwrap(),
-        "GB are free",
+        "324.00 TB, and",
     );
     assert_one_error(
         desk.command("map --model net --grid 3200 --range 0:1 --top 1 --out maps").output().unwrap(),
