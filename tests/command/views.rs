@@ -46,6 +46,11 @@ fn targets_are_classes_or_values() {
             desk.expected(Selection { outputs, targets: Some(targets), ..Selection::default() }, Measure::Cosine);
         assert_kernels_close(&desk.matrix(options), &expected, 1e-5);
     }
+    desk.folder.write("spare", "1,2,3\n".repeat(41));
+    assert_one_error(
+        desk.command("map --model net --points points --targets spare --out maps").output().unwrap(),
+        "41 rows for 40",
+    );
     desk.column("rewards", |row| format!("{row}.5"));
     assert_one_error(
         desk.command("localization --model net --points points --targets rewards").output().unwrap(),

@@ -8,6 +8,7 @@ use crate::report::say;
 
 /// Lists a model's layers, shapes, parameter counts and parts
 #[derive(clap::Args)]
+#[command(after_help = "Example:\n  gradgram inspect --model dqn.zip")]
 pub struct Inspect {
     #[command(flatten)]
     model: ModelArgs,

@@ -83,6 +83,7 @@ enum Command {
     Inspect(inspect::Inspect),
     Reproduce(reproduce::Reproduce),
     /// Times the CPU and the GPU, and checks both against the reference
+    #[command(after_help = "Examples:\n  gradgram benchmark\n  gradgram benchmark critic --points 16384 --backend gpu")]
     Benchmark(Comparison),
     /// Lists the devices that can do the work
     Devices,

@@ -120,7 +120,11 @@ fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
 fn read_targets(path: &Path, model: &Model, points: usize, all_outputs: bool) -> Result<Goals> {
     let (values, outputs) = (Table::read(path, &TableOptions::default()), model.network.outputs());
     if !all_outputs || outputs == 1 || values.as_ref().is_ok_and(|table| table.values.ncols() > 1) {
-        return Ok(Goals::Values(values?.values));
+        let values = values?.values;
+        if values.nrows() != points {
+            refuse!("{} has {} rows for {points} points", path.display(), values.nrows());
+        }
+        return Ok(Goals::Values(values));
     }
     let classes = model.classes.clone().unwrap_or_else(|| (0..outputs).map(|output| output.to_string()).collect());
     let hint =
