@@ -45,9 +45,10 @@ impl Labels {
 
 /// The class of this name, or else the only one that differs as `Cat` from `cat`, or `3.0` from `3`.
 pub(crate) fn find(classes: &[String], name: &str) -> Result<usize> {
-    let number = |text: &str| text.replace(',', ".").parse::<f64>().ok();
+    // Beyond 2⁵³, different whole numbers are the same f64.
+    let number = |text: &str| text.replace(',', ".").parse::<f64>().ok().filter(|number| number.abs() < 9e15);
     let alike = |class: &String| {
-        class.to_lowercase() == name.to_lowercase() || number(name).is_some_and(|value| number(class) == Some(value))
+        fold_case(class) == fold_case(name) || number(name).is_some_and(|value| number(class) == Some(value))
     };
     let only = || classes.iter().position(alike).filter(|&first| Some(first) == classes.iter().rposition(alike));
     classes.iter().position(|class| class == name).or_else(only).ok_or_else(|| {
@@ -57,4 +58,9 @@ pub(crate) fn find(classes: &[String], name: &str) -> Result<usize> {
             classes[..classes.len().min(30)].join(", ")
         )
     })
+}
+
+/// In one or two letters, as in `a` and `A` or `Aa` and `AA`, the case is the meaning.
+pub(crate) fn fold_case(word: &str) -> String {
+    if word.chars().count() > 2 { word.to_lowercase() } else { word.to_owned() }
 }

@@ -34,9 +34,11 @@ pub use ndarray;
 
 pub use self::engine::{Adapter, Backend, Engine, Limits, Loss, Matrix, Measure, Objective, Ran, Targets, Task, Watch};
 pub use self::error::{Error, Result};
-pub use self::interference::{Affected, Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
+pub use self::interference::{Affected, Averages, Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
 pub use self::labels::Labels;
-pub use self::network::{Builder, Function, Goals, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value};
+pub use self::network::{
+    Activation, Builder, Function, Goals, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value,
+};
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;
 pub use self::train::{

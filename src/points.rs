@@ -64,10 +64,10 @@ impl<'a> Points<'a> {
         }
     }
 
-    pub(crate) fn to_f32(self, rows: Range<usize>) -> CowArray<'a, f32, Ix2> {
+    pub(crate) fn to_f32(self) -> CowArray<'a, f32, Ix2> {
         match self {
-            Self::F32(view) => view.slice_move(s![rows, ..]).into(),
-            Self::F64(view) => view.slice(s![rows, ..]).mapv(|x| x as f32).into(),
+            Self::F32(view) => view.into(),
+            Self::F64(view) => view.mapv(|x| x as f32).into(),
         }
     }
 
@@ -82,6 +82,14 @@ impl<'a> Points<'a> {
         match self {
             Self::F32(view) => view.row(index).iter().map(|&x| x.into()).collect(),
             Self::F64(view) => view.row(index).to_vec(),
+        }
+    }
+
+    /// The greatest size of any value.
+    pub(crate) fn greatest(&self) -> f64 {
+        match self {
+            Self::F32(view) => view.fold(0.0, |greatest: f32, x| greatest.max(x.abs())).into(),
+            Self::F64(view) => view.fold(0.0, |greatest: f64, x| greatest.max(x.abs())),
         }
     }
 

@@ -8,7 +8,8 @@ use gradgram::formats::{ClassifierFile, LoadOptions, Model, Table};
 use gradgram::{Backend, Engine, Function, Init, Network, Pointwise};
 
 fn load(contents: &[u8], activation: Option<Function>, part: Option<&str>) -> Result<Network, String> {
-    let (folder, options) = (Folder::new(), LoadOptions { activation, part: part.map(String::from) });
+    let (folder, options) =
+        (Folder::new(), LoadOptions { activation, part: part.map(String::from), ..LoadOptions::default() });
     Model::load(folder.write("model", contents), &options).map(|model| model.network).map_err(|error| error.to_string())
 }
 
@@ -146,7 +147,8 @@ fn version_1_classifiers_open_whole() {
     ] {
         let path = format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
         let ClassifierFile { classifier, schema } = ClassifierFile::load(&path).unwrap();
-        let inputs = Table::open(&row, None).unwrap().examples(&[0, 1, 2], None, schema.as_ref()).unwrap().inputs;
+        let inputs =
+            Table::open(&row, &Default::default()).unwrap().examples(&[0, 1, 2], None, schema.as_ref()).unwrap().inputs;
         let found = classifier.predict(&engine, inputs.view()).unwrap();
         assert_eq!((classifier.classes()[found.classes[0]].as_str(), classifier.held_out().rows), (class, 15));
         assert_close(found.confidences[0], confidence, 1e-12, name);

@@ -5,7 +5,7 @@ mod common;
 use common::Random;
 use common::files::{Folder, gzip, npy};
 use gradgram::Labels;
-use gradgram::formats::{Column, Header, Table, TableOptions};
+use gradgram::formats::{Column, Examples, Header, Table, TableOptions};
 use gradgram::ndarray::{Array2, array};
 
 fn read_with(contents: impl AsRef<[u8]>, options: &TableOptions) -> Result<Array2<f64>, String> {
@@ -100,7 +100,7 @@ fn headers_and_columns_can_be_chosen() {
 
     let text = "name,Speed,angle,cost\nred car,1,2,3\nvan,4,5,6\n";
     let picked = |inputs, ignore| {
-        read_with(text, &TableOptions { header: None, inputs: columns(inputs), ignore: columns(ignore) })
+        read_with(text, &TableOptions { inputs: columns(inputs), ignore: columns(ignore), ..TableOptions::default() })
     };
     assert_eq!(picked(&["last", "speed", "2"], &[]), Ok(array![[3.0, 1.0, 2.0], [6.0, 4.0, 5.0]]));
     assert_eq!(picked(&[], &["name", "last"]), Ok(array![[1.0, 2.0], [4.0, 5.0]]));
@@ -160,7 +160,7 @@ fn damaged_files_are_read_or_refused() {
 fn labels_stay_text_and_the_count_settles_the_header() {
     let folder = Folder::new();
     let labels =
-        |contents: &[u8]| Labels::read(&folder.write("labels", contents), 3).map_err(|error| error.to_string());
+        |contents: &[u8]| Labels::read(&folder.write("labels", contents), 3, None).map_err(|error| error.to_string());
     let expect =
         |classes: [&str; 2]| Ok(Labels { classes: classes.map(String::from).into(), of_points: vec![1, 0, 1] });
     assert_eq!(labels(b"class 2\nAnkle boot\nclass 2\n"), expect(["Ankle boot", "class 2"]));
@@ -170,4 +170,87 @@ fn labels_stay_text_and_the_count_settles_the_header() {
     assert_eq!(labels(&npy("|u1", false, "(3,)", &[10, 9, 10])), expect(["9", "10"]));
     assert!(labels(b"a\nb\na\nb\n").unwrap_err().contains("4 labels for 3 points"));
     assert!(labels(b"1\n2\n3\n4\n").unwrap_err().contains("4 labels for 3 points"));
+}
+
+/// A table as a classifier reads it, with its labels in the last column.
+fn examples(contents: impl AsRef<[u8]>, ignore: &[&str], encoding: Option<&str>) -> Result<Examples, String> {
+    let (folder, encoding) = (Folder::new(), encoding.map(|label| label.parse().unwrap()));
+    let read = || {
+        let table =
+            Table::open(&folder.write("rows", contents), &TableOptions { encoding, ..TableOptions::default() })?;
+        let left_out: Vec<_> = ignore.iter().chain(&["last"]).map(|name| Column(name.to_string())).collect();
+        let (columns, label) = (table.choose(&[], &left_out)?, table.width() - 1);
+        table.examples(&columns, Some(label), None)
+    };
+    read().map_err(|error| error.to_string())
+}
+
+#[test]
+fn words_that_were_not_decoded_are_never_merged() {
+    let (labels, words) = (b"x \xb0C,who\n1,M\xfcller\n2,M\xf6ller\n", b"who,x,y\nM\xfcller,1,a\nM\xf6ller,2,b\n");
+    assert!(examples(labels, &[], None).unwrap_err().contains("line 2, column who"));
+    assert!(examples(words, &[], None).unwrap_err().contains("--encoding"));
+    assert_eq!(examples(labels, &[], Some("windows-1252")).unwrap().labels, ["Müller", "Möller"]);
+    assert_eq!(examples(words, &[], Some("latin1")).unwrap().schema.words[0], ["müller", "möller"]);
+    assert_eq!(examples(words, &["who"], None).unwrap().inputs, array![[1.0], [2.0]]);
+    // A byte order mark says more than the option does.
+    assert_eq!(examples("\u{feff}x,y\n1,é\n", &[], Some("windows-1252")).unwrap().labels, ["é"]);
+
+    let folder = Folder::new();
+    let read = |encoding| Labels::read(&folder.write("labels", b"M\xfcller\nM\xf6ller\n"), 2, encoding);
+    assert!(read(None).unwrap_err().to_string().contains("--encoding"));
+    assert_eq!(read("windows-1252".parse().ok()).unwrap().classes.len(), 2);
+}
+
+#[test]
+fn a_row_that_starts_like_a_comment_is_a_row() {
+    let rows = |ids: [&str; 4]| ids.iter().zip(1..).map(|(id, x)| format!("{id},{x},c{x}\n")).collect::<String>();
+    for ids in [["# 1", "# 2", "# 3", "# 4"], ["# a", "b", "# c", "d"], ["# 1", "2", "3", "4"], ["1", "2", "# 3", "4"]]
+    {
+        for top in ["id,x,y\n", "# a remark, with two, commas\nid,x,y\n", "# id,x,y\n", ""] {
+            let found = examples(format!("{top}{}", rows(ids)), &["0"], None).unwrap();
+            assert_eq!(found.inputs, array![[1.0], [2.0], [3.0], [4.0]], "{top}{ids:?}");
+        }
+    }
+    // Where the first column is read as numbers, such a row was commented out.
+    assert_eq!(read("x,y\n# 9,9\n1,2\n# 9,9\n3,4\n5,6\n"), Ok(array![[1.0, 2.0], [3.0, 4.0], [5.0, 6.0]]));
+
+    let folder = Folder::new();
+    let classes = |text: &str| Labels::read(&folder.write("labels", text), 3, None).map(|labels| labels.classes);
+    assert_eq!(classes("# 1\n# 2\n# 1\n").unwrap(), ["# 1", "# 2"]);
+    assert_eq!(classes("# of run 7\nkind\na\nb\na\n").unwrap(), ["a", "b"]);
+    assert!(classes("c\na\n# b\na\n").unwrap_err().to_string().contains("header"));
+}
+
+#[test]
+fn percentages_and_prices_are_numbers() {
+    assert_eq!(read("share,cost\n37%,$1.50\n-2.5 %,\"-$1,200.00\"\n"), Ok(array![[0.37, 1.5], [-0.025, -1200.0]]));
+    assert_eq!(read("12,5%;3 €\n50%;4,5 €\n"), Ok(array![[0.125, 3.0], [0.5, 4.5]]));
+    assert_eq!(read("25%,75%\n1.5,2\n3,4\n"), Ok(array![[1.5, 2.0], [3.0, 4.0]]));
+    assert_eq!(examples("x,y\n37%,a\n40%,b\n", &[], None).unwrap().inputs, array![[0.37], [0.4]]);
+}
+
+#[test]
+fn dates_and_names_are_not_words() {
+    let with = |cells: &[&str]| {
+        let rows = (0..12).map(|row| format!("\"{}\",{row},a\n", cells[row % cells.len()]));
+        examples("when,x,y\n".to_owned() + &rows.collect::<String>(), &[], None)
+    };
+    for date in [
+        "2024-03-01",
+        "1/3/24",
+        "01.03.2024",
+        "3 Mar 2024",
+        "March 3, 2024",
+        "2024-03",
+        "09:30",
+        "2024-03-01T09:30:00Z",
+    ] {
+        assert!(with(&[date]).unwrap_err().contains("a date or a time; leave it out with --ignore"), "{date}");
+    }
+    let names = ["Al", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal", "Ida", "Jo", "Kit", "Lu"];
+    assert!(with(&names).unwrap_err().contains("column when has another word in nearly every row"));
+    for words in [&names[..4], &["10-19", "20-29"], &["may", "jun"], &["v1.2.3", "A-1"]] {
+        assert_eq!(with(words).unwrap().schema.words[0].len(), words.len());
+    }
 }

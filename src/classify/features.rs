@@ -196,7 +196,8 @@ pub(super) fn principal_axes(rows: ArrayView2<f64>, count: usize) -> Result<(Arr
         let products: Vec<_> = parts.par_iter().map(|part| vectors.dot(&part.t()).dot(part)).collect();
         Ok(products.iter().fold(Array2::zeros(vectors.dim()), |sum, product| sum + product) / rows.nrows() as f64)
     };
-    let found = eigen::leading(rows.ncols(), count, [1e-2, 1e-12], times)?;
+    // Directions that have not settled have nearly equal variances, and serve as well as the true ones.
+    let found = eigen::leading(rows.ncols(), count, [1e-2, 1e-12], times)?.pairs;
     let mut axes = found.vectors;
     for mut axis in axes.rows_mut() {
         axis *= axis.fold(0.0, |longest: f64, &x| if x.abs() > longest.abs() { x } else { longest }).signum();

@@ -5,11 +5,14 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use super::cpu::Cpu;
+use super::factors::{Factors, Seeds};
 use super::gpu::{Adapter, Gpu};
 use super::kernels::Device;
 use super::program::Program;
+use super::recent::Recent;
 use super::watch::Watch;
 use crate::error::{Error, Result, ensure};
+use crate::network::{Rate, Value};
 
 /// Where the work is done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, serde::Serialize)]
@@ -87,7 +90,11 @@ pub struct Engine {
     /// The GPU, if it has been looked for, and how long that took.
     pub(super) gpu: Arc<OnceLock<(Option<Gpu>, Duration)>>,
     pub(super) gpu_failure: Arc<OnceLock<String>>,
-    watch: Watch,
+    pub(super) always_checks: bool,
+    /// By the node that they compute.
+    pub(super) forward_programs: Arc<Recent<Value, Program>>,
+    pub(super) factor_programs: Arc<Recent<(Value, Seeds, Vec<Rate>), Factors>>,
+    pub(super) watch: Watch,
 }
 
 #[derive(Clone, Copy)]
@@ -119,6 +126,9 @@ impl Engine {
             cpu: Cpu::new(),
             gpu: gpu.into(),
             gpu_failure: Arc::default(),
+            always_checks: false,
+            forward_programs: Arc::default(),
+            factor_programs: Arc::default(),
             watch: Watch::default(),
         })
     }

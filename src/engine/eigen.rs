@@ -13,12 +13,19 @@ const GUARDS: usize = 8;
 /// The blocks in the basis before it is cut back, and after.
 const BLOCKS: (usize, usize) = (4, 2);
 
-const MAX_PRODUCTS: usize = 50;
+const MAX_PRODUCTS: usize = 200;
 
 /// The largest eigenvalues in falling order, and an eigenvector for each, one to a row.
 pub(crate) struct Eigenpairs {
     pub values: Array1<f64>,
     pub vectors: Array2<f64>,
+}
+
+/// What the iteration found.
+pub(crate) struct Leading {
+    pub pairs: Eigenpairs,
+    /// How many of them, from the first, are within the tolerance.
+    pub settled: usize,
 }
 
 /// Of a symmetric matrix with no negative eigenvalue. `times` multiplies rows by it.
@@ -29,12 +36,12 @@ pub(crate) fn leading(
     count: usize,
     [tolerance, noise]: [f64; 2],
     mut times: impl FnMut(ArrayView2<f64>) -> Result<Array2<f64>>,
-) -> Result<Eigenpairs> {
+) -> Result<Leading> {
     let (count, block) = (count.min(size), (count + GUARDS).min(size));
     let mut rng = Xoshiro256PlusPlus::seed_from_u64(0);
     let mut fresh = Array2::from_shape_simple_fn((block, size), || rng.random_range(-1.0..1.0));
     let (mut basis, mut images) = (Array2::zeros((0, size)), Array2::zeros((0, size)));
-    let mut values = Array1::zeros(0);
+    let (mut values, mut settled) = (Array1::zeros(0), 0);
     for _ in 0..MAX_PRODUCTS {
         fresh = orthonormal(fresh, basis.view());
         if fresh.is_empty() {
@@ -48,15 +55,15 @@ pub(crate) fn leading(
 
         fresh = &images.slice(s![..block, ..])
             - &basis.slice(s![..block, ..]) * &values.slice(s![..block, ndarray::NewAxis]);
-        let settled = |index| fresh.row(index).pow2().sum().sqrt() <= tolerance * values[index] + noise * values[0];
-        if (0..count).all(settled) {
+        let is_settled =
+            |&index: &usize| fresh.row(index).pow2().sum().sqrt() <= tolerance * values[index] + noise * values[0];
+        settled = (0..count).take_while(is_settled).count();
+        if settled == count {
             break;
         }
     }
-    Ok(Eigenpairs {
-        values: values.slice(s![..count]).mapv(|value| value.max(0.0)),
-        vectors: basis.slice_move(s![..count, ..]),
-    })
+    let values = values.slice(s![..count]).mapv(|value| value.max(0.0));
+    Ok(Leading { pairs: Eigenpairs { values, vectors: basis.slice_move(s![..count, ..]) }, settled })
 }
 
 /// All eigenpairs of a small matrix that is symmetric but for rounding.
@@ -86,4 +93,17 @@ fn orthonormal(mut rows: Array2<f64>, basis: ArrayView2<f64>) -> Array2<f64> {
         }
     }
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn eigenvalues_that_do_not_settle_are_counted_apart() {
+        // One stands out, and the rest are a millionth apart.
+        let diagonal = Array1::from_shape_fn(20_000, |index| if index == 0 { 2.0 } else { 1.0 - 1e-6 * index as f64 });
+        let find = |tolerance| leading(20_000, 2, [tolerance, 0.0], |rows| Ok(&rows * &diagonal)).unwrap().settled;
+        assert_eq!([find(1e-3), find(1e-13)], [2, 1]);
+    }
 }

@@ -2,15 +2,16 @@
 
 use std::iter::zip;
 
-use ndarray::{Array2, ArrayView2, s};
+use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
-use super::choice::{Chosen, Engine, Ran};
+use super::choice::{Backend, Chosen, Engine, Ran};
 use super::factors::{Seeds, one_hot};
 use super::kernels::Device;
 use super::memory;
 use super::pairs::Matrix;
 use super::passes::Derivation;
+use super::precision::{SAMPLE, gradients_agree, outputs_agree, spread};
 use super::program::Program;
 use super::shares::{Outer, Shares};
 use super::stages::pieces;
@@ -19,24 +20,43 @@ use crate::network::{Network, Value};
 use crate::points::Points;
 use crate::pointwise::Pointwise;
 
+/// The fewest multiply-adds of the reference that are worth handing to another thread.
+const WORTH_SHARING: usize = 1 << 16;
+
+/// A row for each point, and the device that made them.
+type Found = (Array2<f32>, Ran);
+
+/// Writes one point's row.
+type Fill<'a> = dyn Fn(&mut Pointwise, &[f64], &mut [f64]) + Sync + 'a;
+
+/// How the reference makes the same rows.
+#[derive(Clone, Copy)]
+struct Exact<'a> {
+    width: usize,
+    fill: &'a Fill<'a>,
+    /// Whether a device's rows are close enough to these.
+    agree: fn(ArrayView2<f64>, &Array2<f64>) -> bool,
+}
+
 impl Engine {
     /// The network's outputs, one row for each point, and what computed them.
     pub fn predict<'p>(&self, network: &Network, points: impl Into<Points<'p>>) -> Result<(Matrix, Ran)> {
-        self.evaluate(network, network.output, checked(network, points.into())?)
+        let points = points.into();
+        network.check_finite()?;
+        points.check(network.inputs())?;
+        self.evaluate(network, network.output, points)
     }
 
     /// The outputs, or the logits.
     pub(super) fn evaluate(&self, network: &Network, value: Value, points: Points) -> Result<(Matrix, Ran)> {
-        let program = Program::new(network.graph.clone(), &[value])?;
-        let (outputs, ran) = self.results(&program, network, points)?;
+        let program =
+            self.forward_programs.get(&network.graph, value, || Program::new(network.graph.clone(), &[value]))?;
         let exactly = |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| {
             pointwise.forward(network, x);
             row.copy_from_slice(pointwise.value(network, value));
         };
-        match outputs {
-            Some(outputs) => Ok((Matrix::F32(outputs), ran)),
-            None => Ok((Matrix::F64(each_point(network, points, network.outputs(), exactly)?), ran)),
-        }
+        let found = self.results(&program, network, points)?;
+        self.settle(found, network, points, Exact { width: network.outputs(), fill: &exactly, agree: outputs_agree })
     }
 
     /// One output's gradient at each point: an N × P array, with the parameters in the order of
@@ -48,36 +68,57 @@ impl Engine {
         let shares = Seeds::Output(output).sweep(&mut derivation, network.logits)?.remove(0);
         let Shares { program, outers, .. } = Shares::new(derivation.graph, &shares, None, &[])?;
 
-        let count = network.parameters().len();
-        let Some(factors) = self.results(&program, network, points)?.0 else {
-            let seed = one_hot(output, network.outputs());
-            return each_point(network, points, count, |pointwise, x, row| pointwise.gradient(network, x, &seed, row))
-                .map(Matrix::F64);
-        };
         // Only the factors cross from the device. Their outer products cost no more than writing them down.
-        let mut gradients = memory::matrix::<f32>(points.len(), count)?;
-        let factors = memory::values(&factors).par_chunks(program.results);
-        memory::values_mut(&mut gradients).par_chunks_mut(count).zip(factors).for_each(|(gradient, factors)| {
-            for Outer { left, right, target } in &outers {
-                let (sensitivities, inputs) = (&factors[left.clone()], &factors[right.clone()]);
-                for (row, sensitivity) in zip(gradient[*target..].chunks_mut(inputs.len()), sensitivities) {
-                    zip(row, inputs).for_each(|(sum, input)| *sum += sensitivity * input);
-                }
+        let (width, seed) = (network.parameters().len(), one_hot(output, network.outputs()));
+        let found = match self.results(&program, network, points)? {
+            Some((factors, ran)) => Some((multiply_out(&factors, &outers, width)?, ran)),
+            None => None,
+        };
+        let exactly =
+            |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| pointwise.gradient(network, x, &seed, row);
+        Ok(self.settle(found, network, points, Exact { width, fill: &exactly, agree: gradients_agree })?.0)
+    }
+
+    /// What a device found, unless a check shows that f32 is not enough. The reference then does it all.
+    fn settle(&self, found: Option<Found>, network: &Network, points: Points, exact: Exact) -> Result<(Matrix, Ran)> {
+        if let Some((values, ran)) = found {
+            let sample: Vec<_> = spread(points.len(), if self.checks() { SAMPLE } else { 0 }).collect();
+            let expected = self.each_point(network, points, &sample, exact)?;
+            if sample.is_empty() || (exact.agree)(values.select(Axis(0), &sample).mapv(f64::from).view(), &expected) {
+                return Ok((Matrix::F32(values), ran));
             }
-        });
-        Ok(Matrix::F32(gradients))
+        }
+        let all = self.each_point(network, points, &Vec::from_iter(0..points.len()), exact)?;
+        Ok((Matrix::F64(all), Chosen::Reference.ran()))
+    }
+
+    /// A row for each of these points, from the reference.
+    fn each_point(&self, network: &Network, points: Points, rows: &[usize], exact: Exact) -> Result<Array2<f64>> {
+        let mut out = memory::matrix(rows.len(), exact.width)?;
+        let shared = memory::values_mut(&mut out).par_chunks_mut(exact.width).zip(rows);
+        let fill = |pointwise: &mut Pointwise, (row, &point): (&mut [f64], &usize)| {
+            (exact.fill)(pointwise, &points.point(point), row);
+            ensure!(row.iter().all(|x| x.is_finite()), "the network overflows float64 at row {point} (counted from 0)");
+            self.watch().check()
+        };
+        let least = WORTH_SHARING.div_ceil(network.parameters().len());
+        shared.with_min_len(least).try_for_each_init(|| Pointwise::new(network), fill)?;
+        Ok(out)
     }
 
     /// The program's results on the device that suits it, or `None` if the reference is to be used.
-    fn results(&self, program: &Program, network: &Network, points: Points) -> Result<(Option<Array2<f32>>, Ran)> {
+    fn results(&self, program: &Program, network: &Network, points: Points) -> Result<Option<Found>> {
         self.retrying(|| {
             let chosen = self.choose(program, program.work() as f64 * points.len() as f64);
             let results = match chosen {
-                Chosen::Cpu(cpu) => Some(self.results_on(cpu, program, network, points)?),
-                Chosen::Gpu(gpu) => Some(self.results_on(gpu, program, network, points)?),
-                Chosen::Reference => None,
+                Chosen::Cpu(cpu) => self.results_on(cpu, program, network, points),
+                Chosen::Gpu(gpu) => self.results_on(gpu, program, network, points),
+                Chosen::Reference => return Ok(None),
             };
-            Ok((results, chosen.ran()))
+            match results {
+                Err(Error::Range(_)) if self.backend == Backend::Auto => Ok(None),
+                results => Ok(Some((results?, chosen.ran()))),
+            }
         })
     }
 
@@ -92,7 +133,8 @@ impl Engine {
         let mut results = memory::matrix(points.len(), program.results)?;
         for rows in pieces(0..points.len(), self.limits.batch(device, program)?) {
             self.watch().check()?;
-            let batch = device.run(program, &table, &[&device.load(points.to_f32(rows.clone()).view())?])?;
+            let batch =
+                device.run(program, &table, &[&device.load(program.narrowed(points.rows(rows.clone())).view())?])?;
             results.slice_mut(s![rows, ..]).assign(&device.read(&batch, 0..program.results)?);
         }
         match first_not_finite(results.view()) {
@@ -113,24 +155,21 @@ pub(super) fn check_output(network: &Network, output: usize) -> Result<()> {
     Ok(())
 }
 
-/// A row of `width` values for each point, from the reference.
-fn each_point(
-    network: &Network,
-    points: Points,
-    width: usize,
-    fill: impl Fn(&mut Pointwise, &[f64], &mut [f64]) + Sync,
-) -> Result<Array2<f64>> {
-    let mut out = memory::matrix(points.len(), width)?;
-    let rows = memory::values_mut(&mut out).par_chunks_mut(width).enumerate();
-    rows.for_each_init(
-        || Pointwise::new(network),
-        |pointwise, (index, row)| fill(pointwise, &points.point(index), row),
-    );
-    let overflow = first_not_finite(out.view());
-    ensure!(overflow.is_none(), "the network overflows float64 at row {} (counted from 0)", overflow.unwrap_or(0));
-    Ok(out)
+/// Whole gradients of `width` numbers, from their factors.
+fn multiply_out(factors: &Array2<f32>, outers: &[Outer], width: usize) -> Result<Array2<f32>> {
+    let mut gradients = memory::matrix::<f32>(factors.nrows(), width)?;
+    let rows = memory::values(factors).par_chunks(factors.ncols());
+    memory::values_mut(&mut gradients).par_chunks_mut(width).zip(rows).for_each(|(gradient, factors)| {
+        for Outer { left, right, target } in outers {
+            let (sensitivities, inputs) = (&factors[left.clone()], &factors[right.clone()]);
+            for (row, sensitivity) in zip(gradient[*target..].chunks_mut(inputs.len()), sensitivities) {
+                zip(row, inputs).for_each(|(sum, input)| *sum += sensitivity * input);
+            }
+        }
+    });
+    Ok(gradients)
 }
 
-fn first_not_finite<T: Copy + Into<f64>>(rows: ArrayView2<T>) -> Option<usize> {
-    rows.iter().position(|&x| !x.into().is_finite()).map(|index| index / rows.ncols())
+fn first_not_finite(rows: ArrayView2<f32>) -> Option<usize> {
+    rows.iter().position(|x| !x.is_finite()).map(|index| index / rows.ncols())
 }

@@ -131,7 +131,7 @@ impl Engine {
     ) -> Result<Resident<'a, D>> {
         let load = |rows: Range<usize>| {
             let targets = targets.slice(s![rows.clone(), ..]).mapv(|target| target as f32);
-            Ok([device.load(points.to_f32(rows).view())?, device.load(targets.view())?])
+            Ok([device.load(shares.program.narrowed(points.rows(rows)).view())?, device.load(targets.view())?])
         };
         let batches =
             pieces(0..points.len(), self.limits.batch(device, &shares.program)?).map(load).collect::<Result<_>>()?;

@@ -78,8 +78,11 @@ impl Linearization {
     }
 
     pub fn set_point(&mut self, index: usize, x: impl Iterator<Item = f64> + Clone) {
-        self.forward.2.set(0, index, x.clone());
-        (0..self.outputs).for_each(|output| self.backward.2.set(0, index * self.outputs + output, x.clone()));
+        let ((forward, _, forward_panels), (backward, _, backward_panels)) = (&mut self.forward, &mut self.backward);
+        forward_panels.set(0, index, forward.centred(x.clone()));
+        for output in 0..self.outputs {
+            backward_panels.set(0, index * self.outputs + output, backward.program.centred(x.clone()));
+        }
     }
 
     /// Fills `values` with the outputs at the first points, in the order of J's rows.

@@ -16,7 +16,7 @@ use super::fit::EVALUATIONS;
 use super::kernels::Device;
 use super::memory;
 use super::objective::Objective;
-use super::pairs::{Job, Pairs, Set};
+use super::pairs::{Job, Measure, Pairs, Set};
 use super::shares::Shares;
 use super::tiles::Tiles;
 use super::watch::Watch;
@@ -71,13 +71,17 @@ impl<D: Device> OnDevice<'_, D> {
         let job = Job { network, seeds: Seeds::EachOutput, rates, sets, watch };
         let limits = Limits { tile: self.limits.batch(self.device, &self.reverse.program)?, ..self.limits };
         let tiles = Tiles::new(self.device, Arc::new(job), self.factors.clone(), limits)?;
-        let caused: Vec<_> = tiles.survey(None)?.sums[0].iter().map(|sums| sums.caused).collect();
+        let caused: Vec<_> =
+            tiles.survey(Measure::Interference, None)?.sums[0].iter().map(|sums| sums.caused).collect();
 
         gradient.fill(0.0);
         let table = self.reverse.program.table(network.parameters());
         tiles.each_pull(|rows, pulls| {
             let own = Array2::from_shape_fn((rows.len(), 1), |(row, _)| caused[rows.start + row] as f32);
-            let (points, own) = (self.device.load(points.to_f32(rows).view())?, self.device.load(own.view())?);
+            let (points, own) = (
+                self.device.load(self.reverse.program.narrowed(points.rows(rows)).view())?,
+                self.device.load(own.view())?,
+            );
             self.device.accumulate(&self.reverse, &table, &[&points, pulls, &own], gradient)
         })?;
         let pairs = (points.len() as f64).powi(2);

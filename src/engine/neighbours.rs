@@ -113,7 +113,8 @@ impl Engine {
         let depth = programs[0].results;
         let size = self.limits.batch(device, &programs[0])?.min(device.tile_limit(depth.max(keep.rows())));
         let factors = |side: usize, points: &Range<usize>| {
-            let source = Points::from([search.prototypes, search.queries()][side]).to_f32(points.clone());
+            let set = Points::from([search.prototypes, search.queries()][side]);
+            let source = programs[side].narrowed(set.rows(points.clone()));
             device.run(&programs[side], &programs[side].table(&[]), &[&device.load(source.view())?])
         };
         let (blocks, scales) = ([Block { sensitivities: 0..depth, inputs: None }], vec![scale as f32; size]);

@@ -115,7 +115,7 @@ impl Job<'_> {
     }
 }
 
-/// A point's interference with the other set's points, summed. A point's own, which is 1, is left out.
+/// A point's interference, or another measure, summed over the other set's points. Its own is left out.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct Sums {
     /// ΣI² where it is trained at.
@@ -213,8 +213,8 @@ pub(crate) trait Pairs: Send + Sync {
         self.matrix(measure).map(drop)
     }
 
-    /// The sums and, if asked for, a measure's picture with at most so many pixels a side.
-    fn survey(&self, picture: Option<(Measure, usize)>) -> Result<Reduced>;
+    /// The sums of one measure and, if asked for, a measure's picture with at most so many pixels a side.
+    fn survey(&self, summed: Measure, picture: Option<(Measure, usize)>) -> Result<Reduced>;
 }
 
 /// A picture while its sums are gathered.

@@ -12,7 +12,7 @@ use super::pairs::{Job, Pairs, Set, sides};
 use super::reference::{Reference, gradient_size};
 use super::tiles::Tiles;
 use crate::error::Result;
-use crate::network::{Network, Selection};
+use crate::network::{Network, Rate, Selection};
 use crate::points::Points;
 
 /// The most multiply-adds for which `auto` turns to the reference: about half a minute's.
@@ -27,43 +27,55 @@ impl Engine {
         selection: &Selection,
     ) -> Result<(Box<dyn Pairs + 'a>, Ran)> {
         let job = Arc::new(self.job(network, sets, selection)?);
-        let factors = Factors::new(network, job.seeds, &job.rates)?;
+        let factors = self.factors(&job)?;
         let [rows, columns] = sides(sets).map(|points| points.len() as f64);
         let pairs = rows * columns / if sets.len() == 1 { 2.0 } else { 1.0 };
-        let mut chosen = self.choose(
-            &factors.program,
-            pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64,
-        );
+        let work = pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64;
+        let chosen = self.choose(&factors.program, work);
 
         let may_refer = self.backend == Backend::Auto && pairs * (gradient_size(&job) as f64 + 100.0) < REFERENCE_WORK;
         let tiles = match chosen {
-            Chosen::Cpu(cpu) => self.tiles(cpu, &job, factors, may_refer)?,
-            Chosen::Gpu(gpu) => self.tiles(gpu, &job, factors, may_refer)?,
+            Chosen::Cpu(cpu) => self.tiles(cpu, chosen.ran(), &job, factors, work, may_refer)?,
+            Chosen::Gpu(gpu) => self.tiles(gpu, chosen.ran(), &job, factors, work, may_refer)?,
             Chosen::Reference => None,
         };
-        let pairs = match tiles {
-            Some(tiles) => tiles,
-            None => {
-                chosen = Chosen::Reference;
-                Box::new(Reference::new(job, self.limits)?)
-            }
-        };
-        Ok((pairs, chosen.ran()))
+        match tiles {
+            Some(tiles) => Ok(tiles),
+            None => Ok((Box::new(Reference::new(job, self.limits)?), Chosen::Reference.ran())),
+        }
+    }
+
+    fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
+        let (network, compile) = (job.network, || Factors::new(job.network, job.seeds, &job.rates));
+        // Step sizes for each weight are large, and change with every step.
+        if job.rates.iter().any(|rate| matches!(rate, Rate::Each(_))) {
+            return compile().map(Arc::new);
+        }
+        self.factor_programs.get(&network.graph, (network.logits, job.seeds, job.rates.clone()), compile)
     }
 
     /// `None` if the interference is beyond f32, and the reference may take over.
     fn tiles<'a>(
         &self,
         device: &'a impl Device,
+        mut ran: Ran,
         job: &Arc<Job<'a>>,
-        factors: Factors,
+        factors: Arc<Factors>,
+        work: f64,
         may_refer: bool,
-    ) -> Result<Option<Box<dyn Pairs + 'a>>> {
-        let tiles = Tiles::new(device, job.clone(), Arc::new(factors), self.limits)?;
-        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Box::new(tiles) as _))
+    ) -> Result<Option<(Box<dyn Pairs + 'a>, Ran)>> {
+        let mut tiles = Tiles::new(device, job.clone(), factors, self.limits)?;
+        let sets: Vec<_> = job.sets.iter().map(|set| set.points).collect();
+        if let count @ 1.. = self.sample_size(&tiles.factors.program, &tiles.table, &sets, work) {
+            tiles.check(count)?;
+        }
+        if tiles.in_float64 {
+            ran.adapter += "; gradients in float64";
+        }
+        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| (Box::new(tiles) as _, ran)))
     }
 
-    fn job<'a>(&self, network: &'a Network, sets: &[Points<'a>], selection: &Selection) -> Result<Job<'a>> {
+    pub(super) fn job<'a>(&self, network: &'a Network, sets: &[Points<'a>], selection: &Selection) -> Result<Job<'a>> {
         sets.iter().try_for_each(|&points| checked(network, points).map(drop))?;
         let ((seeds, given), mut end) = (self.seeds(network, sets, selection)?, 0);
         let set = |&points: &Points<'a>| {

@@ -6,11 +6,15 @@
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
 
+use ndarray::{Array2, CowArray, Ix2, aview1};
+
+use super::origin::{Recentred, recentre};
 use super::passes::spans;
 use super::table::{Contents, Table};
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::network::{Function, Value};
+use crate::points::Points;
 use crate::pointwise::Tape;
 
 /// Moving one number takes about as long as this many multiply-adds.
@@ -58,6 +62,8 @@ pub(super) struct Program {
     graph: Graph,
     outputs: Vec<Value>,
     table: Table,
+    /// What the host takes from each point before a device sees it, if anything.
+    origin: Option<Vec<f64>>,
     /// Each input that is used, by its index, and the rows that it must be put in.
     pub inputs: Vec<(usize, Range<usize>)>,
     /// The steps of one level do not depend on each other.
@@ -69,7 +75,14 @@ pub(super) struct Program {
 }
 
 impl Program {
-    pub fn new(mut graph: Graph, outputs: &[Value]) -> Result<Self> {
+    pub fn new(graph: Graph, outputs: &[Value]) -> Result<Self> {
+        match recentre(&graph, outputs)? {
+            Some(Recentred { graph, outputs, origin }) => Self::compile(graph, &outputs, Some(origin)),
+            None => Self::compile(graph, outputs, None),
+        }
+    }
+
+    fn compile(mut graph: Graph, outputs: &[Value], origin: Option<Vec<f64>>) -> Result<Self> {
         let (outputs, mut placed) = place_outputs(&mut graph, outputs)?;
         let results = outputs.iter().map(|&output| graph.width(output)).sum();
         let (schedule, mut last_use) = schedule(&graph, &outputs);
@@ -111,7 +124,24 @@ impl Program {
             expiring[level].drain(..).for_each(|range| rows.give_back(range));
             levels.push(steps);
         }
-        Ok(Self { graph, outputs, table, inputs, levels, rows: rows.end, results })
+        Ok(Self { graph, outputs, table, origin, inputs, levels, rows: rows.end, results })
+    }
+
+    /// Points as the program takes them for its first input.
+    pub fn narrowed<'p>(&self, points: Points<'p>) -> CowArray<'p, f32, Ix2> {
+        let Some(origin) = &self.origin else { return points.to_f32() };
+        let mut narrow = Array2::zeros(points.dim());
+        let pairs = ndarray::Zip::from(&mut narrow).and_broadcast(aview1(origin));
+        match points {
+            Points::F32(view) => pairs.and(view).for_each(|out, at, &x| *out = (f64::from(x) - at) as f32),
+            Points::F64(view) => pairs.and(view).for_each(|out, at, x| *out = (x - at) as f32),
+        }
+        narrow.into()
+    }
+
+    /// The same for one point, but still in f64.
+    pub fn centred(&self, point: impl Iterator<Item = f64>) -> impl Iterator<Item = f64> {
+        point.zip(self.origin.iter().flatten().chain(std::iter::repeat(&0.0))).map(|(x, at)| x - at)
     }
 
     /// The table's contents for these weights.
@@ -145,8 +175,10 @@ impl Program {
     /// The results for one point, in f64 on the host.
     pub fn exactly(&self, parameters: &[f64], inputs: &[&[f64]]) -> Vec<f64> {
         let (graph, mut tape) = (&self.graph, Tape::new(&self.graph));
+        let point: Vec<_> = self.centred(inputs[0].iter().copied()).collect();
+        let inputs = [&[&point[..]], &inputs[1..]].concat();
         for value in graph.ancestors(&self.outputs) {
-            tape.evaluate(graph, graph.node(value), parameters, inputs);
+            tape.evaluate(graph, graph.node(value), parameters, &inputs);
         }
         self.outputs.iter().flat_map(|&output| tape.value(graph, output)).copied().collect()
     }

@@ -170,15 +170,15 @@ impl Pairs for Reference<'_> {
         Ok(Matrix::F64(out))
     }
 
-    fn survey(&self, picture: Option<(Measure, usize)>) -> Result<Reduced> {
+    fn survey(&self, summed: Measure, picture: Option<(Measure, usize)>) -> Result<Reduced> {
         let ([trained, felt], same) = (sides(&self.lengths), self.lengths.len() == 1);
         let mut canvas = picture.map(|picture| Canvas::new(&self.lengths, picture));
         let mut sums: Vec<_> = self.lengths.iter().map(|set| vec![Sums::default(); set.len()]).collect();
         let add = |sums: &mut Sums, cosine, own, other| {
-            let caused = Measure::Interference.value(cosine, own, other);
+            let caused = summed.value(cosine, own, other);
             sums.caused += caused * caused;
             sums.absolute += caused.abs();
-            sums.received += Measure::Interference.value(cosine, other, own).powi(2);
+            sums.received += summed.value(cosine, other, own).powi(2);
         };
         self.each_pair(None, |row, column, cosine| {
             if let Some(canvas) = &mut canvas {

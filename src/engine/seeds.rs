@@ -1,14 +1,17 @@
 //! The mixture of the outputs that each point is differentiated for.
 
-use ndarray::{Array2, ArrayView1, Axis, concatenate};
+use std::iter::zip;
+
+use ndarray::{Array2, ArrayView1, Axis, aview1, concatenate};
 use rayon::prelude::*;
 
-use super::choice::Engine;
+use super::choice::{Backend, Engine};
 use super::evaluate::check_output;
 use super::factors::Seeds;
 use crate::error::{Result, ensure};
 use crate::network::{Goals, Network, Outputs, Selection};
 use crate::points::Points;
+use crate::pointwise::Pointwise;
 
 impl Engine {
     /// Where the backward passes start and, if that is [`Seeds::Given`], a row for each point of each set.
@@ -27,7 +30,7 @@ impl Engine {
         }
         let shape = (sets.iter().map(Points::len).sum(), network.outputs());
         let needed = selection.outputs == Outputs::Largest || selection.targets.is_some();
-        let logits = if needed { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
+        let mut logits = if needed { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
         let picked = match &selection.outputs {
             Outputs::All => None,
             &Outputs::One(output) => Some(one_hot(network, &vec![output; shape.0], shape)?),
@@ -36,7 +39,13 @@ impl Engine {
         };
         let seeds = match (&selection.targets, picked) {
             (None, picked) => picked,
-            (Some(Goals::Values(values)), picked) => Some(squared_error(network, logits, values, picked)?),
+            (Some(Goals::Values(values)), picked) => {
+                let rough = squared_error(network, logits.clone(), values, picked.clone())?;
+                if self.backend != Backend::Reference && !network.ends_in_softmax() {
+                    refine_near_hits(network, sets, &rough, &mut logits);
+                }
+                Some(squared_error(network, logits, values, picked)?)
+            }
             (Some(Goals::Classes(classes)), picked) => {
                 ensure!(picked.is_none() && shape.1 > 1, "cross-entropy needs all of two or more outputs");
                 Some(through_softmax(&softmax(logits), one_hot(network, classes, shape)?, |_, target| -target))
@@ -51,6 +60,22 @@ impl Engine {
         Ok(concatenate(Axis(0), &Vec::from_iter(parts.iter().map(|part| part.view())))
             .expect("the sets have the same outputs"))
     }
+}
+
+/// Where an output is within a hundredth of its target, f32's rounding is too much of the miss. Those
+/// points' outputs are worked out again in f64.
+fn refine_near_hits(network: &Network, sets: &[Points], misses: &Array2<f64>, outputs: &mut Array2<f64>) {
+    let size = |row: ArrayView1<f64>| row.fold(0.0, |size: f64, x| size.max(x.abs()));
+    let points = sets.iter().flat_map(|set| (0..set.len()).map(move |point| (set, point)));
+    let rows = zip(points, zip(outputs.rows_mut(), misses.rows()));
+    let near: Vec<_> =
+        rows.filter(|(_, (outputs, misses))| size(misses.view()) < 0.01 * size(outputs.view())).collect();
+    near.into_par_iter().for_each_init(
+        || Pointwise::new(network),
+        |pointwise, ((set, point), (mut outputs, _))| {
+            outputs.assign(&aview1(pointwise.forward(network, &set.point(point))))
+        },
+    );
 }
 
 /// The first of a row's largest values.

@@ -1,9 +1,18 @@
-//! What the public interface cannot reach: vector widths that this machine does not prefer, and a GPU that is lost.
+//! What the public interface cannot reach: vector widths that this machine does not prefer, and a GPU that is
+//! lost or faulty.
 
-use ndarray::Array2;
+use std::ops::Range;
+
+use ndarray::{Array2, ArrayView2};
 
 use super::cpu::Cpu;
-use crate::{Backend, Engine, Function, Init, MapOptions, Measure, Network};
+use super::factors::Factors;
+use super::kernels::{Destination, Device, Gather, Pair, Patch, Side, Weights};
+use super::pairs::Scale;
+use super::program::Program;
+use super::shares::Shares;
+use super::tiles::Tiles;
+use crate::{Backend, Engine, Error, Function, Init, Limits, MapOptions, Measure, Network, Result, Selection};
 
 /// Numbers from every CPU kernel.
 fn everything(engine: &Engine, network: &Network) -> [Vec<f64>; 5] {
@@ -111,4 +120,67 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
         }
     };
     rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| [Backend::Auto, Backend::Gpu].map(run));
+}
+
+/// The CPU, but for a Gram kernel that leaves a term out, as a driver that cuts loops short would.
+struct Faulty(Cpu);
+
+impl Device for Faulty {
+    type Batch = <Cpu as Device>::Batch;
+
+    fn matrix(&self, pair: &Pair<Self::Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
+        let sides = pair.sides.each_ref().map(|side| Side { points: side.points.clone(), ..*side });
+        self.0.matrix(&Pair { blocks: &pair.blocks[1..], sides, place: pair.place }, out)
+    }
+
+    fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
+        self.0.batch_limit(program, bytes)
+    }
+
+    fn tile_limit(&self, depth: usize) -> usize {
+        self.0.tile_limit(depth)
+    }
+
+    fn zeros(&self, points: usize, rows: usize) -> Result<Self::Batch> {
+        self.0.zeros(points, rows)
+    }
+
+    fn load(&self, points: ArrayView2<f32>) -> Result<Self::Batch> {
+        self.0.load(points)
+    }
+
+    fn read(&self, batch: &Self::Batch, rows: Range<usize>) -> Result<Array2<f32>> {
+        self.0.read(batch, rows)
+    }
+
+    fn run(&self, program: &Program, table: &[f32], inputs: &[&Self::Batch]) -> Result<Self::Batch> {
+        self.0.run(program, table, inputs)
+    }
+
+    fn accumulate(&self, shares: &Shares, table: &[f32], inputs: &[&Self::Batch], sums: &mut [f64]) -> Result<()> {
+        self.0.accumulate(shares, table, inputs, sums)
+    }
+
+    fn survey(&self, pair: &Pair<Self::Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
+        self.0.survey(pair, take)
+    }
+
+    fn pull(&self, pair: &Pair<Self::Batch, &[Scale]>, pulls: &mut Self::Batch) -> Result<()> {
+        self.0.pull(pair, pulls)
+    }
+
+    fn gather(&self, pair: &Pair<Self::Batch, ()>, gather: Gather, kept: &mut Self::Batch) -> Result<()> {
+        self.0.gather(pair, gather, kept)
+    }
+}
+
+/// [`Error::Gpu`] is what makes `auto` turn to the CPU.
+#[test]
+fn a_device_with_wrong_products_fails_its_check() {
+    let network = Network::mlp(&[3, 8, 8, 1], Function::Tanh, Init::FanIn, 0).unwrap();
+    let points = Array2::from_shape_fn((50, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
+    let job = Engine::new(Backend::Cpu).unwrap().job(&network, &[(&points).into()], &Selection::default()).unwrap();
+    let (factors, device) = (Factors::new(&network, job.seeds, &job.rates).unwrap(), Faulty(Cpu::new()));
+    let mut tiles = Tiles::new(&device, job.into(), factors.into(), Limits::default()).unwrap();
+    assert!(matches!(tiles.check(8), Err(Error::Gpu(_))));
 }

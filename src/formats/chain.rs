@@ -1,12 +1,13 @@
 //! A network from weights alone, where their shapes make one chain of dense layers.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use ndarray::{ArrayView2, ArrayViewD};
+use ndarray::ArrayView2;
 
+use super::layers::{Argument, Layer, Layers};
 use super::weights::Weight;
 use crate::error::{Result, ensure, invalid};
-use crate::network::{Builder, Function, Value};
+use crate::network::Function;
 
 /// The most partial orders that are tried before the layers' order is called ambiguous.
 const SEARCH_LIMIT: usize = 10_000;
@@ -15,9 +16,11 @@ pub(super) const WAY_OUT: &str = "export the network to ONNX, as with torch.onnx
 
 #[derive(Clone)]
 pub(super) struct Dense<'a> {
-    weight: &'a Weight,
+    pub weight: &'a Weight,
     /// As `[outputs, inputs]`.
     matrix: ArrayView2<'a, f64>,
+    /// Whether it is stored the other way round.
+    transposed: bool,
     bias: Option<&'a Weight>,
     /// The layer's name without its numbers. Layers of one family come in the order of those.
     family: String,
@@ -25,11 +28,8 @@ pub(super) struct Dense<'a> {
 
 impl<'a> Dense<'a> {
     fn new(weight: &'a Weight, transposed: bool, bias: Option<&'a Weight>, family: String) -> Result<Self> {
-        let Weight { name, values, .. } = weight;
-        let matrix: ArrayView2<_> = values.view().into_dimensionality().map_err(|_| {
-            invalid!("tensor {name} has shape {:?}, so it is not a dense layer's matrix", values.shape())
-        })?;
-        Ok(Self { weight, matrix: if transposed { matrix.reversed_axes() } else { matrix }, bias, family })
+        let matrix = weight.matrix()?;
+        Ok(Self { weight, matrix: if transposed { matrix.reversed_axes() } else { matrix }, transposed, bias, family })
     }
 
     fn feeds(&self, next: &Dense) -> bool {
@@ -37,32 +37,24 @@ impl<'a> Dense<'a> {
     }
 }
 
-/// The layers in this order, their output, and the start of a note on what was assumed.
-pub(super) fn connect(layers: &[Dense], activation: Option<Function>) -> Result<(Builder, Value, String)> {
+/// Appends the dense layers with an activation between them, and returns the start of a note that says so.
+pub(super) fn connect<'a>(layers: &mut Layers<'a>, chain: &[Dense<'a>], between: Option<Layer<'a>>) -> Result<String> {
+    let between = between.filter(|_| chain.len() > 1);
     ensure!(
-        activation.is_some() || layers.len() == 1,
+        between.is_some() || chain.len() == 1,
         "this file holds weights but not the activation; pass --activation ({})",
         Function::choices()
     );
-    let (mut builder, mut value) = Builder::new(layers[0].matrix.ncols())?;
-    let mut made = HashMap::new();
-    for (index, Dense { weight, matrix, bias, .. }) in layers.iter().enumerate() {
-        if let Some(activation) = activation.filter(|_| index > 0) {
-            value = builder.apply(activation, value)?;
+    for (index, &Dense { weight, transposed, bias, .. }) in chain.iter().enumerate() {
+        if let Some(between) = between.as_ref().filter(|_| index > 0) {
+            layers.push(between.clone());
         }
-        let mut tensor = |weight: &Weight, values: ArrayViewD<f64>| {
-            let first_name = weight.tied_to.as_ref().unwrap_or(&weight.name);
-            let id = made.get(first_name).map_or_else(|| builder.tensor(&weight.name, values), |&id| Ok(id))?;
-            Result::<_>::Ok(*made.entry(first_name.clone()).or_insert(id))
-        };
-        let weight = tensor(weight, matrix.into_dyn())?;
-        let bias = bias.map(|bias| tensor(bias, bias.values.view())).transpose()?;
-        value = builder.linear(value, weight, bias)?;
+        let matrix = if transposed { Argument::Transposed(weight) } else { Argument::Weight(weight) };
+        layers.push(Layer::torch("linear", [matrix, bias.map_or(Argument::Nothing, Argument::Weight)]));
     }
-    let names: Vec<_> = layers.iter().map(|layer| layer.weight.name.as_str()).collect();
-    let between =
-        activation.filter(|_| names.len() > 1).map(|activation| format!("{activation} between the layers and "));
-    Ok((builder, value, format!("taken as the chain {}, with {}", names.join(" → "), between.unwrap_or_default())))
+    let names: Vec<_> = chain.iter().map(|layer| layer.weight.name.as_str()).collect();
+    let between = between.map(|between| format!("{} between the layers and ", between.name()));
+    Ok(format!("taken as the chain {}, with {}", names.join(" → "), between.unwrap_or_default()))
 }
 
 /// The layer's name, and the tensor's own. TensorFlow ends its names in `:0`.

@@ -55,6 +55,7 @@ impl ClassifierFile {
 
     /// Writes it, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        super::Model::check_name(path.as_ref())?;
         write_file(path.as_ref(), |out| Ok(out.write_all(&self.to_bytes()?)?))
     }
 

@@ -36,7 +36,7 @@ fn read_archive(bytes: &[u8], options: &LoadOptions) -> Result<Model> {
     if let Some(folder) = sb3::folder(&archive) {
         sb3::read(&archive, folder, options)
     } else if torch::folder(&archive).is_some() {
-        torch::read_archive(&archive)?.into_model(options)
+        torch::read_model(&archive, options)
     } else if npz::recognizes(&archive) {
         Weights::from(npz::read(&archive)?).into_model(options)
     } else {

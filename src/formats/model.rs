@@ -1,5 +1,6 @@
 //! Models in files: our own, which carry their architecture, and other programs' weights.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
@@ -12,12 +13,19 @@ use super::weights::Weights;
 use super::{ClassifierFile, Schema, import, safetensors, write_file};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::network::graph::Op;
-use crate::network::{Builder, Function, Network, Value};
+use crate::network::{Activation, Builder, Function, Network, Value};
 use crate::train::{Learner, State};
 
 /// The entry of a safetensors file's metadata that makes it one of ours.
 pub(super) const KEY: &str = "gradgram";
 pub(super) const VERSION: u32 = 1;
+
+/// An empty tensor beside those of a network that scales its inputs. PyTorch's `load_state_dict` then
+/// objects, where it would otherwise fill a plain module that computes something else.
+const SCALING_MARK: &str = "scaling_is_in_the_metadata";
+
+const OTHER_FORMATS: [&str; 14] =
+    ["onnx", "pt", "pth", "ckpt", "pkl", "pickle", "joblib", "zip", "npz", "npy", "h5", "keras", "json", "csv"];
 
 /// That entry, as JSON. docs/model-format.md describes it.
 #[derive(Serialize, Deserialize)]
@@ -27,6 +35,8 @@ struct Metadata {
     architecture: Architecture,
     #[serde(skip_serializing_if = "Option::is_none")]
     input_names: Option<Vec<String>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    output_names: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     learner: Option<SavedLearner>,
 }
@@ -46,14 +56,29 @@ struct SavedLearner {
     state: State,
 }
 
-/// What a file that holds only weights leaves unsaid.
+/// What a file leaves unsaid.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct LoadOptions {
     /// The function between the layers. It is never guessed.
     pub activation: Option<Function>,
+    /// What follows the last layer of a file that holds only weights. The default is nothing.
+    pub output_activation: Option<Activation>,
+    /// Takes an ONNX file's constants for its parameters, even if it shows that the exporter folded
+    /// the real ones away. Without this, such a network only predicts.
+    pub as_exported: bool,
     /// Which network, in a file that holds several: one of [`Model::parts`], the start of its
     /// tensors' names, or any result in an ONNX graph.
     pub part: Option<String>,
+}
+
+impl LoadOptions {
+    /// A note for a file that has a graph, if activations were given all the same.
+    pub(super) fn unused_activations(&self) -> Option<String> {
+        let is_given = self.activation.is_some() || self.output_activation.is_some();
+        is_given.then(|| {
+            "the file carries its own architecture, so --activation and --output-activation are not used".into()
+        })
+    }
 }
 
 /// A network, and what else a file holds about it.
@@ -64,6 +89,8 @@ pub struct Model {
     pub network: Network,
     /// The headers of the columns that it was trained on, in the order of its inputs.
     pub input_names: Option<Vec<String>>,
+    /// The same for the columns that it learned.
+    pub output_names: Option<Vec<String>>,
     /// How a classifier reads its columns.
     pub schema: Option<Schema>,
     /// A classifier's names for its outputs.
@@ -76,6 +103,8 @@ pub struct Model {
     pub bounds: Option<Vec<Range<f64>>>,
     /// The step sizes of the optimizer that was saved with it, or why there are none.
     pub step_sizes: Result<StepSizes, String>,
+    /// The same for each saved optimizer, by its key, if it is taken to be this network's.
+    pub optimizers: BTreeMap<String, Result<StepSizes, String>>,
     /// How far training had come, if the file records it.
     pub training_step: Option<u64>,
     pub(super) learner: Option<(Network, State)>,
@@ -86,12 +115,14 @@ impl From<Network> for Model {
         Self {
             network,
             input_names: None,
+            output_names: None,
             schema: None,
             classes: None,
             notes: Vec::new(),
             parts: Vec::new(),
             bounds: None,
             step_sizes: Err(NO_OPTIMIZER.into()),
+            optimizers: BTreeMap::new(),
             training_step: None,
             learner: None,
         }
@@ -130,19 +161,26 @@ impl Model {
             });
         }
         let Some(text) = metadata.get(KEY) else { return Weights::from(tensors).into_model(options) };
-        let mut notes = Vec::new();
-        if *options != LoadOptions::default() {
-            notes.push("the file carries its own architecture, so --activation and --part are not used".into());
-        }
+        let unused_part = options.part.as_ref().map(|_| "the file holds one network, so --part is not used".into());
+        let notes = options.unused_activations().into_iter().chain(unused_part).collect();
         Ok(Self { notes, ..Self::restore(text, &tensors)? })
     }
 
     fn restore(text: &str, tensors: &Tensors) -> Result<Self> {
-        let Metadata { architecture, input_names, learner, .. } =
+        let Metadata { architecture, input_names, output_names, learner, .. } =
             serde_json::from_value(parse_metadata(text)?).map_err(damaged)?;
         let learner =
             learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
-        Ok(Self { input_names, learner, ..architecture.build(tensors)?.into() })
+        Ok(Self { input_names, output_names, learner, ..architecture.build(tensors)?.into() })
+    }
+
+    /// The step sizes of the saved optimizer with this key or, for `saved`, of the one that trains the network.
+    pub fn saved_step_sizes(&self, optimizer: &str) -> Result<StepSizes> {
+        let found = if optimizer == "saved" { Some(&self.step_sizes) } else { self.optimizers.get(optimizer) };
+        let choices =
+            || Vec::from_iter(["saved"].into_iter().chain(self.optimizers.keys().map(String::as_str))).join(", ");
+        let found = found.ok_or_else(|| invalid!("there is no optimizer '{optimizer}'; choose from {}", choices()))?;
+        found.clone().map_err(Error::Invalid)
     }
 
     /// The learner that was saved in it, if one was and the weights have not been changed since.
@@ -157,7 +195,18 @@ impl Model {
 
     /// Writes a safetensors file with the architecture in its metadata, whole or not at all.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        Self::check_name(path.as_ref())?;
         write_file(path.as_ref(), |out| self.write(out))
+    }
+
+    /// Refuses a name under which other programs would take a saved model for something else.
+    pub fn check_name(path: &Path) -> Result<()> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        if OTHER_FORMATS.contains(&&*extension) {
+            let error = invalid!("models are saved as safetensors, not as .{extension}; end the name in .safetensors");
+            return Err(error.in_file(path));
+        }
+        Ok(())
     }
 
     /// Writes what [`save`](Self::save) puts in a file.
@@ -168,11 +217,13 @@ impl Model {
             version: VERSION,
             architecture: Architecture::of(&self.network),
             input_names: self.input_names.clone(),
+            output_names: self.output_names.clone(),
             learner: learner.map(|(core, state)| SavedLearner { core: Architecture::of(core), state: state.clone() }),
         };
         let text = serde_json::to_string(&metadata).map_err(std::io::Error::from)?;
         let arrays = self.network.tensors().iter().map(|tensor| (tensor.name.as_str(), self.network.values(tensor)));
-        Ok(out.write_all(&safetensors::write(arrays.collect(), KEY, text)?)?)
+        let mark = self.network.scales_its_inputs().then(|| (SCALING_MARK, ndarray::aview1(&[]).into_dyn()));
+        Ok(out.write_all(&safetensors::write(arrays.chain(mark).collect(), KEY, text)?)?)
     }
 }
 
@@ -209,7 +260,7 @@ impl Architecture {
         for name in &self.tensors {
             builder.tensor(name, tensors.get(name).ok_or_else(|| invalid!("tensor {name} is missing"))?.view())?;
         }
-        if let Some(stray) = tensors.keys().find(|name| !self.tensors.contains(name)) {
+        if let Some(stray) = tensors.keys().find(|name| !self.tensors.contains(name) && *name != SCALING_MARK) {
             return Err(invalid!("the architecture does not use tensor {stray}"));
         }
         for op in self.nodes.into_iter().skip(1) {

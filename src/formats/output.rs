@@ -16,19 +16,37 @@ pub struct Staged(Vec<(TempPath, PathBuf)>);
 
 impl Staged {
     /// Opens the file that will be `path`, making its folder if need be. The caller must flush it.
+    /// A pipe or a device cannot be replaced, and so is written to at once.
     pub fn create(&mut self, path: &Path) -> Result<BufWriter<File>> {
-        let create = || {
+        let mut create = || {
             if path.is_dir() {
                 return Err(invalid!("this is a folder, and a file's name is needed"));
             }
-            let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+            if path.exists() && !path.is_file() {
+                return Ok(File::options().write(true).open(path)?);
+            }
+            // A link keeps leading to its file.
+            let target = if path.is_symlink() && path.exists() { path.canonicalize()? } else { path.to_owned() };
+            let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
             fs::create_dir_all(folder)?;
             // Made by `fs` for its ordinary permissions: a temporary file's are its owner's alone.
-            Ok(Builder::new().prefix(".gradgram-").make_in(folder, |path| File::create_new(path))?.into_parts())
+            let (file, temporary) =
+                Builder::new().prefix(".gradgram-").make_in(folder, |path| File::create_new(path))?.into_parts();
+            self.0.push((temporary, target));
+            Ok(file)
         };
-        let (file, temporary) = create().map_err(|error: Error| error.in_file(path))?;
-        self.0.push((temporary, path.to_owned()));
-        Ok(BufWriter::new(file))
+        create().map(BufWriter::new).map_err(|error: Error| error.in_file(path))
+    }
+
+    /// Checks that a file could be written at `path`, before time is spent on its contents.
+    pub fn probe(path: &Path) -> Result<()> {
+        let is_stream = path.exists() && !path.is_file() && !path.is_dir();
+        if is_stream { Ok(()) } else { Self::default().create(path).map(drop) }
+    }
+
+    /// Where the file that will be `path` lies for now, if it is one of these.
+    pub fn pending(&self, path: &Path) -> Option<&Path> {
+        self.0.iter().find(|(_, own)| own == path).map(|(temporary, _)| &**temporary)
     }
 
     /// Writes the file that will be `path`.

@@ -7,10 +7,12 @@ use std::ops::Range;
 use serde_json::Value as Json;
 
 use super::archive::Archive;
+use super::layers::{Argument, Layer, Layers};
+use super::torch::Module;
 use super::weights::{Weight, Weights, is_under};
 use super::{LoadOptions, Model, chain, torch};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::network::Function;
+use crate::network::Activation;
 
 /// Gym writes the largest f32 for a bound that there is not.
 const UNBOUNDED: f64 = 1e30;
@@ -34,32 +36,44 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     let parts = parts(&weights);
     let part = choose(&parts, options.part.as_deref())?;
 
-    let (mut chosen, mut layers) = (Vec::new(), Vec::new());
+    let (mut chosen, mut dense) = (Vec::new(), Vec::new());
     for module in &part.modules {
         let own: Vec<_> = weights.all.iter().filter(|weight| is_under(&weight.name, module)).collect();
         if !own.is_empty() {
-            layers.extend(chain::layers(&own).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
+            dense.extend(chain::layers(&own).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
             chosen.extend(own);
         }
     }
-    ensure!(!layers.is_empty(), "the part {} has no layers; {}", part.name, chain::WAY_OUT);
-    let stated = activation(&data);
-    let (mut builder, mut output, assumed) = chain::connect(&layers, stated.or(options.activation))?;
-    let is_actor = part.name.starts_with("actor");
-    if is_actor {
-        let limit = data["policy_kwargs"]["clip_mean"].as_f64().unwrap_or(2.0);
-        if data["use_sde"] == true && limit > 0.0 {
-            output = builder.clip(output, &[-limit], &[limit])?;
-        }
-        output = builder.apply(Function::Tanh, output)?;
-    }
-    let ending = if is_actor { "tanh on the output: the mean action, scaled to ±1" } else { "a linear output" };
-    let mut model = weights.model(&chosen, builder.finish(output)?, format!("{assumed}{ending}"));
+    ensure!(!dense.is_empty(), "the part {} has no layers; {}", part.name, chain::WAY_OUT);
 
-    if stated.is_some() && options.activation.is_some() {
-        model.notes.push("the file states its activation, so --activation is not used".into());
+    let (mut layers, scales_pixels) = (Layers::default(), scales_pixels(&data));
+    if scales_pixels {
+        let joins_action = part.name.starts_with("critic");
+        ensure!(!joins_action, "this critic takes pixels and an action; {}", chain::WAY_OUT);
+        layers.push(Layer::torch("div", [Argument::Number(255.0)]));
     }
+    let given = options.activation.map(|function| Layer::Given(Activation::Function(function)));
+    let start = chain::connect(&mut layers, &dense, activation(&data).or(given))?;
+    let is_squashed = is_squashed(&data, &part.name);
+    let limit = data["policy_kwargs"]["clip_mean"].as_f64().unwrap_or(2.0);
+    if part.name.starts_with("actor") && data["use_sde"] == true && limit > 0.0 {
+        layers.push(Layer::torch("hardtanh", [-limit, limit].map(Argument::Number)));
+    }
+    if is_squashed {
+        layers.push(Layer::torch("tanh", []));
+    }
+    layers.check_against(options)?;
+    let ending = if is_squashed { "tanh on the output: the mean action, scaled to ±1" } else { "a linear output" };
+    let mut model = weights.model(&chosen, layers.build()?, Some(format!("{start}{ending}")));
+
     let mut bounds = bounds(&data["observation_space"]);
+    if scales_pixels {
+        model.notes.push("pixels are divided by 255, as the policy does".into());
+    }
+    if !data["_last_original_obs"].is_null() && data["_last_original_obs"] != data["_last_obs"] {
+        model.notes.push("it was trained behind VecNormalize, so its points are normalized observations".into());
+        bounds = None;
+    }
     if part.name.starts_with("critic") {
         model.notes.push("a point holds the observation, and then the action scaled to ±1".into());
         let actions = self::bounds(&data["action_space"]).map_or(0, |actions| actions.len());
@@ -83,8 +97,10 @@ fn weights(archive: &Archive, folder: &str, data: &Json) -> Result<Weights> {
     let read = |name: &String| torch::read(&archive[name]).map_err(|error| error.in_file(name));
     let mut weights = read(&format!("{folder}policy.pth"))?;
     let settings = &data["policy_kwargs"];
-    let is_flat =
-        matches!(class(&settings["features_extractor_class"]), None | Some("FlattenExtractor" | "CombinedExtractor"));
+    let is_flat = settings.get("features_extractor_class").is_none_or(|extractor| {
+        let own = class(extractor).and_then(|class| class.strip_prefix("stable_baselines3.common.torch_layers."));
+        matches!(own, Some("FlattenExtractor" | "CombinedExtractor"))
+    });
     let is_foreign = |weight: &&Weight| weight.name.contains("features_extractor") || weight.name.contains("lstm");
     if let Some(found) =
         weights.all.iter().find(is_foreign).map(|weight| &*weight.name).or((!is_flat).then_some("its own extractor"))
@@ -93,8 +109,9 @@ fn weights(archive: &Archive, folder: &str, data: &Json) -> Result<Weights> {
     }
     for name in archive.keys().filter(|name| name.starts_with(folder) && name.ends_with(".optimizer.pth")) {
         for mut optimizer in read(name)?.optimizers {
-            optimizer.name.clone_from(name);
-            optimizer.epsilon_inside = class(&settings["optimizer_class"]) == Some("RMSpropTFLike");
+            optimizer.name = name[folder.len()..].into();
+            optimizer.epsilon_inside =
+                class(&settings["optimizer_class"]).is_some_and(|class| class.ends_with("RMSpropTFLike"));
             weights.optimizers.push(optimizer);
         }
     }
@@ -136,28 +153,64 @@ fn choose<'a>(parts: &'a [Part], wanted: Option<&str>) -> Result<&'a Part> {
     }
 }
 
-/// The last name in text such as `<class 'torch.nn.modules.activation.ReLU'>`.
+/// The name in text such as `<class 'torch.nn.modules.activation.ReLU'>`.
 fn class(text: &Json) -> Option<&str> {
-    text.as_str()?.trim_end_matches("'>").rsplit('.').next()
+    text.as_str()?.strip_prefix("<class '")?.strip_suffix("'>")
 }
 
-/// The one that the policy was given, or else its class's default. A custom class may have any.
-fn activation(data: &Json) -> Option<Function> {
+/// The package that defines the policy's class, such as `dqn`, unless that class is a user's own.
+fn family(data: &Json) -> Option<&str> {
+    let (library, rest) = data["policy_class"]["__module__"].as_str()?.split_once('.')?;
+    rest.split('.').next().filter(|_| matches!(library, "stable_baselines3" | "sb3_contrib"))
+}
+
+/// The one that the policy was given, or else its class's default. A user's own class may be any.
+fn activation(data: &Json) -> Option<Layer<'static>> {
     if let Some(given) = data["policy_kwargs"].get("activation_fn") {
-        return class(given)?.parse().ok();
+        return Module { class: class(given)?.into(), ..Module::default() }.layer(&[]);
     }
-    match data["policy_class"]["__module__"].as_str()?.split('.').collect::<Vec<_>>()[..] {
-        ["stable_baselines3" | "sb3_contrib", "common" | "ppo" | "a2c", ..] => Some(Function::Tanh),
-        ["stable_baselines3" | "sb3_contrib", "dqn" | "sac" | "td3" | "qrdqn" | "tqc", ..] => Some(Function::Relu),
+    match family(data)? {
+        "common" | "ppo" | "a2c" => Some(Layer::torch("tanh", [])),
+        "dqn" | "sac" | "td3" | "qrdqn" | "tqc" | "ars" => Some(Layer::torch("relu", [])),
         _ => None,
     }
+}
+
+/// Whether the part's output goes through tanh on its way to being an action.
+fn is_squashed(data: &Json, part: &str) -> bool {
+    let asked = data["policy_kwargs"]["squash_output"].as_bool();
+    match part {
+        "action_net" if family(data) == Some("ars") => {
+            // Only the class's constructor shows its name. The linear policy does not squash by default.
+            let is_linear =
+                data["policy_class"]["__init__"].as_str().is_some_and(|own| own.contains("ARSLinearPolicy"));
+            data["action_space"].get("low").is_some() && asked.unwrap_or(!is_linear)
+        }
+        "action_net" => data["use_sde"] == true && asked == Some(true),
+        _ => part.starts_with("actor"),
+    }
+}
+
+/// Whether observations are images by Stable-Baselines3's test, and so are divided by 255.
+fn scales_pixels(data: &Json) -> bool {
+    let space = &data["observation_space"];
+    let axes = space.get("_shape").or(space.get("shape")).and_then(Json::as_array).map(Vec::len);
+    let all_are = |name: &str, end: &str| {
+        space[name].as_str().is_some_and(|text| words(text).all(|word| word == end || word == "..."))
+    };
+    let is_image = axes == Some(3) && space["dtype"] == "uint8" && all_are("low", "0") && all_are("high", "255");
+    is_image && data["policy_kwargs"]["normalize_images"] != false
+}
+
+/// The numbers in NumPy's printing of an array.
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(['[', ']', ' ', '\n']).filter(|word| !word.is_empty())
 }
 
 /// A `Box` space's bounds, from NumPy's printing of them.
 fn bounds(space: &Json) -> Option<Vec<Range<f64>>> {
     let ends = |name| -> Option<Vec<f64>> {
-        let words = space.get(name)?.as_str()?.split(['[', ']', ' ', '\n']).filter(|word| !word.is_empty());
-        words
+        words(space.get(name)?.as_str()?)
             .map(|word| word.parse().ok().map(|end: f64| if end.abs() < UNBOUNDED { end } else { end * f64::INFINITY }))
             .collect()
     };

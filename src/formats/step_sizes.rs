@@ -1,10 +1,11 @@
 //! Each parameter's step size, from the state of an adaptive optimizer.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 
 use ndarray::ArrayD;
 
-use super::weights::{Weight, Weights};
+use super::ownership::{Claim, Tensors};
+use super::weights::Weights;
 use crate::network::Network;
 
 /// How far a saved optimizer moves each parameter for a unit of its gradient.
@@ -31,10 +32,16 @@ pub(super) struct Optimizer {
     pub epsilon_inside: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub(super) struct Slot {
+    /// Which of the optimizer's groups it is in.
+    pub group: usize,
     pub name: Option<String>,
-    /// `None` if the tensor never had a gradient.
+    /// The tensor's, if its state shows that.
+    pub shape: Option<Vec<usize>>,
+    /// Whether it has any state. A tensor that never had a gradient has none.
+    pub has_stepped: bool,
+    /// `None` also under an optimizer of another kind.
     pub moments: Option<Moments>,
 }
 
@@ -47,76 +54,131 @@ pub(super) struct Moments {
 
 pub(super) const NO_OPTIMIZER: &str = "the file holds no optimizer's state";
 
+const OTHER_KIND: &str = "is not Adam, AdamW or RMSprop, or has not taken a step";
+
+/// Step sizes, or why there are none.
+pub(super) type Found = Result<StepSizes, String>;
+
+/// The slot of an optimizer that trains one of a network's tensors.
+type Owner<'a> = (&'a Optimizer, &'a Slot);
+
+impl Optimizer {
+    fn is_adaptive(&self) -> bool {
+        self.slots.iter().any(|slot| slot.moments.is_some())
+    }
+}
+
 impl Weights {
-    /// The step sizes of the network that was made of the weights at `path`, or why there are none.
-    pub fn step_sizes(&self, path: &str, network: &Network) -> Result<StepSizes, String> {
-        let owners = self.owners(path)?;
-        let owned: Vec<_> = network.tensors().iter().map(|tensor| owners.get(&*tensor.name)).collect();
-        let Some((first, ..)) = owned.iter().flatten().next() else {
-            return Err(
-                "the saved optimizers' state fits none of this network's tensors, by name or by order and shape".into(),
-            );
+    /// The step sizes of the network that was made of the weights at `path`: by the optimizers that the
+    /// file shows to be its own, and by each optimizer if the user says that it is.
+    pub fn step_sizes(&self, path: &str, network: &Network) -> (Found, BTreeMap<String, Found>) {
+        let tensors = Tensors::new(&self.all);
+        let own: Vec<_> = network.tensors().iter().map(|tensor| tensors.find(path, &tensor.name)).collect();
+        let chosen = self.optimizers.iter().take(MAX_CHOICES).map(|optimizer| {
+            let claim = tensors.claim_for(optimizer, path, &own);
+            (optimizer.name.clone(), self.by_claims(network, &own, &[(optimizer, claim)], false))
+        });
+        let claims: Vec<_> = self.optimizers.iter().zip(tensors.claims(&self.optimizers)).collect();
+        (self.by_claims(network, &own, &claims, true), chosen.collect())
+    }
+
+    /// `own` has the place of each of the network's tensors among the file's.
+    fn by_claims(
+        &self,
+        network: &Network,
+        own: &[Option<usize>],
+        claims: &[(&Optimizer, Claim)],
+        choose: bool,
+    ) -> Found {
+        if !claims.iter().any(|(optimizer, _)| optimizer.is_adaptive()) {
+            return Err(if claims.is_empty() {
+                NO_OPTIMIZER.into()
+            } else {
+                format!("the saved optimizer {OTHER_KIND}")
+            });
+        }
+        let names = || Vec::from_iter(claims.iter().map(|claim| &*claim.0.name)).join(", ");
+        let way_out = || match choose && (claims.len() > 1 || self.has_several_networks()) {
+            true => format!("name the optimizer with --optimizer ({}), or give --step-sizes", names()),
+            false => "give --step-sizes, or build the optimizer from named_parameters()".into(),
         };
-        // A schedule that has run out leaves a rate of 0, or just below. The ratios still hold.
-        let has_run_out = owned.iter().flatten().all(|(_, _, moments)| moments.rate <= 0.0);
-        let mut values = vec![0.0; network.parameters().len()];
-        for (tensor, owner) in network.tensors().iter().zip(&owned) {
-            let Some((optimizer, weight, Moments { squares, rate, epsilon })) = owner else { continue };
-            if !weight.values.iter().eq(&network.parameters()[tensor.range.clone()]) {
+        let mut owners = Vec::new();
+        for (tensor, place) in network.tensors().iter().zip(own) {
+            let mut found =
+                claims.iter().filter_map(|(optimizer, claim)| Some((*optimizer, claim.slot_of((*place)?)?)));
+            let owner = found.next().map(|(optimizer, slot)| (optimizer, &optimizer.slots[slot]));
+            // An optimizer that has no state, such as plain SGD, can only be told by what others leave.
+            let may_own = |(optimizer, claim): &&(&Optimizer, Claim)| {
+                place.is_some_and(|place| claim.may_own(place)) && (owner.is_none() || optimizer.is_adaptive())
+            };
+            let rival =
+                found.map(|(optimizer, _)| optimizer).next().or(claims.iter().find(may_own).map(|claim| claim.0));
+            let other_kind = |name| Err(format!("{} may be trained by '{name}', which {OTHER_KIND}", tensor.name));
+            match (owner, rival) {
+                (_, Some(rival)) if !rival.is_adaptive() => return other_kind(&rival.name),
+                (_, Some(rival)) => {
+                    let (rival, tensor) = (&rival.name, &tensor.name);
+                    return Err(format!(
+                        "it is ambiguous which state of '{rival}', if any, is that of {tensor}; {}",
+                        way_out()
+                    ));
+                }
+                (Some((optimizer, slot)), _)
+                    if slot.moments.is_none() && (slot.has_stepped || !optimizer.is_adaptive()) =>
+                {
+                    return other_kind(&optimizer.name);
+                }
+                _ => owners.push(owner.filter(|(_, slot)| slot.moments.is_some())),
+            }
+        }
+        if owners.iter().all(Option::is_none) {
+            return Err(format!(
+                "the state of {} fits none of this network's tensors, or belongs to another network",
+                names()
+            ));
+        }
+        for ((tensor, place), _) in network.tensors().iter().zip(own).zip(&owners).filter(|(_, owner)| owner.is_some())
+        {
+            if !place.is_some_and(|place| self.all[place].values.iter().eq(&network.parameters()[tensor.range.clone()]))
+            {
                 return Err(format!(
                     "{} is not laid out as in PyTorch, so its optimizer's state does not fit",
                     tensor.name
                 ));
             }
-            let rate = if has_run_out { 1.0 } else { rate.max(0.0) };
-            for (value, &square) in values[tensor.range.clone()].iter_mut().zip(squares) {
-                let size = if optimizer.epsilon_inside { (square + epsilon).sqrt() } else { square.sqrt() + epsilon };
-                *value = if square <= 0.0 { 0.0 } else { rate / size };
-                if !(0.0..f64::INFINITY).contains(value) {
-                    return Err(format!("the optimizer's state gives {} a step size of {value}", tensor.name));
-                }
-            }
         }
-        let frozen = values.iter().filter(|&&value| value == 0.0).count();
-        let rate = if has_run_out { "; its learning rate had run down to 0, so 1 is used" } else { "" };
-        Ok(StepSizes { values, frozen, note: format!("step sizes from the optimizer '{}'{rate}", first.name) })
+        sizes(network, &owners)
     }
 
-    /// The state of each tensor at `path` that has one.
-    ///
-    /// An optimizer seldom records names. It has its tensors in the order of their state dict, so
-    /// it takes the first run of them that has its shapes and that no earlier optimizer took.
-    fn owners(&self, path: &str) -> Result<HashMap<&str, (&Optimizer, &Weight, &Moments)>, String> {
-        let adaptive = |optimizer: &&Optimizer| optimizer.slots.iter().any(|slot| slot.moments.is_some());
-        if !self.optimizers.iter().any(|optimizer| adaptive(&optimizer)) {
-            let other = "the saved optimizer is not Adam, AdamW or RMSprop, or has not taken a step";
-            return Err(if self.optimizers.is_empty() { NO_OPTIMIZER } else { other }.into());
-        }
-        let is_statistic =
-            |name: &str| ["running_mean", "running_var", "num_batches_tracked"].iter().any(|end| name.ends_with(end));
-        let mut free: Vec<_> =
-            self.all.iter().filter(|each| each.tied_to.is_none() && !is_statistic(&each.name)).collect();
-        // A target network has the shapes of the one that is trained.
-        free.sort_by_key(|weight| weight.full_name().contains("target"));
+    fn has_several_networks(&self) -> bool {
+        self.all.iter().any(|weight| weight.values.ndim() > 1 && weight.path != self.all[0].path)
+    }
+}
 
-        let mut owners = HashMap::new();
-        for optimizer in self.optimizers.iter().filter(adaptive) {
-            let fits = |slot: &Slot, weight: &Weight| {
-                slot.moments.as_ref().is_none_or(|moments| moments.squares.shape() == weight.values.shape())
-            };
-            let named = optimizer.slots.iter().map(|slot| {
-                free.iter().copied().find(|weight| slot.name.as_ref() == Some(&weight.name) && fits(slot, weight))
-            });
-            let in_order = |run: &&[&Weight]| optimizer.slots.iter().zip(*run).all(|(slot, weight)| fits(slot, weight));
-            let own: Option<Vec<_>> = named.collect();
-            let own = own
-                .or_else(|| free.windows(optimizer.slots.len()).find(in_order).map(<[_]>::to_vec))
-                .unwrap_or_default();
-            free.retain(|&weight| !own.iter().any(|&taken| std::ptr::eq(taken, weight)));
-            for (slot, weight) in optimizer.slots.iter().zip(own).filter(|(_, weight)| weight.path == path) {
-                owners.extend(slot.moments.as_ref().map(|moments| (&*weight.name, (optimizer, weight, moments))));
+/// The most optimizers that can be chosen by name.
+const MAX_CHOICES: usize = 16;
+
+/// There is an owner, or none, for each of the network's tensors.
+fn sizes(network: &Network, owners: &[Option<Owner>]) -> Found {
+    let moments = || owners.iter().flatten().filter_map(|(_, slot)| slot.moments.as_ref());
+    // A schedule that has run out leaves a rate of 0, or just below. The ratios still hold.
+    let has_run_out = moments().all(|moments| moments.rate <= 0.0);
+    let (mut values, mut sources) = (vec![0.0; network.parameters().len()], Vec::new());
+    for (tensor, owner) in network.tensors().iter().zip(owners) {
+        let Some((optimizer, Slot { moments: Some(Moments { squares, rate, epsilon }), .. })) = owner else { continue };
+        if !sources.contains(&&*optimizer.name) {
+            sources.push(&optimizer.name);
+        }
+        let rate = if has_run_out { 1.0 } else { rate.max(0.0) };
+        for (value, &square) in values[tensor.range.clone()].iter_mut().zip(squares) {
+            let size = if optimizer.epsilon_inside { (square + epsilon).sqrt() } else { square.sqrt() + epsilon };
+            *value = if square <= 0.0 { 0.0 } else { rate / size };
+            if !(0.0..f64::INFINITY).contains(value) {
+                return Err(format!("the optimizer's state gives {} a step size of {value}", tensor.name));
             }
         }
-        Ok(owners)
     }
+    let frozen = values.iter().filter(|&&value| value == 0.0).count();
+    let rate = if has_run_out { "; its learning rate had run down to 0, so 1 is used" } else { "" };
+    Ok(StepSizes { values, frozen, note: format!("step sizes from the optimizer '{}'{rate}", sources.join("' and '")) })
 }

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use ndarray::ArrayD;
+use ndarray::{ArrayD, ArrayView2};
 
+use super::layers::{Layer, Layers};
 use super::safetensors::Tensors;
 use super::step_sizes::Optimizer;
+use super::torch::Module;
 use super::{LoadOptions, Model, chain};
 use crate::error::{Error, Result, ensure, invalid};
-use crate::network::Network;
+use crate::network::{Activation, Network};
 
 const SEPARATORS: [char; 2] = ['.', '/'];
 
@@ -16,6 +18,8 @@ const SEPARATORS: [char; 2] = ['.', '/'];
 pub(super) struct Weights {
     /// In the file's order.
     pub all: Vec<Weight>,
+    /// The modules that were saved whole, each with the keys that lead to it.
+    pub modules: Vec<(String, Module)>,
     pub optimizers: Vec<Optimizer>,
     pub training_step: Option<u64>,
 }
@@ -29,23 +33,31 @@ pub(super) struct Weight {
     pub values: ArrayD<f64>,
     /// An earlier name of the very same tensor.
     pub tied_to: Option<String>,
+    /// Whether the file says that it is not trained. Only a whole module does.
+    pub frozen: bool,
 }
 
 impl Weight {
     pub fn full_name(&self) -> String {
         joined(&self.path, &self.name)
     }
+
+    pub fn matrix(&self) -> Result<ArrayView2<'_, f64>> {
+        self.values.view().into_dimensionality().map_err(|_| {
+            invalid!("tensor {} has shape {:?}, so it is not a dense layer's matrix", self.name, self.values.shape())
+        })
+    }
 }
 
 impl From<Tensors> for Weights {
     fn from(tensors: Tensors) -> Self {
-        let all = tensors.into_iter().map(|(name, values)| Weight { path: String::new(), name, values, tied_to: None });
-        Self { all: all.collect(), ..Self::default() }
+        let weight = |(name, values)| Weight { path: String::new(), name, values, tied_to: None, frozen: false };
+        Self { all: tensors.into_iter().map(weight).collect(), ..Self::default() }
     }
 }
 
 impl Weights {
-    /// The chain of dense layers that the chosen weights make.
+    /// The network of the chosen weights: by the layers that the file names, or else as one chain.
     pub fn into_model(self, options: &LoadOptions) -> Result<Model> {
         let (part, parts) = (options.part.as_deref(), self.parts());
         let in_part = |weight: &&Weight| {
@@ -62,7 +74,12 @@ impl Weights {
         };
         chosen.retain(|weight| weight.path == path);
 
-        let layers = chain::layers(&chosen).and_then(chain::order).map_err(|error| {
+        let module = self.modules.iter().find(|(own, _)| own == path).map(|(_, module)| module.part(path, part));
+        if let Some(layers) = module.map(|module| module.layers(&chosen, options)).transpose()?.flatten() {
+            return Ok(Model { parts, ..self.model(&chosen, layers.build()?, None) });
+        }
+
+        let chain = chain::layers(&chosen).and_then(chain::order).map_err(|error| {
             let others = if parts.len() > 1 {
                 format!("choose one network with --part ({choices}), or ")
             } else {
@@ -70,18 +87,31 @@ impl Weights {
             };
             invalid!("{error}; weights alone do not give a graph, so {others}{}", chain::WAY_OUT)
         })?;
-        let (builder, output, assumed) = chain::connect(&layers, options.activation)?;
-        Ok(Model { parts, ..self.model(&chosen, builder.finish(output)?, format!("{assumed}a linear output")) })
+        let (mut layers, ending) = (Layers::default(), options.output_activation.unwrap_or(Activation::Identity));
+        let between = options.activation.map(Activation::Function);
+        module.map_or(Ok(()), |module| module.check_chain(&chain, between, ending))?;
+        let start = chain::connect(&mut layers, &chain, between.map(Layer::Given))?;
+        layers.push(Layer::Given(ending));
+        let assumed = match options.output_activation {
+            Some(ending) => format!("{start}{ending} on the output"),
+            None => format!("{start}a linear output; --output-activation gives another"),
+        };
+        Ok(Model { parts, ..self.model(&chosen, layers.build()?, Some(assumed)) })
     }
 
     /// The model of a network that was made of the chosen weights, of which there is at least one.
-    pub fn model(&self, chosen: &[&Weight], network: Network, assumed: String) -> Model {
+    pub fn model(&self, chosen: &[&Weight], network: Network, assumed: Option<String>) -> Model {
         let used: BTreeSet<_> = chosen.iter().map(|weight| weight.full_name()).collect();
         let others: Vec<_> = self.all.iter().map(Weight::full_name).filter(|name| !used.contains(name)).collect();
         let left_out = (!others.is_empty()).then(|| format!("these tensors are left out: {}", summary(&others)));
+        let frozen: Vec<_> = chosen.iter().filter(|weight| weight.frozen).map(|weight| weight.name.clone()).collect();
+        let frozen =
+            (!frozen.is_empty()).then(|| format!("these tensors are fixed, not parameters: {}", summary(&frozen)));
+        let (step_sizes, optimizers) = self.step_sizes(&chosen[0].path, &network);
         Model {
-            notes: left_out.into_iter().chain([assumed]).collect(),
-            step_sizes: self.step_sizes(&chosen[0].path, &network),
+            notes: [left_out, frozen, assumed].into_iter().flatten().collect(),
+            step_sizes,
+            optimizers,
             training_step: self.training_step,
             ..network.into()
         }

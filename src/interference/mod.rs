@@ -1,12 +1,15 @@
 //! Interference maps and what is read from them.
 
+mod averages;
 mod grid;
 mod order;
 mod products;
+mod spectrum;
 mod summary;
 
 use ndarray::{Array2, Axis};
 
+pub use self::averages::Averages;
 pub use self::grid::Grid;
 pub use self::summary::{PointSummary, Spread, Summary, Survey};
 use crate::engine::pairs::{Extremes, Pairs, Reduced, Sums, sides};
@@ -93,11 +96,8 @@ impl Map<'_> {
     /// The summary without the mean of |I|. With many points and few parameters, it takes time linear in the points.
     pub fn summary(&self) -> Result<Summary> {
         let (pairs, lengths) = (self.pairs(), self.gradient_norms());
-        let (size, extremes) = (moments::gradient_size(pairs) as f64, Extremes::of(lengths));
-        let quicker = 2.0 * moments::SLOWNESS * size * size < 0.5 * lengths.len() as f64 * pairs.pair_cost();
-        let possible =
-            pairs.lengths().len() == 1 && 32.0 * size * size < pairs.limits().memory as f64 && extremes.check().is_ok();
-        let reduced = if quicker && possible {
+        let extremes = Extremes::of(lengths);
+        let reduced = if self.is_quicker_by_moments() {
             let weights: Vec<_> = lengths.iter().map(|length| (length / extremes.greatest).powi(2)).collect();
             let sums =
                 |(sum, &own): (f64, &f64)| Sums { caused: if own > 0.0 { sum / own } else { 0.0 }, ..Sums::default() };
@@ -112,9 +112,18 @@ impl Map<'_> {
                 picture: None,
             }
         } else {
-            self.run(|pairs| pairs.survey(None))?
+            self.run(|pairs| pairs.survey(Measure::Interference, None))?
         };
         Ok(Summary { mean_abs_interference: None, ..Survey::new(pairs.lengths(), reduced).summary })
+    }
+
+    /// Whether sums of squares over all pairs take less time in the parameters' space, and fit there.
+    fn is_quicker_by_moments(&self) -> bool {
+        let (pairs, lengths) = (self.pairs(), self.gradient_norms());
+        let size = moments::gradient_size(pairs) as f64;
+        let quicker = 2.0 * moments::SLOWNESS * size * size < 0.5 * lengths.len() as f64 * pairs.pair_cost();
+        let fits = 32.0 * size * size < pairs.limits().memory as f64;
+        quicker && fits && pairs.lengths().len() == 1 && Extremes::of(lengths).check().is_ok()
     }
 
     /// Computes the matrix into the device's memory and waits for it, but reads nothing back.
@@ -125,12 +134,15 @@ impl Map<'_> {
 
     /// The summary and each point's figures.
     pub fn survey(&self) -> Result<Survey> {
-        Ok(Survey::new(self.pairs().lengths(), self.run(|pairs| pairs.survey(None))?))
+        Ok(Survey::new(self.pairs().lengths(), self.run(|pairs| pairs.survey(Measure::Interference, None))?))
     }
 
     /// A survey with a picture of the measure, at most `pixels` on a side.
     pub fn survey_with_picture(&self, measure: Measure, pixels: usize) -> Result<Survey> {
-        Ok(Survey::new(self.pairs().lengths(), self.run(|pairs| pairs.survey(Some((measure, pixels))))?))
+        Ok(Survey::new(
+            self.pairs().lengths(),
+            self.run(|pairs| pairs.survey(Measure::Interference, Some((measure, pixels))))?,
+        ))
     }
 }
 

@@ -1,49 +1,21 @@
-//! What follows from the matrix's products with a few vectors: its spectrum, and its averages by class.
+//! The matrix's products with a few vectors, and the averages by class that follow from them.
 
 use std::iter::zip;
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
 
 use super::Map;
 use crate::engine::pairs::Extremes;
-use crate::engine::{Matrix, Measure, eigen, moments};
+use crate::engine::{Matrix, Measure, moments};
 use crate::error::{Result, ensure};
 use crate::labels::Labels;
 
 /// The most eigenvalues, and the most classes.
-const MAX_VECTORS: usize = 500;
-
-/// About as many products as the leading eigenvalues take.
-const PRODUCTS: f64 = 8.0;
+pub(super) const MAX_VECTORS: usize = 500;
 
 impl Map<'_> {
-    /// The kernel's largest eigenvalues, in falling order. It holds no more of the matrix than the memory limit allows.
-    pub fn spectrum(&self, count: usize) -> Result<Vec<f64>> {
-        ensure!(
-            (1..=MAX_VECTORS).contains(&count),
-            "{count} eigenvalues were asked for; the limits are 1 and {MAX_VECTORS}"
-        );
-        let unit = Extremes::of(self.gradient_norms()).greatest;
-        let (lengths, tolerances) = (&aview1(self.gradient_norms()) / unit, [1e-3, 1e-6]);
-        let found = if self.is_quicker_by_parameters(2 * (count + 8), PRODUCTS)? {
-            eigen::leading(moments::gradient_size(self.pairs()), count, tolerances, |vectors| {
-                let weigh = |points: Range<usize>, gradients: &Array2<f64>| {
-                    vectors.dot(&gradients.t()) * lengths.slice(s![points]).pow2()
-                };
-                self.run(|pairs| moments::combine(pairs, vectors.nrows(), weigh))
-            })?
-        } else {
-            let kept = (self.pairs().strip() >= lengths.len()).then(|| self.matrix(Measure::Cosine)).transpose()?;
-            eigen::leading(lengths.len(), count, tolerances, |vectors| {
-                Ok(self.cosines_times((&vectors * &lengths).view(), kept.as_ref())? * &lengths)
-            })?
-        };
-        let values = found.values.into_iter().map(|value| value * unit * unit);
-        Ok(values.chain(std::iter::repeat(0.0)).take(count.min(lengths.len())).collect())
-    }
-
     /// The measure's mean over each two classes' pairs, without a point's own. Row = the class trained at.
     pub fn class_averages(&self, measure: Measure, labels: &Labels) -> Result<Array2<f64>> {
         let (lengths, classes, of_points) = (self.gradient_norms(), labels.classes.len(), &labels.of_points);
@@ -72,7 +44,7 @@ impl Map<'_> {
     }
 
     /// Whether so many passes, each with so many vectors, take less time through the parameters than through the pairs.
-    fn is_quicker_by_parameters(&self, vectors: usize, passes: f64) -> Result<bool> {
+    pub(super) fn is_quicker_by_parameters(&self, vectors: usize, passes: f64) -> Result<bool> {
         let (pairs, points) = (self.pairs(), self.gradient_norms().len());
         ensure!(pairs.lengths().len() == 1, "a spectrum and averages by class need the same points on both sides");
         let made = if pairs.strip() >= points { 0.5 } else { passes };
@@ -81,7 +53,7 @@ impl Map<'_> {
     }
 
     /// Each row of `vectors` times the cosines, which are made strip by strip unless they were `kept`.
-    fn cosines_times(&self, vectors: ArrayView2<f64>, kept: Option<&Matrix>) -> Result<Array2<f64>> {
+    pub(super) fn cosines_times(&self, vectors: ArrayView2<f64>, kept: Option<&Matrix>) -> Result<Array2<f64>> {
         const SHARE: usize = 128;
         let (mut images, mut done, narrow) = (Array2::zeros(vectors.dim()), 0, vectors.mapv(|x| x as f32));
         let mut take = |strip: &Matrix| {

@@ -124,6 +124,14 @@ impl Builder {
         Ok(output)
     }
 
+    /// Two classes' probabilities from the second's logit: 1 − sigmoid(z), then sigmoid(z). It is a
+    /// softmax whose first logit is 0, so maps of a network that ends in it are taken at z.
+    pub fn two_classes(&mut self, logit: Value) -> Result<Value> {
+        let zero = self.graph.constant(vec![0.0])?;
+        let logits = self.concat(&[zero, logit])?;
+        self.softmax(logits)
+    }
+
     /// The logarithm of softmax. If the network ends in it, maps are taken before it.
     pub fn log_softmax(&mut self, input: Value) -> Result<Value> {
         let output = self.graph.log_softmax(input)?;
@@ -149,19 +157,19 @@ impl Builder {
 
     /// (x − mean) / √(variance + ε), over each point's elements.
     pub(crate) fn standardize(&mut self, input: Value, epsilon: f64) -> Result<Value> {
+        let centre = self.graph.mean(input)?;
+        let centred = self.graph.subtract(input, centre)?;
+        self.normalize_size(centred, epsilon)
+    }
+
+    /// x / √(mean of x² + ε), over each point's elements.
+    pub(crate) fn normalize_size(&mut self, input: Value, epsilon: f64) -> Result<Value> {
         let graph = &mut self.graph;
-        let mean = |graph: &mut Graph, value| {
-            let sum = graph.reduce(Reduction::Sum, value)?;
-            graph.scale(sum, 1.0 / graph.width(value) as f64)
-        };
-        let centre = mean(graph, input)?;
-        let centred = graph.subtract(input, centre)?;
-        let squares = graph.multiply(centred, centred)?;
-        let variance = mean(graph, squares)?;
-        let epsilon = graph.constant(vec![epsilon])?;
-        let padded = graph.add(variance, epsilon)?;
-        let deviation = graph.apply(Function::Sqrt, padded)?;
-        graph.divide(centred, deviation)
+        let squares = graph.multiply(input, input)?;
+        let mean = graph.mean(squares)?;
+        let padded = graph.shift(mean, epsilon)?;
+        let size = graph.apply(Function::Sqrt, padded)?;
+        graph.divide(input, size)
     }
 
     /// Radial basis functions exp(−(b |x − c|)²), the units of Weaver, Baird and Polycarpou's
@@ -210,7 +218,7 @@ impl Builder {
         ensure!(output.0 < graph.nodes.len() && logits <= output, "the output is a value of another network");
         ensure!(graph.width(logits) == graph.width(output), "the logits and the outputs differ in number");
         ensure!(graph.node(logits).trainable, "the network's output depends on no parameter");
-        let network = Network { graph, parameters, output, logits };
+        let network = Network { graph, parameters, output, logits, altered: None };
         network.check()?;
         Ok(network)
     }

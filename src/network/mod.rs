@@ -1,5 +1,6 @@
 //! What a network is: a graph of primitives and its parameters.
 
+mod activation;
 mod builder;
 mod derived;
 mod function;
@@ -10,6 +11,7 @@ use ndarray::{Array1, Array2, ArrayViewD};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
+pub use self::activation::Activation;
 pub use self::builder::Builder;
 pub use self::function::Function;
 use self::graph::{Graph, Op};
@@ -26,6 +28,7 @@ pub struct Network {
     pub(crate) output: Value,
     /// The output before a final softmax. Gradients are taken here.
     pub(crate) logits: Value,
+    pub(crate) altered: Option<String>,
 }
 
 /// How a new network's weights and biases are drawn.
@@ -88,6 +91,11 @@ impl Network {
     /// Whether the network ends in a softmax, before which gradients are taken.
     pub fn ends_in_softmax(&self) -> bool {
         self.logits != self.output
+    }
+
+    /// Why its parameters are not those that were trained, if its file shows that. It then only predicts.
+    pub fn altered(&self) -> Option<&str> {
+        self.altered.as_deref()
     }
 
     /// θ: every tensor's values, end to end.
@@ -173,7 +181,20 @@ impl Network {
         let scaled = graph.multiply(moved(self.output), scale)?;
         let output = graph.add(scaled, shift)?;
         let logits = if self.ends_in_softmax() { moved(self.logits) } else { output };
-        Ok(Self { graph, parameters: self.parameters.clone(), output, logits })
+        Ok(Self { graph, output, logits, parameters: self.parameters.clone(), altered: self.altered.clone() })
+    }
+
+    /// Whether the input is first shifted, scaled or projected by fixed numbers.
+    pub(crate) fn scales_its_inputs(&self) -> bool {
+        let is_scaling = |op: &Op| match op {
+            Op::Add(pair) | Op::Multiply(pair) => {
+                pair.contains(&Value(0))
+                    && pair.iter().any(|&other| matches!(self.graph.node(other).op, Op::Constant(_)))
+            }
+            Op::Project { input, .. } => *input == Value(0),
+            _ => false,
+        };
+        self.graph.nodes.iter().any(|node| is_scaling(&node.op))
     }
 
     /// The same network, without the nodes that its output does not need.
@@ -187,8 +208,13 @@ impl Network {
         Ok(Self { graph, output: moved(self.output), logits: moved(self.logits), ..self })
     }
 
-    /// Checks that every parameter is finite.
+    /// Checks that its gradients can be taken, and mean what they did in training.
     pub(crate) fn check(&self) -> Result<()> {
+        self.altered.as_ref().map_or_else(|| self.check_finite(), |reason| Err(invalid!("{reason}")))
+    }
+
+    /// Checks that every parameter is finite.
+    pub(crate) fn check_finite(&self) -> Result<()> {
         // A sum is finite only if all of its terms are, and is far quicker to take than a search.
         if ndarray::aview1(&self.parameters).sum().is_finite() {
             return Ok(());

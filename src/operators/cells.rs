@@ -17,6 +17,10 @@ pub(super) const MAX_RANK: usize = 16;
 /// The most nodes that a graph may lower to.
 const MAX_NODES: usize = 1 << 18;
 
+/// What a network holds for ∞, as in a mask before a softmax. It is finite, so that 0 times it is 0,
+/// and leaves room in f32 for a temperature to divide it.
+pub(super) const VAST: f64 = 1e30;
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Source {
     /// One of the lowering's stored arrays.
@@ -60,6 +64,12 @@ fn size(shape: &[usize]) -> Result<usize> {
     let bound = shape.iter().try_fold(1_u32, |size, &length| size.checked_mul(length.max(1).try_into().ok()?));
     ensure!(bound.is_some(), "an array of shape {shape:?} is too large");
     Ok(shape.iter().product())
+}
+
+/// The same number, unless it is infinite or is a float's largest, which masks use for ∞.
+fn finite(number: f64) -> f64 {
+    let is_infinite = [f64::INFINITY, f64::MAX, f32::MAX.into()].contains(&number.abs());
+    if is_infinite { VAST.copysign(number) } else { number }
 }
 
 /// The shape that NumPy's rules stretch all of these to.
@@ -189,7 +199,7 @@ impl<'a> Lowering<'a> {
                 Source::Node(node) if run.len() == self.builder.width(Value(node as usize)) => Value(node as usize),
                 Source::Node(node) => self.builder.slice(Value(node as usize), start..start + run.len())?,
                 Source::Stored(_) => {
-                    let numbers = run.iter().filter_map(|&cell| self.fixed(cell)).collect();
+                    let numbers = run.iter().filter_map(|&cell| self.fixed(cell)).map(finite).collect();
                     self.builder.graph.constant(numbers)?
                 }
             });

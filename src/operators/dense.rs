@@ -101,8 +101,12 @@ impl<'a> Lowering<'a> {
         let last = matrices.shape.len() - 1;
         let (outputs, inputs) = (matrices.shape[last - 1], matrices.shape[last]);
         if self.varies(vectors) && !self.varies(matrices) && self.graph.trainable.is_none() {
-            let is_stored = matrices.cells.iter().all(|cell| matches!(cell.source, Source::Stored(_)));
-            ensure!(is_stored, "its matrix is computed from other weights; export with constant folding");
+            let is_known = |cell: &Cell| match cell.source {
+                Source::Stored(_) => true,
+                Source::Node(node) => self.builder.graph.node(Value(node as usize)).trainable,
+            };
+            let advice = "export with constant folding";
+            ensure!(matrices.cells.iter().all(is_known), "its matrix is computed from other weights; {advice}");
             self.adopt(matrices);
         }
         let mut products = Vec::new();

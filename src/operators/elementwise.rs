@@ -1,16 +1,29 @@
 //! Operators that work on each element alone: arithmetic, comparisons and activations.
 
 use super::call::Call;
-use super::cells::{Cells, common_shape};
+use super::cells::{Cells, VAST, common_shape};
 use super::lowering::Lowering;
+use super::{Node, TIE};
 use crate::error::{Error, Result, invalid};
 use crate::network::graph::{Graph, Op};
 use crate::network::{Function, Value};
 
 /// The operators that are applied as they stand. Some of them fold constants only.
-const OPERATORS: &str = "Abs Add And Ceil Celu Cos Div Elu Equal Erf Erfc Exp Floor Gelu Greater GreaterOrEqual \
-    HardSigmoid HardSwish LeakyRelu Less LessOrEqual Log Max Mean Min Mish Mod Mul Neg Not Or PRelu Pow Reciprocal \
-    Relu Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Swish Tanh ThresholdedRelu Where";
+const OPERATORS: &str = "Abs Add Ceil Celu Cos Div Elu Erf Erfc Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log \
+    Max Mean Min Mish Mod Mul Neg PRelu Pow Reciprocal Relu Selu Sigmoid Sign Sin Softplus Softsign Sqrt Sub Sum Swish \
+    Tanh ThresholdedRelu Where";
+
+/// Those that give only 0 and 1.
+const TESTS: &str = "And Equal Greater GreaterOrEqual IsInf IsNaN Less LessOrEqual Not Or Xor";
+
+fn is_among(operator: &str, known: &str) -> bool {
+    known.split(' ').any(|known| known == operator)
+}
+
+/// Applies an operator of one operand, such as an activation, with the node's attributes.
+pub(crate) fn activate(graph: &mut Graph, node: &Node, x: Value) -> Result<Value> {
+    unary(graph, &Call { node, operands: Vec::new() }, &node.operator, x)
+}
 
 impl<'a> Lowering<'a> {
     pub fn elementwise(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
@@ -21,7 +34,6 @@ impl<'a> Lowering<'a> {
                 for (operand, attribute, operator) in [(1, "min", "Max"), (2, "max", "Min")] {
                     let given = call.number(attribute).map(|bound| self.scalar(bound)).transpose()?;
                     if let Some(bound) = given.or_else(|| call.optional(operand).cloned()) {
-                        let bound = self.finite(bound)?;
                         x = self.compute(call, operator, &[x, bound])?;
                     }
                 }
@@ -32,12 +44,9 @@ impl<'a> Lowering<'a> {
                 let numbers = self.store(vec![numbers.len()], numbers, false)?;
                 self.compute(call, operator, &[x, numbers])
             }),
-            operator if OPERATORS.split(' ').any(|known| known == operator) => {
+            operator if is_among(operator, OPERATORS) || is_among(operator, TESTS) => {
                 let mut operands =
                     call.all()?.into_iter().map(|operand| self.for_one_point(operand)).collect::<Result<Vec<_>>>()?;
-                if matches!(operator, "Min" | "Max") {
-                    operands = operands.into_iter().map(|operand| self.finite(operand)).collect::<Result<_>>()?;
-                }
                 if let [a, b] = &mut operands[..] {
                     // Before operator set 7, an attribute said where the second operand's axes lie.
                     if call.flag("broadcast") && call.number("axis").is_some() {
@@ -52,17 +61,6 @@ impl<'a> Lowering<'a> {
             _ => return Ok(None),
         }
         .map(Some)
-    }
-
-    /// The same bounds, with the largest float in place of infinity.
-    fn finite(&mut self, bounds: Cells) -> Result<Cells> {
-        let largest = f64::from(f32::MAX);
-        let Some(mut numbers) = self.all_fixed(&bounds).filter(|all| all.iter().any(|bound| bound.abs() > largest))
-        else {
-            return Ok(bounds);
-        };
-        numbers.iter_mut().for_each(|bound| *bound = bound.clamp(-largest, largest));
-        self.store(bounds.shape, numbers, false)
     }
 
     /// Applies an elementwise operator, with the call's attributes, to one or more operands.
@@ -84,12 +82,15 @@ impl<'a> Lowering<'a> {
         let vectors = vectors.collect::<Result<Vec<_>>>()?;
         let graph = &mut self.builder.graph;
         let result = match vectors[..] {
-            _ if matches!(operator, "Sum" | "Mean" | "Min" | "Max") => variadic(graph, operator, &vectors),
+            _ if matches!(operator, "Sum" | "Mean" | "Min" | "Max") => variadic(graph, call, operator, &vectors),
             [x] => unary(graph, call, operator, x),
             [a, b] => binary(graph, call, operator, a, b),
-            [condition, yes, no] if operator == "Where" => graph.select(condition, yes, no),
+            [condition, yes, no] if operator == "Where" => self.branch(condition, yes, no),
             _ => Err(unsupported(call)),
         }?;
+        if is_among(operator, TESTS) {
+            self.truths.insert(result);
+        }
         self.of_nodes(shape, &[result])
     }
 }
@@ -127,6 +128,12 @@ fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result
     let gate = match operator {
         "Neg" => return graph.scale(x, -1.0),
         "Not" => return graph.complement(x),
+        // A network's values are never NaN.
+        "IsNaN" => return graph.exceeds(x, x),
+        "IsInf" => {
+            let (size, least) = (graph.magnitude(x)?, graph.constant(vec![VAST / 1e6])?);
+            return graph.exceeds(size, least);
+        }
         "Abs" => return graph.magnitude(x),
         "Sign" => return graph.sign(x),
         "Cos" => return graph.cosine(x),
@@ -155,12 +162,12 @@ fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result
     graph.multiply(x, gate)
 }
 
-/// A straight line, held between 0 and 1.
+/// A straight line, held between 0 and 1. Its slope at both ends is 0.
 fn ramp(graph: &mut Graph, x: Value, slope: f64, offset: f64) -> Result<Value> {
     let scaled = graph.scale(x, slope)?;
     let line = graph.shift(scaled, offset)?;
     let (raised, one) = (graph.apply(Function::Relu, line)?, graph.constant(vec![1.0])?);
-    graph.minimum(raised, one)
+    graph.minimum(raised, one, 0.0)
 }
 
 fn binary(graph: &mut Graph, call: &Call, operator: &str, a: Value, b: Value) -> Result<Value> {
@@ -172,16 +179,15 @@ fn binary(graph: &mut Graph, call: &Call, operator: &str, a: Value, b: Value) ->
         "Sub" => graph.subtract(a, b),
         "Mul" | "And" => graph.multiply(a, b),
         "Div" => graph.divide(a, b),
-        "Or" => graph.maximum(a, b),
+        "Or" => graph.maximum(a, b, 0.0),
+        "Xor" => graph.subtract(a, b).and_then(|difference| graph.is_nonzero(difference)),
+        "Equal" => binary(graph, call, "Xor", a, b).and_then(|differs| graph.complement(differs)),
         "Pow" => power(graph, a, b),
         "Greater" => graph.exceeds(a, b),
         "Less" => graph.exceeds(b, a),
         "LessOrEqual" => graph.exceeds(a, b).and_then(|greater| graph.complement(greater)),
         "GreaterOrEqual" => graph.exceeds(b, a).and_then(|less| graph.complement(less)),
-        "PRelu" => {
-            let (is_positive, leak) = (graph.apply(Function::Step, a)?, graph.multiply(a, b)?);
-            graph.select(is_positive, a, leak)
-        }
+        "PRelu" => graph.leak(a, b),
         _ => Err(unsupported(call)),
     }
 }
@@ -199,30 +205,56 @@ fn fuse(graph: &Graph, operator: &str, a: Value, b: Value) -> Option<Op> {
     }
 }
 
-/// Small multiples of ½ take products and a root, which unlike a logarithm allow 0 and, for whole
-/// exponents, negative bases.
-fn power(graph: &mut Graph, base: Value, exponent: Value) -> Result<Value> {
-    let halves = match &graph.node(exponent).op {
-        Op::Constant(all) if all.iter().all(|&each| each == all[0]) => 2.0 * all[0],
-        _ => f64::NAN,
-    };
+fn power(graph: &mut Graph, base: Value, exponents: Value) -> Result<Value> {
+    let Op::Constant(fixed) = graph.node(exponents).op.clone() else { return by_logarithm(graph, base, exponents) };
+    if fixed.iter().all(|&each| each == fixed[0]) {
+        return fixed_power(graph, base, fixed[0]);
+    }
+    let (mut parts, mut start) = (Vec::new(), 0);
+    for run in fixed.chunk_by(|a, b| a == b) {
+        let own = match graph.width(base) {
+            1 => graph.concat(vec![base; run.len()])?,
+            _ => graph.slice(base, start..start + run.len())?,
+        };
+        parts.push(fixed_power(graph, own, run[0])?);
+        start += run.len();
+    }
+    graph.concat(parts)
+}
+
+/// Small multiples of ½ take products and a root, which unlike a logarithm allow negative bases for
+/// whole exponents.
+fn fixed_power(graph: &mut Graph, base: Value, exponent: f64) -> Result<Value> {
+    let halves = 2.0 * exponent;
     if halves.fract() != 0.0 || halves.abs() > 128.0 {
-        let logarithm = graph.apply(Function::Log, base)?;
-        return graph.multiply(logarithm, exponent).and_then(|scaled| graph.apply(Function::Exp, scaled));
+        let exponent = graph.constant(vec![exponent])?;
+        return by_logarithm(graph, base, exponent);
     }
     let mut factors = vec![base; halves.abs() as usize / 2];
     factors.extend((halves % 2.0 != 0.0).then(|| graph.apply(Function::Sqrt, base)).transpose()?);
-    let Some((&first, rest)) = factors.split_first() else { return graph.constant(vec![1.0]) };
+    let Some((&first, rest)) = factors.split_first() else { return graph.constant(vec![1.0; graph.width(base)]) };
     let product = rest.iter().try_fold(first, |product, &factor| graph.multiply(product, factor))?;
     if halves < 0.0 { graph.apply(Function::Reciprocal, product) } else { Ok(product) }
 }
 
-fn variadic(graph: &mut Graph, operator: &str, operands: &[Value]) -> Result<Value> {
-    let combine = match operator {
-        "Min" => Graph::minimum,
-        "Max" => Graph::maximum,
-        _ => Graph::add,
-    };
-    let all = operands[1..].iter().try_fold(operands[0], |so_far, &next| combine(graph, so_far, next))?;
+/// exp(y ln x), and 0 where x is 0 and y is above 0.
+fn by_logarithm(graph: &mut Graph, base: Value, exponent: Value) -> Result<Value> {
+    let (is_nonzero, is_positive) = (graph.is_nonzero(base)?, graph.apply(Function::Step, exponent)?);
+    let is_zero = graph.complement(is_nonzero)?;
+    let vanishes = graph.multiply(is_zero, is_positive)?;
+    let guarded = graph.add(base, vanishes)?;
+    let logarithm = graph.apply(Function::Log, guarded)?;
+    let scaled = graph.multiply(logarithm, exponent)?;
+    let (power, stays) = (graph.apply(Function::Exp, scaled)?, graph.complement(vanishes)?);
+    graph.multiply(power, stays)
+}
+
+fn variadic(graph: &mut Graph, call: &Call, operator: &str, operands: &[Value]) -> Result<Value> {
+    let tie = call.number(TIE).unwrap_or(if call.operator() == "Clip" { 0.0 } else { 0.5 });
+    let all = operands[1..].iter().try_fold(operands[0], |so_far, &next| match operator {
+        "Min" => graph.minimum(so_far, next, tie),
+        "Max" => graph.maximum(so_far, next, tie),
+        _ => graph.add(so_far, next),
+    })?;
     if operator == "Mean" { graph.scale(all, 1.0 / operands.len() as f64) } else { Ok(all) }
 }

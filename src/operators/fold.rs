@@ -2,9 +2,11 @@
 
 use super::Attribute;
 use super::call::Call;
-use super::cells::Cells;
+use super::cells::{Cell, Cells, Source};
 use super::lowering::Lowering;
+use super::roles::is_layers_own;
 use crate::error::{Result, ensure, invalid};
+use crate::network::Value;
 
 impl<'a> Lowering<'a> {
     /// The operators that make or retype constants.
@@ -33,8 +35,8 @@ impl<'a> Lowering<'a> {
                 let values: Vec<_> = (0..count).map(|index| start + step * index as f64).collect();
                 self.store(vec![count], values, self.is_integer(call.operand(0)?))
             }
-            "Cast" => self.cast(call.operand(0)?, call.integer("to").unwrap_or(FLOAT)),
-            "CastLike" => self.cast(call.operand(0)?, if self.is_integer(call.operand(1)?) { INT64 } else { FLOAT }),
+            "Cast" => self.cast(call, call.integer("to").unwrap_or(FLOAT)),
+            "CastLike" => self.cast(call, if self.is_integer(call.operand(1)?) { INT64 } else { FLOAT }),
             "Identity" => self.identity(call.operand(0)?),
             _ => return Ok(None),
         }
@@ -51,21 +53,29 @@ impl<'a> Lowering<'a> {
     }
 
     /// Casts between real types change nothing: each backend keeps its own precision.
-    fn cast(&mut self, array: &Cells, to: i64) -> Result<Cells> {
-        let integer = !matches!(to, FLOAT | FLOAT16 | DOUBLE | BFLOAT16);
-        if !integer && !self.is_integer(array) {
+    fn cast(&mut self, call: &Call, to: i64) -> Result<Cells> {
+        let (array, integer) = (call.operand(0)?, !matches!(to, FLOAT | FLOAT16 | DOUBLE | BFLOAT16));
+        let is_truth =
+            |cell: &Cell| matches!(cell.source, Source::Node(node) if self.truths.contains(&Value(node as usize)));
+        if (!integer && !self.is_integer(array)) || (array.len() > 0 && array.cells.iter().all(is_truth)) {
             return Ok(array.clone());
         }
-        let numbers = self.all_fixed(array).ok_or_else(|| invalid!("only constants can be cast to integers"))?;
+        let Some(numbers) = self.all_fixed(array) else {
+            ensure!(to == BOOL, "only constants and comparisons can be cast to integers");
+            let zero = self.scalar(0.0)?;
+            let is_zero = self.compute(call, "Equal", &[array.clone(), zero])?;
+            return self.compute(call, "Not", &[is_zero]);
+        };
         let convert = |number: f64| if to == BOOL { f64::from(number != 0.0) } else { number.trunc() };
         self.store(array.shape.clone(), numbers.into_iter().map(convert).collect::<Vec<_>>(), integer)
     }
 
-    /// PyTorch's older exporter stores equal vectors once, and gives the others their names
+    /// PyTorch's older exporter stores equal tensors once, and gives the others their names
     /// through `Identity`. They are separate parameters all the same.
     fn identity(&mut self, array: &Cells) -> Result<Cells> {
         let is_named = self.whole(&array.cells).is_some_and(|whole| self.stored[whole].named);
-        let is_copy = is_named && array.shape.len() == 1 && self.graph.trainable.is_none();
+        let is_own = array.shape.len() == 1 || is_layers_own(self.result_name);
+        let is_copy = is_named && is_own && self.graph.trainable.is_none();
         if is_copy { self.duplicate(array, self.result_name.into()) } else { Ok(array.clone()) }
     }
 
@@ -113,6 +123,7 @@ pub(super) fn exactly(call: &Call, operator: &str, operands: &[f64]) -> Option<f
         ("Mod", [a, b]) if call.flag("fmod") => a % b,
         ("Mod", [a, b]) => a - b * (a / b).floor(),
         ("Pow", [a, b]) => a.powf(*b),
+        ("Xor", [a, b]) => f64::from(a != b),
         ("Equal", [a, b]) => f64::from(a == b),
         ("Less", [a, b]) => f64::from(a < b),
         ("Greater", [a, b]) => f64::from(a > b),

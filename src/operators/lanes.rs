@@ -1,5 +1,6 @@
 //! Operators that work along axes: reductions, softmax and normalization.
 
+use super::FIRST;
 use super::call::{Call, position, positions};
 use super::cells::Cells;
 use super::fold::exactly;
@@ -25,13 +26,8 @@ impl<'a> Lowering<'a> {
                 self.gain_and_bias(call, plain, 0)
             }
             "RMSNormalization" | "SimplifiedLayerNormalization" => {
-                let plain = self.map_lanes(x, &onward(call.axis(-1)?), |Builder { graph, .. }, lane| {
-                    let squares = graph.multiply(lane, lane)?;
-                    let mean = reduction(graph, "Mean", squares)?;
-                    let padded = graph.shift(mean, epsilon)?;
-                    let size = graph.apply(Function::Sqrt, padded)?;
-                    graph.divide(lane, size)
-                })?;
+                let plain =
+                    self.map_lanes(x, &onward(call.axis(-1)?), |builder, lane| builder.normalize_size(lane, epsilon))?;
                 self.gain_and_bias(call, plain, 0)
             }
             "BatchNormalization" => self.batch_normalization(call, x, epsilon),
@@ -131,7 +127,10 @@ impl<'a> Lowering<'a> {
         if let Some(numbers) = self.all_fixed(&lanes).and_then(fold) {
             return self.store(shape, numbers, self.is_integer(x));
         }
-        let results = self.each_lane(&lanes, length, |builder, lane| reduction(&mut builder.graph, kind, lane))?;
+        let results = self.each_lane(&lanes, length, |Builder { graph, .. }, lane| match kind {
+            "Max" | "Min" => extreme(graph, kind, lane, call.flag(FIRST)),
+            _ => reduction(graph, kind, lane),
+        })?;
         self.of_nodes(shape, &results)
     }
 }
@@ -145,7 +144,7 @@ fn reduction(graph: &mut Graph, kind: &str, lane: Value) -> Result<Value> {
     let sum = |graph: &mut Graph, terms| graph.reduce(Reduction::Sum, terms);
     match kind {
         "Sum" => sum(graph, lane),
-        "Mean" => sum(graph, lane).and_then(|sum| graph.scale(sum, 1.0 / graph.width(lane) as f64)),
+        "Mean" => graph.mean(lane),
         "L1" => graph.magnitude(lane).and_then(|sizes| sum(graph, sizes)),
         "SumSquare" => graph.multiply(lane, lane).and_then(|squares| sum(graph, squares)),
         "L2" => reduction(graph, "SumSquare", lane).and_then(|square| graph.apply(Function::Sqrt, square)),
@@ -155,23 +154,26 @@ fn reduction(graph: &mut Graph, kind: &str, lane: Value) -> Result<Value> {
             let offsets = graph.subtract(lane, logs)?;
             graph.slice(offsets, 0..1)
         }
-        "Max" => tournament(graph, lane, Graph::maximum),
-        "Min" => tournament(graph, lane, Graph::minimum),
-        "Prod" => tournament(graph, lane, Graph::multiply),
+        "Max" | "Min" => extreme(graph, kind, lane, false),
+        "Prod" => product(graph, lane),
         _ => Err(invalid!("the reduction '{kind}' is not supported")),
     }
 }
 
-/// Combines a vector's halves until one element is left.
-fn tournament(
-    graph: &mut Graph,
-    mut lane: Value,
-    combine: fn(&mut Graph, Value, Value) -> Result<Value>,
-) -> Result<Value> {
+fn extreme(graph: &mut Graph, kind: &str, lane: Value, first: bool) -> Result<Value> {
+    if kind == "Max" {
+        return graph.largest(lane, first);
+    }
+    let negated = graph.scale(lane, -1.0)?;
+    graph.largest(negated, first).and_then(|largest| graph.scale(largest, -1.0))
+}
+
+/// Multiplies a vector's halves until one element is left.
+fn product(graph: &mut Graph, mut lane: Value) -> Result<Value> {
     while let width @ 2.. = graph.width(lane) {
         let half = width / 2;
         let (first, second) = (graph.slice(lane, 0..half)?, graph.slice(lane, half..2 * half)?);
-        let mut parts = vec![combine(graph, first, second)?];
+        let mut parts = vec![graph.multiply(first, second)?];
         parts.extend((width % 2 == 1).then(|| graph.slice(lane, width - 1..width)).transpose()?);
         lane = graph.concat(parts)?;
     }

@@ -4,7 +4,7 @@ use super::call::{Call, position, positions};
 use super::cells::{Cells, MAX_RANK, common_shape};
 use super::fold::lengths;
 use super::lowering::Lowering;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 
 impl<'a> Lowering<'a> {
     pub fn layout(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
@@ -63,6 +63,7 @@ impl<'a> Lowering<'a> {
                 parts.collect::<Result<Vec<_>>>().and_then(|parts| self.concat(&parts, call.axis(1)?))
             }
             "Pad" => self.pad(call, x),
+            "Trilu" => self.triangle(call, x),
             _ => return Ok(None),
         }
         .map(Some)
@@ -171,6 +172,17 @@ impl<'a> Lowering<'a> {
         let filled: Vec<_> = parts.iter().filter(|part| part.len() > 0).collect();
         let row = |row| filled.iter().flat_map(move |part| &part.cells[row * part.len() / rows..][..part.len() / rows]);
         Ok(Cells { cells: (0..rows).flat_map(row).copied().collect(), shape })
+    }
+
+    /// The elements on and above a diagonal, or on and below it, with zeros for the rest.
+    fn triangle(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
+        let [.., rows, columns] = x.shape[..] else { return Err(invalid!("its operand is not a matrix")) };
+        let diagonal = self.integers(call, "k", 1)?.and_then(|k| k.first().copied()).unwrap_or(0);
+        let (zero, upper) = (self.store(Vec::new(), vec![0.0], self.is_integer(x))?, call.integer("upper") != Some(0));
+        self.fill(x.shape.clone(), |at| {
+            let own = (at % columns) as i64 - (at / columns % rows) as i64;
+            if own == diagonal || (own > diagonal) == upper { x.cells[at] } else { zero.cells[0] }
+        })
     }
 
     fn pad(&mut self, call: &Call, x: &Cells) -> Result<Cells> {

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::call::Call;
 use super::cells::Cells;
+use super::endings::as_softmax;
 use super::outputs::way_around;
-use super::roles::Stored;
-use super::{Array, Input, Node, OperatorGraph};
+use super::roles::{Stored, is_layers_own};
+use super::{Input, Node, OperatorGraph};
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Network, Value};
 
@@ -21,6 +22,10 @@ pub(super) struct Lowering<'a> {
     pub stored: Vec<Stored<'a>>,
     /// Matrix products that have no bias yet, and the length that one would have.
     pub products: HashMap<Value, usize>,
+    /// The results of `Where`.
+    pub branched: HashSet<Value>,
+    /// The results of comparisons, which hold only 0 and 1.
+    pub truths: HashSet<Value>,
     /// The number of points in the example that the graph was exported with.
     pub batch: usize,
     /// The cells that may still be made.
@@ -28,8 +33,6 @@ pub(super) struct Lowering<'a> {
     /// The name of the array that is being made.
     pub result_name: &'a str,
     known: HashMap<&'a str, Cells>,
-    /// How many nodes have taken each uniform vector.
-    uses: HashMap<&'a str, usize>,
 }
 
 impl<'a> Lowering<'a> {
@@ -49,6 +52,7 @@ impl<'a> Lowering<'a> {
             lowering.batch
         );
         let result = lowering.vector(&result.cells)?;
+        let result = as_softmax(&mut lowering.builder, result)?;
 
         let mut notes = Vec::new();
         if graph.inputs.len() > 1 {
@@ -79,8 +83,9 @@ impl<'a> Lowering<'a> {
             graph,
             builder,
             stored: Vec::new(),
-            uses: HashMap::new(),
             products: HashMap::new(),
+            branched: HashSet::new(),
+            truths: HashSet::new(),
             batch,
             budget: FREE_CELLS + CELLS_PER_VALUE * values,
             result_name: "",
@@ -105,33 +110,17 @@ impl<'a> Lowering<'a> {
         let cells = self.store(array.shape.clone(), &array.values, array.integer)?;
         if let Some(stored) = self.stored.last_mut() {
             stored.named = true;
-            stored.trainable = self.graph.trainable.as_ref().is_some_and(|trainable| trainable.contains(name));
+            stored.trainable = match &self.graph.trainable {
+                Some(trainable) => trainable.contains(name),
+                None => !array.integer && is_layers_own(name),
+            };
         }
         self.known.insert(name, cells.clone());
         Ok(cells)
     }
 
-    /// PyTorch's newer exporter stores equal vectors once, and leaves no sign of it. Untrained gains
-    /// and biases are the ones that are equal, so each use of a uniform vector gets its own.
-    fn operand(&mut self, name: &'a str, user: &Node) -> Result<Cells> {
-        let cells = self.find(name)?;
-        let is_uniform = |Array { shape, values, integer }: &Array| {
-            !integer && shape.len() == 1 && values.len() > 1 && values.iter().all(|&value| value == values[0])
-        };
-        if self.graph.trainable.is_some()
-            || user.operator == "Identity"
-            || !self.graph.constants.get(name).is_some_and(is_uniform)
-        {
-            return Ok(cells);
-        }
-        match *self.uses.entry(name).and_modify(|uses| *uses += 1).or_insert(1) {
-            1 => Ok(cells),
-            later => self.duplicate(&cells, format!("{name}#{later}")),
-        }
-    }
-
     fn evaluate(&mut self, node: &'a Node) -> Result<()> {
-        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.operand(name, node)).transpose());
+        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.find(name)).transpose());
         let call = Call { node, operands: operands.collect::<Result<_>>()? };
         self.result_name = node.outputs.first().map_or("", String::as_str);
         let results = if call.operator() == "Split" { self.split(&call)? } else { vec![self.single_result(&call)?] };
@@ -164,7 +153,10 @@ impl<'a> Lowering<'a> {
         let trained: HashSet<_> =
             self.stored.iter().filter(|array| array.trainable).map(|array| &*array.name).collect();
         let arrays = self.graph.constants.iter().filter(|(_, array)| !array.integer && array.values.len() > 1);
-        let others = arrays.map(|(name, _)| name.as_str()).filter(|name| !trained.contains(name));
+        // Where the parameters are listed, a constant that nothing uses is only the exporter's leftover.
+        let is_listed = |name: &str| self.graph.trainable.as_ref().is_none_or(|trainable| trainable.contains(name));
+        let is_worth_naming = |name: &&str| !trained.contains(name) && (needed.contains(name) || is_listed(name));
+        let others = arrays.map(|(name, _)| name.as_str()).filter(is_worth_naming);
         let (fixed, unused): (BTreeSet<_>, _) = others.partition(|name| needed.contains(name));
         [(fixed, "are fixed, not parameters".into()), (unused, format!("play no part in {output}"))]
             .into_iter()

@@ -18,10 +18,12 @@
 //! # Ok::<(), gradgram::Error>(())
 //! ```
 
+mod branches;
 mod call;
 mod cells;
 mod dense;
 mod elementwise;
+mod endings;
 mod fold;
 mod lanes;
 mod layout;
@@ -34,9 +36,19 @@ use std::fmt;
 
 use serde::Deserialize;
 
+pub(crate) use self::elementwise::activate;
 use self::lowering::Lowering;
+pub(crate) use self::roles::is_layers_own;
 use crate::error::Result;
 use crate::network::Network;
+
+/// An attribute of `Min`, `Max` and `Clip` beyond ONNX's: the share of the derivative that flows to
+/// the first operand in a tie. As in PyTorch, the default is ½, and 0 at the bounds of a `Clip`.
+pub const TIE: &str = "tie";
+
+/// An attribute of `ReduceMin` and `ReduceMax` beyond ONNX's: whether the first of several equal
+/// elements takes the whole derivative. By default they share it.
+pub const FIRST: &str = "first";
 
 /// A feed-forward graph of operators, with ONNX's names and meanings.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
@@ -49,7 +61,7 @@ pub struct OperatorGraph {
     /// Weights and other stored arrays, by name.
     pub constants: BTreeMap<String, Array>,
     /// The constants that are parameters. By default they are the matrices of `MatMul`, `Gemm` and
-    /// `Conv`, their biases, and normalization layers' gains and biases.
+    /// `Conv`, their biases, normalization layers' gains and biases, and any named `….weight` or `….bias`.
     pub trainable: Option<BTreeSet<String>>,
     /// In an order in which they can be evaluated.
     pub nodes: Vec<Node>,
@@ -125,7 +137,7 @@ impl OperatorGraph {
     /// output that depends on the input, and is neither random nor a class's index.
     pub fn lower(&self, part: Option<&str>) -> Result<Lowered> {
         let parts = self.smooth_outputs();
-        let output = self.choose_output(part, &parts)?;
+        let output = &*self.choose_output(part)?;
         let lower = |batched| Lowering::run(self, output, batched);
         // A column is most often a batch of points with one input each, but may be one point.
         let is_column = self.inputs.iter().all(|input| matches!(input.shape[..], [Some(2..), Some(1)]));

@@ -26,17 +26,18 @@ impl OperatorGraph {
         self.outputs.iter().filter(|name| varying.contains(name) && !chosen.contains(name)).cloned().collect()
     }
 
-    pub(super) fn choose_output<'a>(&'a self, part: Option<&'a str>, smooth: &'a [String]) -> Result<&'a str> {
-        match (part, smooth) {
+    /// The name of the result that `part` means.
+    pub(crate) fn choose_output(&self, part: Option<&str>) -> Result<String> {
+        match (part, &self.smooth_outputs()[..]) {
             (Some(part), _) => {
                 ensure!(
                     self.nodes.iter().flat_map(Node::results).any(|name| name == part),
                     "there is no part '{part}'; choose any node's result, or one of the outputs {}",
                     self.outputs.join(", ")
                 );
-                Ok(part)
+                Ok(part.into())
             }
-            (None, [only]) => Ok(only),
+            (None, [only]) => Ok(only.clone()),
             (None, []) => Err(match self.nodes.iter().find(|node| is_choice(node)) {
                 Some(node) => invalid!("every output is random or an index, as from {node}; {}", way_around(node)),
                 None => invalid!("the graph has no output that depends on its input"),
@@ -46,7 +47,7 @@ impl OperatorGraph {
     }
 
     /// The nodes that `output` depends on, in order, and every name that they use.
-    pub(super) fn ancestors<'a>(&'a self, output: &'a str) -> (Vec<&'a Node>, HashSet<&'a str>) {
+    pub(crate) fn ancestors<'a>(&'a self, output: &'a str) -> (Vec<&'a Node>, HashSet<&'a str>) {
         let (mut nodes, mut needed) = (Vec::new(), HashSet::from([output]));
         for node in self.nodes.iter().rev() {
             if node.results().any(|name| needed.contains(name.as_str())) {

@@ -1,6 +1,6 @@
 //! Which stored arrays are parameters, and their places in the network.
 //!
-//! An ONNX file does not say. It is told from what each array is used for.
+//! Where a graph does not list them, they are told from their names and from what they are used for.
 
 use std::borrow::Cow;
 
@@ -72,7 +72,8 @@ impl<'a> Lowering<'a> {
         let value = |&cell: &Cell| Some(self.stored_at(cell)?.values[cell.index as usize]);
         let values: Vec<_> = original.cells.iter().filter_map(value).collect();
         let (index, copy) = (self.stored.len(), self.store(original.shape.clone(), values, self.is_integer(original))?);
-        (self.stored[index].name, self.stored[index].named) = (name, true);
+        let stored = &mut self.stored[index];
+        (stored.trainable, stored.named, stored.name) = (is_layers_own(&name), true, name);
         Ok(copy)
     }
 
@@ -139,6 +140,13 @@ impl<'a> Lowering<'a> {
         let node = self.builder.graph.push(Op::Parameter(tensor))?;
         Ok(placed.insert(Placed { tensor, node, places }))
     }
+}
+
+/// Whether the name is one that PyTorch gives to a layer's parameter, whatever the layer does with it.
+pub(crate) fn is_layers_own(name: &str) -> bool {
+    // Weight normalization, pruning and other parametrizations rename it.
+    let endings = [".weight", ".bias", ".weight_g", ".weight_v", ".weight_orig", ".bias_orig"];
+    endings.iter().any(|ending| name.ends_with(ending)) || name.contains("parametrizations.weight.original")
 }
 
 /// Whether the value is a product, of which some factor passes the test.

@@ -5,6 +5,7 @@ mod canvas;
 mod colours;
 mod curves;
 mod heatmap;
+mod key;
 mod territories;
 
 use std::io::{self, Write};
@@ -21,6 +22,7 @@ use self::colours::BAR_WIDTH;
 pub use self::colours::Colours;
 pub use self::curves::{Curve, Stroke};
 pub use self::heatmap::Heatmap;
+use self::key::Key;
 pub use self::territories::Territories;
 use crate::error::Result;
 
@@ -97,9 +99,10 @@ impl Figure {
             row.len() as u32 * (LEFT + self.size + RIGHT) + bars(row).flatten().count() as u32 * BAR_WIDTH
         };
         let width = self.rows.iter().map(row_width).max().unwrap_or(self.size);
-        let height = HEADING + self.rows.len() as u32 * (TOP + self.size + BOTTOM);
+        let key = Key::new(self, width);
+        let height = HEADING + self.rows.len() as u32 * (TOP + self.size + BOTTOM) + key.height();
         let mut pixels = vec![255; (width * height * 3) as usize];
-        self.draw(&Canvas(BitMapBackend::with_buffer(&mut pixels, (width, height))).into_drawing_area())
+        self.draw(&Canvas(BitMapBackend::with_buffer(&mut pixels, (width, height))).into_drawing_area(), &key)
             .map_err(io::Error::other)?;
         let encoder = PngEncoder::new_with_quality(out, CompressionType::Fast, FilterType::Adaptive);
         match encoder.write_image(&pixels, width, height, ExtendedColorType::Rgb8) {
@@ -108,7 +111,7 @@ impl Figure {
         }
     }
 
-    fn draw(&self, root: &Area) -> Drawn {
+    fn draw(&self, root: &Area, key: &Key) -> Drawn {
         let (width, height) = (root.dim_in_pixel().0, TOP + self.size + BOTTOM);
         centred(root, &self.title, 34, width - 30, (width / 2, 30))?;
         centred(root, &self.subtitle, 21, width - 30, (width / 2, 68))?;
@@ -122,7 +125,7 @@ impl Figure {
             };
             let mut left = 0;
             for (panel, bar) in row.iter().zip(bars(row)) {
-                panel.draw(&root.clone().shrink((left, top), (share, height)))?;
+                panel.draw(&root.clone().shrink((left, top), (share, height)), key)?;
                 left += share;
                 if let Some(colours) = bar {
                     colours.draw_bar(
@@ -134,7 +137,7 @@ impl Figure {
                 }
             }
         }
-        Ok(())
+        key.draw(root, HEADING + self.rows.len() as u32 * height)
     }
 }
 
@@ -148,7 +151,7 @@ fn bars(row: &[Panel]) -> impl Iterator<Item = Option<&Colours>> {
 }
 
 impl Panel {
-    fn draw(&self, area: &Area) -> Drawn {
+    fn draw(&self, area: &Area, key: &Key) -> Drawn {
         let plot_width = area.dim_in_pixel().0 - LEFT - RIGHT;
         centred(area, &self.title, 25, plot_width + 2 * RIGHT, (LEFT + plot_width / 2, TOP / 2 + 4))?;
         let mut builder = ChartBuilder::on(area);
@@ -159,7 +162,7 @@ impl Panel {
             .y_label_area_size(LEFT - 12)
             .x_label_area_size(BOTTOM - 10)
             .margin_bottom(10);
-        let mut chart = builder.build_cartesian_2d(self.x.clone(), self.y.clone())?;
+        let mut chart = builder.build_cartesian_2d(key.marked(&self.x), key.marked(&self.y))?;
         let mut mesh = chart.configure_mesh();
         mesh.x_desc(&self.x.label).y_desc(&self.y.label).x_labels(8).y_labels(8).max_light_lines(0);
         mesh.label_style((FONT, 19))
@@ -169,7 +172,7 @@ impl Panel {
             .draw()?;
         match &self.content {
             Content::Heatmap(heatmap) => heatmap.draw(&mut chart),
-            Content::Territories(territories) => territories.draw(&mut chart),
+            Content::Territories(territories) => territories.draw(&mut chart, key),
             Content::Curves(curves) => curves::draw(curves, &mut chart),
         }
     }

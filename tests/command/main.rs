@@ -4,6 +4,7 @@ mod classifier;
 #[path = "../common/mod.rs"]
 mod common;
 mod faults;
+mod files;
 mod readme;
 mod views;
 

@@ -194,7 +194,7 @@ fn check_products(engine: &Engine, network: &Network, points: &Array2<f64>, meas
         .to_vec();
     exact.sort_by(|a, b| b.total_cmp(a));
     let found = map.spectrum(4).unwrap();
-    assert_eq!(found.len(), count.min(4));
+    assert!(found.len() == 4 || exact.get(found.len()).is_none_or(|&left_out| left_out <= 2e-10 * exact[0]));
     zip(found, &exact).for_each(|(found, &value)| {
         assert_close(found, value, 1e-4 * value.abs() + 1e-6 * exact[0], format_args!("{what}, eigenvalue"))
     });

@@ -33,8 +33,10 @@ pub fn mutate(bytes: &[u8], random: &mut Random) -> Vec<u8> {
 }
 
 fn survives(part: Option<&str>, damaged: impl Fn(&mut Random) -> Vec<u8>) {
-    let (folder, options) =
-        (Folder::new(), LoadOptions { activation: Some(Function::Relu), part: part.map(String::from) });
+    let (folder, options) = (
+        Folder::new(),
+        LoadOptions { activation: Some(Function::Relu), part: part.map(String::from), ..LoadOptions::default() },
+    );
     let mut refused = 0;
     for seed in 0..trials() {
         match Model::load(folder.write("damaged", damaged(&mut Random::new(seed))), &options) {

@@ -21,7 +21,8 @@ use gradgram::{Backend, Engine, Function, MapOptions, Measure, Network, Pointwis
 use zip::write::{SimpleFileOptions, ZipWriter};
 
 fn load_with(contents: &[u8], activation: Option<Function>, part: Option<&str>) -> Result<Model, String> {
-    let (folder, options) = (Folder::new(), LoadOptions { activation, part: part.map(String::from) });
+    let (folder, options) =
+        (Folder::new(), LoadOptions { activation, part: part.map(String::from), ..LoadOptions::default() });
     Model::load(folder.write("model", contents), &options).map_err(|error| error.to_string())
 }
 

@@ -32,8 +32,8 @@ fn tables() {
     survives(|random| {
         let file = &files[random.count(files.len()) - 1];
         let path = folder.write("table", mutate(file, random));
-        _ = Labels::read(&path, 3);
-        let table = Table::open(&path, None)?;
+        _ = Labels::read(&path, 3, None);
+        let table = Table::open(&path, &Default::default())?;
         let columns = table.choose(&[], &[])?;
         let examples = table.examples(&columns, None, None)?;
         assert!(examples.inputs.iter().all(|x| !x.is_infinite()));

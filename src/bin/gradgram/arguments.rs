@@ -5,9 +5,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use gradgram::formats::{Column, Header, LoadOptions, Model, Schema, Table};
+use gradgram::formats::{Column, Encoding, Header, LoadOptions, Model, Schema, Table, TableOptions};
 use gradgram::ndarray::Array2;
-use gradgram::{Function, Result};
+use gradgram::{Activation, Function, Result};
 
 use crate::report::notes;
 
@@ -33,6 +33,13 @@ pub struct WeightsArgs {
     /// leaky-relu[:SLOPE], elu[:ALPHA], gelu, gelu-tanh, silu, softplus, sin[:OMEGA] or raised-sin
     #[arg(long, value_name = "NAME")]
     pub activation: Option<Function>,
+    /// What follows the last layer, for a file that holds only weights: any of those, or softmax,
+    /// log-softmax, exp or identity [default: identity]
+    #[arg(long, value_name = "NAME")]
+    pub output_activation: Option<Activation>,
+    /// Takes an ONNX file as it stands, though it shows that the exporter folded parameters away
+    #[arg(long)]
+    as_exported: bool,
     /// Which network of a file that holds several, or which result of an ONNX graph; `inspect`
     /// lists them
     #[arg(long, value_name = "NAME")]
@@ -45,7 +52,8 @@ impl WeightsArgs {
     }
 
     pub fn load_part(&self, path: &Path, part: Option<String>) -> Result<Model> {
-        let model = Model::load(path, &LoadOptions { activation: self.activation, part })?;
+        let Self { activation, output_activation, as_exported, .. } = *self;
+        let model = Model::load(path, &LoadOptions { activation, output_activation, as_exported, part })?;
         notes(path, &model.notes);
         Ok(model)
     }
@@ -63,6 +71,9 @@ pub struct TableArgs {
     /// Whether the first row holds names, where that cannot be told
     #[arg(long)]
     pub header: Option<Header>,
+    /// The encoding of text that is not UTF-8, by its WHATWG label, such as windows-1252
+    #[arg(long, value_name = "LABEL")]
+    pub encoding: Option<Encoding>,
     /// The columns to use, in order: names, numbers counted from 0, or `last`
     #[arg(long, value_name = "COLUMN", value_delimiter = ',', num_args = 1..)]
     pub inputs: Vec<Column>,
@@ -75,13 +86,20 @@ pub struct TableArgs {
 }
 
 impl TableArgs {
-    /// A table's columns that are a model's inputs, given its other columns. A model that knows its
-    /// inputs' names finds them in any order.
+    pub fn open(&self, path: &Path) -> Result<Table> {
+        Table::open(path, &TableOptions { header: self.header, encoding: self.encoding, ..TableOptions::default() })
+    }
+
+    /// A table's columns that are a model's inputs, given its other columns. Where the inputs' names
+    /// are `known`, they are found in any order, and the table need not have the columns to ignore.
     pub fn columns(&self, table: &Table, known: Option<&[String]>, others: &[Column]) -> Result<Vec<usize>> {
-        let named: Vec<_> = known.into_iter().flatten().map(|name| Column(name.clone())).collect();
-        let by_name =
-            self.inputs.is_empty() && table.names().is_some() && named.iter().any(|name| table.find(name).is_ok());
-        table.choose(if by_name { &named } else { &self.inputs }, &[&self.ignore, others].concat())
+        let is_there = |column: &&Column| known.is_none() || table.find(column).is_ok();
+        let left_out: Vec<_> = self.ignore.iter().filter(is_there).chain(others).cloned().collect();
+        let by_name = match known.filter(|_| self.inputs.is_empty()) {
+            Some(known) => table.find_inputs(known)?.map(|_| Vec::from_iter(known.iter().cloned().map(Column))),
+            None => None,
+        };
+        table.choose(by_name.as_ref().unwrap_or(&self.inputs), &left_out)
     }
 
     /// The same for a classifier. A table of the shape that it was trained on has its columns in the same places.
@@ -95,9 +113,10 @@ impl TableArgs {
         Ok(schema.filter(in_place).map_or_else(|| columns.clone(), |schema| schema.positions.clone()))
     }
 
-    /// Reads points for the model that came from the file `source`.
-    pub fn read(&self, path: &Path, source: &Path, model: &Model) -> Result<Array2<f64>> {
-        let table = Table::open(path, self.header)?;
+    /// Reads points for the model that came from the file `source`. If that does not know its inputs'
+    /// names, those of the `earlier` points serve, provided that this table has them all.
+    pub fn read(&self, path: &Path, source: &Path, model: &Model, earlier: Option<&[String]>) -> Result<NamedPoints> {
+        let table = self.open(path)?;
         if let Some(schema) = &model.schema {
             let columns = self.columns_like(&table, Some(schema), None)?;
             check_width(path, columns.len(), source, schema.words.len())?;
@@ -109,14 +128,21 @@ impl TableArgs {
                 );
             }
             notes(path, &examples.notes);
-            return Ok(examples.inputs / self.divide_by);
+            return Ok(NamedPoints { values: examples.inputs / self.divide_by, names: None });
         }
-        let columns = self.columns(&table, model.input_names.as_deref(), &[])?;
+        let earlier = earlier.map(|names| if table.find_inputs(names).is_ok() { names } else { &[] });
+        let columns = self.columns(&table, model.input_names.as_deref().or(earlier), &[])?;
         check_width(path, columns.len(), source, model.network.inputs())?;
-        let numbers = table.numbers(&columns)?;
+        let (names, numbers) = (table.headers(&columns), table.numbers(&columns)?);
         notes(path, &numbers.notes);
-        Ok(numbers.values / self.divide_by)
+        Ok(NamedPoints { values: numbers.values / self.divide_by, names })
     }
+}
+
+pub struct NamedPoints {
+    pub values: Array2<f64>,
+    /// The columns' headers, if each has one.
+    pub names: Option<Vec<String>>,
 }
 
 pub fn check_width(path: &Path, columns: usize, model: &Path, inputs: usize) -> Result<()> {

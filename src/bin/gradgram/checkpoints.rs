@@ -32,6 +32,10 @@ impl Checkpoint {
 }
 
 impl CheckpointArgs {
+    pub fn are_several(&self) -> bool {
+        self.model.len() > 1
+    }
+
     /// At least one, in order of training.
     pub fn load(&self) -> Result<Vec<Checkpoint>> {
         let models = self.model.iter().map(|path| self.weights.load(path)).collect::<Result<Vec<_>>>()?;

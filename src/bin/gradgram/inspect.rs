@@ -61,5 +61,11 @@ fn describe(model: &Model) -> Result<()> {
     if let Ok(StepSizes { note, frozen, .. }) = &model.step_sizes {
         say!("{note}; {frozen} parameters never had a gradient")?;
     }
+    if model.optimizers.len() > 1 {
+        say!("optimizers {}", Vec::from_iter(model.optimizers.keys().map(String::as_str)).join(", "))?;
+    }
+    if let Some(reason) = network.altered() {
+        say!("only predicts: {reason}")?;
+    }
     Ok(())
 }

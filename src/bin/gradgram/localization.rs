@@ -1,12 +1,12 @@
 //! `gradgram localization`.
 
-use gradgram::{MapOptions, Measure, Result};
+use gradgram::{MapOptions, Result};
 
 use crate::Common;
 use crate::checkpoints::{self, Checkpoint, CheckpointArgs};
 use crate::points::PointsArgs;
 use crate::question::MeasureArgs;
-use crate::report::{Clock, MapReport, note, write_json};
+use crate::report::{Clock, MapReport, write_json};
 
 /// Prints how local a network is, as JSON. It holds no N × N array
 #[derive(clap::Args)]
@@ -31,26 +31,26 @@ impl Localization {
         let mut clock = Clock::start();
         let checkpoints = self.models.load()?;
         let Checkpoint { path, model, .. } = &checkpoints[checkpoints.len() - 1];
-        let points = self.question.repeated(model, self.points.read(path, model)?.0);
-        let selection = self.question.read(model, points.nrows())?;
-        if self.question.measure.is_some_and(|measure| measure != Measure::Interference) {
-            note("localization is defined by interference, so --measure changes only what `map` shows");
-        }
+        let points = self.question.repeated(model, self.points.read(path, model)?.0.values);
+        let selection = self.question.read(model, points.nrows(), self.points.table.encoding)?;
         let ((engine, watching), mut reports) = (common.watched_engine()?, Vec::new());
         for Checkpoint { path, model, .. } in &checkpoints {
             let options = MapOptions { against: None, selection: self.question.stepped(&selection, path, model)? };
-            let (summary, eigenvalues, ran) = clock.compute(&engine, || -> Result<_> {
+            let (summary, averages, eigenvalues, ran) = clock.compute(&engine, || -> Result<_> {
                 let map = engine.map(&model.network, &points, &options)?;
                 let eigenvalues = self.spectrum.map(|count| map.spectrum(count)).transpose()?;
-                Ok((map.summary()?, eigenvalues, map.ran().clone()))
+                let averages = self.question.averaged().map(|measure| map.averages(measure)).transpose()?;
+                Ok((map.summary()?, averages, eigenvalues, map.ran().clone()))
             })?;
             let parameters = options.selection.parameter_count(&model.network)?;
             reports.push(MapReport {
+                averages,
                 eigenvalues,
                 ..MapReport::new(points.nrows(), parameters, ran, summary, clock.seconds(&engine))
             });
         }
         drop(watching);
+        reports[reports.len() - 1].explain_spectrum(self.spectrum);
         reports.iter().for_each(MapReport::warn);
         write_json(&mut std::io::stdout(), &checkpoints::summary(&checkpoints, &reports))
     }

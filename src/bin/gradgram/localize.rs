@@ -39,8 +39,10 @@ pub struct Localize {
 
 impl Localize {
     pub fn run(self, common: Common) -> Result<()> {
+        common.inputs.protect(&self.out)?;
+        Model::check_name(&self.out)?;
         let (engine, model) = (common.engine, self.model.load()?);
-        let (points, _) = self.points.read(&self.model.model, &model)?;
+        let points = self.points.read(&self.model.model, &model)?.0.values;
         let preserve = if self.untrained { Preserve::Nothing } else { Preserve::Outputs { nu: self.nu } };
         let bar = progress(Some(self.iterations as u64));
         let local = engine.localize(
@@ -55,7 +57,7 @@ impl Localize {
         )?;
         drop(bar);
         let mut saved = Model::from(local.network);
-        saved.input_names = model.input_names;
+        (saved.input_names, saved.output_names) = (model.input_names, model.output_names);
         saved.save(&self.out)?;
 
         say!("localization    {} → {}", short(local.before), short(local.after))?;

@@ -4,6 +4,8 @@ mod arguments;
 mod checkpoints;
 mod classifier;
 mod devices;
+mod folder;
+mod inputs;
 mod inspect;
 mod learn;
 mod localization;
@@ -22,9 +24,11 @@ use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use gradgram::experiments::speed::Comparison;
 use gradgram::{Backend, Engine, Error, Limits, Result};
+
+use self::inputs::Inputs;
 
 /// Shows where training a small neural network at one input changes it elsewhere.
 ///
@@ -69,6 +73,7 @@ struct Everywhere {
 struct Common {
     engine: Engine,
     seed: Option<u64>,
+    inputs: Inputs,
 }
 
 #[derive(Subcommand)]
@@ -89,12 +94,15 @@ enum Command {
     Devices,
 }
 
-fn run(Cli { command, story, everywhere: Everywhere { backend, seed, memory_limit } }: Cli) -> Result<()> {
+fn run(
+    Cli { command, story, everywhere: Everywhere { backend, seed, memory_limit } }: Cli,
+    inputs: Inputs,
+) -> Result<()> {
     let engine = Engine::with_limits(
         backend,
         Limits { memory: (memory_limit * f64::from(1 << 30)) as usize, ..Limits::default() },
     )?;
-    let common = Common { engine: engine.clone(), seed };
+    let common = Common { engine: engine.always_checked(), seed, inputs };
     let result = match command {
         Some(command) => story.check_unused().and_then(|()| dispatch(command, common, backend)),
         None => story.run(common),
@@ -120,7 +128,9 @@ fn dispatch(command: Command, common: Common, backend: Backend) -> Result<()> {
 
 /// Runs a command line, and returns its exit status. The Python package's `gradgram` starts here.
 pub fn execute(words: impl Iterator<Item = OsString>) -> u8 {
-    match run(Cli::parse_from(arguments::with_each_range_flagged(words))) {
+    let matches = Cli::command().get_matches_from(arguments::with_each_range_flagged(words));
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    match run(cli, Inputs::of(&matches)) {
         Ok(()) => 0,
         Err(Error::Io(error)) if error.kind() == ErrorKind::BrokenPipe => 0,
         Err(error) => {

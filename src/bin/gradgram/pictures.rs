@@ -2,14 +2,13 @@
 
 use gradgram::ndarray::Array2;
 use gradgram::plot::{Axis, Colours, Content, Curve, Figure, Heatmap, Panel, Ticks, short};
-use gradgram::{Grid, Labels, Measure, Summary, Survey};
+use gradgram::{Grid, Labels, Measure, Survey};
 
 /// The most pixels on a side of a map.
 pub const PIXELS: usize = 1024;
 
-/// The most classes that are named along an axis, and the most letters in each name.
+/// The most classes that are named along an axis.
 const NAMED_CLASSES: usize = 30;
-const NAME_LENGTH: usize = 7;
 
 /// The most classes whose figures are written in a matrix's cells.
 pub const WRITTEN_CLASSES: usize = 14;
@@ -34,8 +33,7 @@ pub fn class_axis(labels: &Labels) -> Axis {
     for (name, size) in labels.classes.iter().zip(labels.counts().into_iter().map(|count| count as f64)) {
         let middle = end + size / 2.0;
         if marks.last().is_none_or(|last| middle - last.0 >= gap) {
-            let cut = name.chars().count() > NAME_LENGTH;
-            marks.push((middle, name.chars().take(NAME_LENGTH - usize::from(cut)).chain(cut.then_some('…')).collect()));
+            marks.push((middle, name.clone()));
         }
         end += size;
     }
@@ -79,13 +77,13 @@ pub fn pairs(
     values: Array2<f64>,
     axes: [Axis; 2],
     [rows, columns]: [usize; 2],
-    summary: &Summary,
+    headline: String,
 ) -> Figure {
     let averaged = if rows.max(columns) > PIXELS { "; each pixel is the mean of its pairs" } else { "" };
     Figure {
         title: name(measure).into(),
         subtitle: format!("{rows} × {columns} points{averaged}"),
-        rows: vec![vec![pairs_panel(format!("localization {}", short(summary.localization)), measure, values, axes)]],
+        rows: vec![vec![pairs_panel(headline, measure, values, axes)]],
         size: PIXELS as u32,
     }
 }
@@ -98,6 +96,7 @@ pub fn plane(
     footprint: &Array2<f64>,
     survey: &Survey,
     others: &str,
+    headline: &str,
 ) -> Figure {
     let over_plane = |value: &dyn Fn(usize) -> f64| {
         Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y))
@@ -122,11 +121,7 @@ pub fn plane(
         ),
         panel("Interference caused by training at each place".into(), Heatmap::new(caused, sizes)),
     ];
-    let subtitle = format!(
-        "{0} × {0} places, each compared with {others}; localization {1}",
-        grid.count,
-        short(survey.summary.localization)
-    );
+    let subtitle = format!("{0} × {0} places, each compared with {others}; {headline}", grid.count);
     Figure { title: name(measure).into(), subtitle, rows: vec![panels], size: 720 }
 }
 

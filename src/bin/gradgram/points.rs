@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use gradgram::formats::Model;
-use gradgram::ndarray::Array2;
 use gradgram::{Grid, Result};
 
-use crate::arguments::{TableArgs, finite, range, refuse};
+use crate::arguments::{NamedPoints, TableArgs, finite, range, refuse};
 
 #[derive(Args)]
 #[command(next_help_heading = "Points")]
@@ -36,10 +35,12 @@ pub struct PointsArgs {
 
 impl PointsArgs {
     /// The points, and their grid if they lie on one.
-    pub fn read(&self, source: &Path, model: &Model) -> Result<(Array2<f64>, Option<Grid>)> {
+    pub fn read(&self, source: &Path, model: &Model) -> Result<(NamedPoints, Option<Grid>)> {
         match &self.points {
-            Some(path) => Ok((self.table.read(path, source, model)?, None)),
-            None => self.grid(model).and_then(|grid| Ok((grid.points()?, Some(grid)))),
+            Some(path) => Ok((self.table.read(path, source, model, None)?, None)),
+            None => {
+                self.grid(model).and_then(|grid| Ok((NamedPoints { values: grid.points()?, names: None }, Some(grid))))
+            }
         }
     }
 

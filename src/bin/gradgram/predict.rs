@@ -41,8 +41,9 @@ impl Predict {
                 },
                 _ => refuse!("--out is {}; its name must end in .npy or .csv", self.out.display()),
             };
+        common.inputs.protect(&self.out)?;
         let (engine, model) = (common.engine, self.model.load()?);
-        let points = self.table.read(&self.points, &self.model.model, &model)?;
+        let points = self.table.read(&self.points, &self.model.model, &model, None)?.values;
         let network = model.network;
         let (outputs, ran) = engine.predict(&network, &points)?;
         write_file(&self.out, |out| write(out, &outputs))?;

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use gradgram::formats::{Model, StepSizes, Table, TableOptions};
+use gradgram::formats::{Encoding, Model, StepSizes, Table, TableOptions};
 use gradgram::ndarray::{Array2, Axis};
 use gradgram::{Error, Goals, Labels, Measure, Outputs, Result, Selection};
 
@@ -12,14 +12,14 @@ use crate::report::{grouped, note};
 #[derive(clap::Args)]
 #[command(next_help_heading = "Measure")]
 pub struct MeasureArgs {
-    /// What the pictures and tables show; the summary is always of interference [default:
-    /// interference, or cosine with --targets]
+    /// What the pictures, the tables and the summary show [default: interference,
+    /// or cosine with --targets]
     #[arg(long)]
     pub measure: Option<Measure>,
     /// One output, counted from 0; `max` for each point's largest; a file with one index a point; or
     /// `pairs` for every output against every other [default: the kernel is summed over all]
     #[arg(long, value_name = "K|max|FILE|pairs")]
-    output: Option<String>,
+    output: Option<PathBuf>,
     /// Takes the gradient of each point's loss: ½ squared error from these values, or cross-entropy if they are classes
     #[arg(long, value_name = "FILE")]
     targets: Option<PathBuf>,
@@ -29,15 +29,10 @@ pub struct MeasureArgs {
     /// A safetensors file with a step size for every parameter, named as in the model; 0 freezes
     #[arg(long, value_name = "FILE")]
     step_sizes: Option<PathBuf>,
-    /// Takes the step sizes from an optimizer
-    #[arg(long, conflicts_with = "step_sizes")]
-    optimizer: Option<Optimizer>,
-}
-
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum Optimizer {
-    /// The Adam or RMSprop state in the model's file
-    Saved,
+    /// Takes the step sizes from the Adam or RMSprop state in the model's file: `saved` for the one
+    /// that trains the network, or an optimizer's key where the file does not show which does
+    #[arg(long, value_name = "saved|KEY", conflicts_with = "step_sizes")]
+    optimizer: Option<String>,
 }
 
 impl MeasureArgs {
@@ -45,9 +40,14 @@ impl MeasureArgs {
         self.measure.unwrap_or(if self.targets.is_some() { Measure::Cosine } else { Measure::Interference })
     }
 
+    /// The measure whose means are wanted. It is never interference, which every summary describes.
+    pub fn averaged(&self) -> Option<Measure> {
+        Some(self.measure()).filter(|&measure| measure != Measure::Interference)
+    }
+
     /// How many times each point is listed: once, or once for each output.
     pub fn repeats(&self, model: &Model) -> usize {
-        if self.output.as_deref() == Some("pairs") { model.network.outputs() } else { 1 }
+        if self.output.as_deref() == Some("pairs".as_ref()) { model.network.outputs() } else { 1 }
     }
 
     pub fn repeated(&self, model: &Model, points: Array2<f64>) -> Array2<f64> {
@@ -58,24 +58,26 @@ impl MeasureArgs {
     }
 
     /// What does not depend on the weights. `points` counts those of both sets, if there are two, and their repeats.
-    pub fn read(&self, model: &Model, points: usize) -> Result<Selection> {
-        let network = &model.network;
-        let outputs = match self.output.as_deref().map(|text| (text, text.parse())) {
+    pub fn read(&self, model: &Model, points: usize, encoding: Option<Encoding>) -> Result<Selection> {
+        let (network, options) = (&model.network, TableOptions { encoding, ..TableOptions::default() });
+        let outputs = match self.output.as_deref().map(|path| (path, path.to_str().unwrap_or_default())) {
             None => Outputs::All,
-            Some((_, Ok(output))) => Outputs::One(output),
-            Some(("max", _)) => Outputs::Largest,
-            Some(("pairs", _)) if self.targets.is_some() => {
+            Some((_, "max")) => Outputs::Largest,
+            Some((_, "pairs")) if self.targets.is_some() => {
                 refuse!("a loss is one number, so --targets and --output pairs do not go together")
             }
-            Some(("pairs", _)) => Outputs::PerPoint((0..points).map(|row| row % network.outputs()).collect()),
-            Some((path, _)) => {
-                Outputs::PerPoint(read_outputs(path.as_ref(), points).map_err(|error| error.in_file("--output"))?)
-            }
+            Some((_, "pairs")) => Outputs::PerPoint((0..points).map(|row| row % network.outputs()).collect()),
+            Some((path, text)) => match text.parse() {
+                Ok(output) => Outputs::One(output),
+                Err(_) => {
+                    Outputs::PerPoint(read_outputs(path, &options, points).map_err(|error| error.in_file("--output"))?)
+                }
+            },
         };
         let targets = self
             .targets
             .as_deref()
-            .map(|path| read_targets(path, model, points, outputs == Outputs::All))
+            .map(|path| read_targets(path, &options, model, points, outputs == Outputs::All))
             .transpose()?;
         let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
         match &targets {
@@ -95,11 +97,9 @@ impl MeasureArgs {
 
     /// The selection with the step sizes for the model in this file.
     pub fn stepped(&self, selection: &Selection, source: &Path, model: &Model) -> Result<Selection> {
-        let (path, sizes) = match (&self.step_sizes, self.optimizer) {
+        let (path, sizes) = match (&self.step_sizes, &self.optimizer) {
             (Some(path), _) => (path.as_path(), StepSizes::load(path, &model.network)?),
-            (_, Some(Optimizer::Saved)) => {
-                (source, model.step_sizes.clone().map_err(|reason| Error::Invalid(reason).in_file(source))?)
-            }
+            (_, Some(optimizer)) => (source, model.saved_step_sizes(optimizer).map_err(|error| error.in_file(source))?),
             _ => return Ok(selection.clone()),
         };
         let [frozen, all] = [sizes.frozen, sizes.values.len()].map(|count| grouped(count as u64));
@@ -108,8 +108,8 @@ impl MeasureArgs {
     }
 }
 
-fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
-    let values = Table::read(path, &TableOptions::default())?.values;
+fn read_outputs(path: &Path, options: &TableOptions, points: usize) -> Result<Vec<usize>> {
+    let values = Table::read(path, options)?.values;
     if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
         return Err(Error::Invalid(format!("one column of {points} whole numbers from 0 up is needed")).in_file(path));
     }
@@ -117,8 +117,13 @@ fn read_outputs(path: &Path, points: usize) -> Result<Vec<usize>> {
 }
 
 /// One column for several outputs holds classes: a classifier's names, or else the outputs' numbers.
-fn read_targets(path: &Path, model: &Model, points: usize, all_outputs: bool) -> Result<Goals> {
-    let (values, outputs) = (Table::read(path, &TableOptions::default()), model.network.outputs());
+fn read_targets(path: &Path, options: &TableOptions, model: &Model, points: usize, all_outputs: bool) -> Result<Goals> {
+    let read = |table: Table| {
+        let by_name = table.find_inputs(model.output_names.as_deref().filter(|_| all_outputs).unwrap_or_default())?;
+        let columns = by_name.map_or_else(|| table.choose(&[], &[]), Ok)?;
+        table.numbers(&columns)
+    };
+    let (values, outputs) = (Table::open(path, options).and_then(read), model.network.outputs());
     if !all_outputs || outputs == 1 || values.as_ref().is_ok_and(|table| table.values.ncols() > 1) {
         let values = values?.values;
         if values.nrows() != points {
@@ -129,5 +134,5 @@ fn read_targets(path: &Path, model: &Model, points: usize, all_outputs: bool) ->
     let classes = model.classes.clone().unwrap_or_else(|| (0..outputs).map(|output| output.to_string()).collect());
     let hint =
         |error| Error::Invalid(format!("{error}; for the squared error of one output, add --output")).in_file(path);
-    Ok(Goals::Classes(Labels::read(path, points)?.among(&classes).map_err(hint)?.of_points))
+    Ok(Goals::Classes(Labels::read(path, points, options.encoding)?.among(&classes).map_err(hint)?.of_points))
 }

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use gradgram::plot::short;
-use gradgram::{Engine, PointSummary, Ran, Result, Summary};
+use gradgram::{Averages, Engine, Measure, PointSummary, Ran, Result, Summary};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
@@ -129,6 +129,9 @@ pub struct MapReport {
     pub parameters: usize,
     #[serde(flatten)]
     pub ran: Ran,
+    /// Of the measure that was asked for, unless that is interference.
+    #[serde(flatten)]
+    pub averages: Option<Averages>,
     #[serde(flatten)]
     pub summary: Summary,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -136,6 +139,19 @@ pub struct MapReport {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub layers: Vec<LayerReport>,
     pub seconds: Seconds,
+}
+
+fn mean_name(measure: Measure) -> &'static str {
+    match measure {
+        Measure::Interference => "mean interference",
+        Measure::Kernel => "mean kernel",
+        Measure::Cosine => "mean cosine",
+    }
+}
+
+/// The one figure that sums a map up, and its name: the measure's mean if there is one, or else the localization.
+pub fn headline(summary: &Summary, averages: Option<Averages>) -> (&'static str, f64) {
+    averages.map_or(("localization", summary.localization), |averages| (mean_name(averages.measure), averages.mean))
 }
 
 /// One layer's part in a map.
@@ -151,22 +167,46 @@ pub struct LayerReport {
 
 impl MapReport {
     pub fn new(points: usize, parameters: usize, ran: Ran, summary: Summary, seconds: Seconds) -> Self {
-        Self { points, against: None, parameters, ran, summary, eigenvalues: None, layers: Vec::new(), seconds }
+        Self {
+            points,
+            against: None,
+            parameters,
+            ran,
+            averages: None,
+            summary,
+            eigenvalues: None,
+            layers: Vec::new(),
+            seconds,
+        }
+    }
+
+    pub fn headline(&self) -> (&'static str, f64) {
+        headline(&self.summary, self.averages)
     }
 
     pub fn print(&self) -> Result<()> {
         let (summary, norms) = (&self.summary, self.summary.squared_gradient_norm);
         let optional = |value: Option<f64>| value.filter(|value| !value.is_nan()).map(short);
         let against = self.against.map(|count| format!(" against {count}")).unwrap_or_default();
-        let lines = [
-            ("points", Some(format!("{}{against}", self.points))),
-            ("parameters", Some(self.parameters.to_string())),
-            ("localization", Some(short(summary.localization))),
-            ("  without the diagonal", optional(summary.localization_without_diagonal)),
-            ("mean I²", Some(short(summary.mean_squared_interference))),
-            ("  for the median point", Some(short(summary.median_point_mean_squared_interference))),
-            ("  share from the worst 1%", optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%")),
-            ("mean |I|", optional(summary.mean_abs_interference)),
+        let counts =
+            [("points", Some(format!("{}{against}", self.points))), ("parameters", Some(self.parameters.to_string()))];
+        let of_measure = match self.averages {
+            Some(Averages { measure, mean, mean_squared }) => {
+                vec![(mean_name(measure), Some(short(mean))), ("  root mean square", Some(short(mean_squared.sqrt())))]
+            }
+            None => vec![
+                ("localization", Some(short(summary.localization))),
+                ("  without the diagonal", optional(summary.localization_without_diagonal)),
+                ("mean I²", Some(short(summary.mean_squared_interference))),
+                ("  for the median point", Some(short(summary.median_point_mean_squared_interference))),
+                (
+                    "  share from the worst 1%",
+                    optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%"),
+                ),
+                ("mean |I|", optional(summary.mean_abs_interference)),
+            ],
+        };
+        let of_gradients = [
             ("effective rank", optional(summary.effective_rank)),
             (
                 "largest eigenvalues",
@@ -181,7 +221,7 @@ impl MapReport {
             ),
             ("ran on", Some(format!("{} ({} s)", self.ran, short(self.seconds.compute)))),
         ];
-        for (name, value) in lines {
+        for (name, value) in counts.into_iter().chain(of_measure).chain(of_gradients) {
             value.map_or(Ok(()), |value| say!("{name:<31}{value}"))?;
         }
         if let Some(width) = self.layers.iter().map(|layer| layer.name.chars().count().max(5)).max() {
@@ -194,7 +234,20 @@ impl MapReport {
         Ok(())
     }
 
+    /// Says why there are fewer eigenvalues than were `wanted`, if there are.
+    pub fn explain_spectrum(&self, wanted: Option<usize>) {
+        let found = self.eigenvalues.as_ref().map_or(0, Vec::len);
+        if wanted.is_some_and(|wanted| found < wanted.min(self.points)) {
+            note(format_args!(
+                "only the {found} largest eigenvalues can be told from rounding; the others are left out"
+            ));
+        }
+    }
+
     pub fn warn(&self) {
+        if self.averages.is_some() {
+            return;
+        }
         if !self.summary.mean_squared_interference.is_finite() {
             note(
                 "the mean of I² is beyond float64, because some gradients are vanishingly small; cosines do not suffer from that",

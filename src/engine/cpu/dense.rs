@@ -41,7 +41,7 @@ fn add_products<S: Simd, const HEIGHT: usize>(
     mut first: usize,
 ) -> usize {
     for out in out[first..].as_chunks_mut::<HEIGHT>().0 {
-        for lane in lanes::<S>() {
+        for lane in lanes::<S>(3) {
             let mut products = Products::<S, HEIGHT>::of(simd, weights, first, input, lane, used);
             products.add(simd, out, lane);
             products.store(out, lane);

@@ -84,9 +84,10 @@ impl<'a> Gram<'a> {
                     let total = &mut scratch.direct[i][j];
                     let used = [points[0].end - row * LANES, points[1].end - column * LANES];
                     if tall::<S>() {
-                        self.square::<S, 8>(simd, sweep.clone(), panels, used, unfinished, total);
+                        self.square::<S, 8, 3>(simd, sweep.clone(), panels, used, unfinished, total);
                     } else {
-                        self.square::<S, 4>(simd, sweep.clone(), panels, used, unfinished, total);
+                        // Four rows of three vectors need all 16 registers, and the compiler then spills a sum.
+                        self.square::<S, 6, 2>(simd, sweep.clone(), panels, used, unfinished, total);
                     }
                     if sweep.end < self.stages.len() {
                         continue;
@@ -107,7 +108,7 @@ impl<'a> Gram<'a> {
 
     /// Beyond the first `used` rows and columns the square holds anything.
     #[inline(always)]
-    fn square<S: Simd, const HEIGHT: usize>(
+    fn square<S: Simd, const HEIGHT: usize, const VECTORS: usize>(
         &self,
         simd: S,
         sweep: Range<usize>,
@@ -126,8 +127,9 @@ impl<'a> Gram<'a> {
                 total.as_chunks_mut::<HEIGHT>().0,
             );
             for (strip, ((running, held), total)) in strips.take(used[0].div_ceil(HEIGHT)).enumerate() {
-                for lane in lanes::<S>() {
-                    let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane, used[1]);
+                for lane in lanes::<S>(VECTORS) {
+                    let mut products =
+                        Products::<S, HEIGHT, VECTORS>::of(simd, left, strip * HEIGHT, right, lane, used[1]);
                     if continues {
                         products.add(simd, running, lane);
                     }

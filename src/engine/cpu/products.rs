@@ -1,4 +1,4 @@
-//! The innermost loop of every matrix product: a few rows by three vectors, held in registers.
+//! The innermost loop of every matrix product: a few rows by a few vectors, held in registers.
 
 use std::iter::zip;
 
@@ -6,8 +6,8 @@ use fearless_simd::prelude::*;
 
 use super::{LANES, Row};
 
-/// `HEIGHT` rows of three vectors.
-pub(super) struct Products<S: Simd, const HEIGHT: usize>(pub [[S::f32s; 3]; HEIGHT]);
+/// `HEIGHT` rows of `VECTORS` vectors, which are three at most.
+pub(super) struct Products<S: Simd, const HEIGHT: usize, const VECTORS: usize = 3>(pub [[S::f32s; VECTORS]; HEIGHT]);
 
 /// Whether there are 32 vector registers, and so room for eight rows rather than four.
 #[inline(always)]
@@ -15,10 +15,10 @@ pub(super) fn tall<S: Simd>() -> bool {
     S::f32s::LEN == 16 || cfg!(target_arch = "aarch64")
 }
 
-/// The first lane of each run of three vectors in a row.
+/// The first lane of each run of so many vectors in a row.
 #[inline(always)]
-pub(super) fn lanes<S: Simd>() -> impl Iterator<Item = usize> {
-    (0..LANES / (3 * S::f32s::LEN)).map(|run| run * 3 * S::f32s::LEN)
+pub(super) fn lanes<S: Simd>(vectors: usize) -> impl Iterator<Item = usize> {
+    (0..LANES / (vectors * S::f32s::LEN)).map(move |run| run * vectors * S::f32s::LEN)
 }
 
 #[inline(always)]
@@ -31,7 +31,7 @@ pub(super) fn store<S: Simd>(value: S::f32s, row: &mut Row, lane: usize, vector:
     value.store_slice(&mut row.0[lane + vector * S::f32s::LEN..][..S::f32s::LEN]);
 }
 
-impl<S: Simd, const HEIGHT: usize> Products<S, HEIGHT> {
+impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VECTORS> {
     /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j. Vectors that lie
     /// beyond a panel's `used` lanes are left at 0.
     #[inline(always)]
@@ -45,23 +45,23 @@ impl<S: Simd, const HEIGHT: usize> Products<S, HEIGHT> {
     ) -> Self {
         assert!(first <= WIDTH - HEIGHT);
         let left = &left[..right.len()];
-        match used.saturating_sub(lane).div_ceil(S::f32s::LEN) {
+        match used.saturating_sub(lane).div_ceil(S::f32s::LEN).min(VECTORS) {
             0 | 1 => Self::sum::<1>(simd, right, lane, |k, i| left[k][first + i]),
             2 => Self::sum::<2>(simd, right, lane, |k, i| left[k][first + i]),
-            _ => Self::sum::<3>(simd, right, lane, |k, i| left[k][first + i]),
+            _ => Self::sum::<VECTORS>(simd, right, lane, |k, i| left[k][first + i]),
         }
     }
 
-    /// Σₖ `left(k, i)` × `right[k][lane + j]`, for each row i and each lane j of the first `VECTORS`.
+    /// Σₖ `left(k, i)` × `right[k][lane + j]`, for each row i and each lane j of the first `USED` vectors.
     #[inline(always)]
-    pub fn sum<const VECTORS: usize>(simd: S, right: &[Row], lane: usize, left: impl Fn(usize, usize) -> f32) -> Self {
-        assert!(lane <= LANES - 3 * S::f32s::LEN);
-        let mut sums = [[S::f32s::splat(simd, 0.0); 3]; HEIGHT];
+    pub fn sum<const USED: usize>(simd: S, right: &[Row], lane: usize, left: impl Fn(usize, usize) -> f32) -> Self {
+        assert!(lane <= LANES - VECTORS * S::f32s::LEN);
+        let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; HEIGHT];
         for (k, right) in right.iter().enumerate() {
-            let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, 2)];
+            let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, VECTORS - 1)];
             for (i, sums) in sums.iter_mut().enumerate() {
                 let left = S::f32s::splat(simd, left(k, i));
-                for (sum, right) in zip(&mut sums[..VECTORS], right) {
+                for (sum, right) in zip(&mut sums[..USED], right) {
                     *sum = left.mul_add(right, *sum);
                 }
             }

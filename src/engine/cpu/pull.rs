@@ -78,7 +78,7 @@ fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows
     for run in pieces(rows.clone(), DEPTH) {
         let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[run.clone()]), &right[run.clone()]);
         for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {
-            for lane in lanes::<S>() {
+            for lane in lanes::<S>(3) {
                 let mut products = Products::<S, HEIGHT>::of(simd, left, strip * HEIGHT, right, lane, LANES);
                 if run.start > rows.start {
                     products.add(simd, out, lane);
@@ -110,7 +110,7 @@ fn add_pulls<S: Simd, const HEIGHT: usize>(
 
 #[inline(always)]
 fn add_strip<S: Simd, const HEIGHT: usize>(simd: S, factors: &[Row; HEIGHT], rates: &[Row], out: &mut [Row; HEIGHT]) {
-    for lane in lanes::<S>() {
+    for lane in lanes::<S>(3) {
         let mut products =
             Products::<S, HEIGHT>::sum::<3>(simd, &rates[..rates.len().min(LANES)], lane, |k, i| factors[i].0[k]);
         products.add(simd, out, lane);

@@ -1,13 +1,14 @@
 //! All pairs on either device: the points are cut into batches that suit the device and the memory
 //! budget, and each pair of batches is one tile.
 
+mod check;
 mod results;
 
 use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{aview1, s};
+use ndarray::{Array2, aview1};
 use rayon::prelude::*;
 
 use super::Limits;
@@ -18,7 +19,6 @@ use super::reference::length;
 use super::scales::Extremes;
 use super::stages::pieces;
 use crate::error::{Error, Result, ensure};
-use crate::points::Points;
 
 /// Outside these lengths a gradient's factors may have underflowed or overflowed in f32.
 const TRUSTED_LENGTHS: Range<f64> = 1e-25..1e25;
@@ -29,8 +29,10 @@ const MAX_PAIRS: f64 = 1e14;
 pub(super) struct Tiles<'a, D: Device> {
     device: &'a D,
     job: Arc<Job<'a>>,
-    factors: Arc<Factors>,
-    table: Vec<f32>,
+    pub factors: Arc<Factors>,
+    pub table: Vec<f32>,
+    /// Whether the host makes all factors in f64, because a check found those of f32 wrong.
+    pub in_float64: bool,
     /// For each set, its batches.
     batches: Vec<Vec<Slot<D::Batch>>>,
     lengths: Vec<Vec<f64>>,
@@ -51,47 +53,51 @@ impl<'a, D: Device> Tiles<'a, D> {
     pub fn new(device: &'a D, job: Arc<Job<'a>>, factors: Arc<Factors>, limits: Limits) -> Result<Self> {
         // Half the budget keeps factors. The other half holds two batches that were not kept.
         let size = limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth()));
-        let mut room = limits.memory / 2 / (factors.program.results * size_of::<f32>());
         let table = factors.program.table(job.network.parameters());
         let (batches, lengths, measured) = (Vec::new(), Vec::new(), Extremes::of([]));
-        let mut tiles = Self { device, job: job.clone(), factors, table, batches, lengths, measured, limits, size };
+        let mut tiles =
+            Self { device, job, factors, table, in_float64: false, batches, lengths, measured, limits, size };
+        tiles.measure_all().map(|()| tiles)
+    }
+
+    fn measure_all(&mut self) -> Result<()> {
+        let job = self.job.clone();
+        let mut room = self.limits.memory / 2 / (self.factors.program.results * size_of::<f32>());
+        (self.batches, self.lengths) = (Vec::new(), Vec::new());
         job.watch.begin("gradients", job.sets.iter().map(|set| set.points.len()).sum());
         for set in &job.sets {
             let (mut slots, mut lengths) = (Vec::new(), Vec::with_capacity(set.points.len()));
-            for points in pieces(0..set.points.len(), size) {
-                let (batch, measured) = tiles.measure(set, points.clone())?;
+            for points in pieces(0..set.points.len(), self.size) {
+                let (batch, measured) = self.measure(set, points.clone())?;
                 lengths.extend(measured);
                 job.watch.advance(points.len())?;
                 let kept = (points.len() <= room).then(|| Arc::new(batch));
                 room = room.saturating_sub(points.len());
                 slots.push(Slot { points, kept });
             }
-            tiles.batches.push(slots);
-            tiles.lengths.push(lengths);
+            self.batches.push(slots);
+            self.lengths.push(lengths);
         }
-        tiles.measured = Extremes::of(tiles.lengths.iter().flatten());
-        for (lengths, seeds) in
-            zip(&mut tiles.lengths, &job.sets).filter_map(|(lengths, set)| Some((lengths, set.seeds.as_ref()?)))
-        {
-            zip(lengths, seeds.rows()).for_each(|(own, seed)| *own *= length(&seed.to_vec()));
+        self.measured = Extremes::of(self.lengths.iter().flatten());
+        for (lengths, set) in zip(&mut self.lengths, &job.sets).filter(|(_, set)| set.seeds.is_some()) {
+            lengths.iter_mut().enumerate().for_each(|(point, own)| *own *= seed(set, point).1);
         }
-        Ok(tiles)
+        Ok(())
     }
 
     /// Some points' factors, and their gradients' lengths for seeds of length 1. A loss's seeds can lie far outside f32.
     fn measure(&self, set: &Set, points: Range<usize>) -> Result<(D::Batch, Vec<f64>)> {
-        let (device, program, first) = (self.device, &self.factors.program, points.start);
-        let mut seeds = set.seeds.as_ref().map(|seeds| seeds.slice(s![points.clone(), ..]).to_owned());
-        seeds
-            .iter_mut()
-            .flat_map(|seeds| seeds.rows_mut())
-            .for_each(|mut seed| seed /= length(&seed.to_vec()).max(f64::MIN_POSITIVE));
-        let sources = [Some(set.points.rows(points.clone()).reborrow()), seeds.as_ref().map(Points::from)];
-        let load = |source: &Points| device.load(source.to_f32(0..points.len()).view());
-        let inputs = sources.iter().flatten().map(load).collect::<Result<Vec<_>>>()?;
+        let (device, program) = (self.device, &self.factors.program);
+        let mut inputs = vec![device.load(program.narrowed(set.points.rows(points.clone())).view())?];
+        if let Some(seeds) = &set.seeds {
+            let narrow = points.clone().flat_map(|point| seed(set, point).0).map(|x| x as f32).collect();
+            let narrow = Array2::from_shape_vec((points.len(), seeds.ncols()), narrow).expect("each point has a seed");
+            inputs.push(device.load(narrow.view())?);
+        }
         let batch = device.run(program, &self.table, &inputs.iter().collect::<Vec<_>>())?;
         let mut lengths: Vec<f64> = device.read(&batch, self.factors.length_row())?.iter().map(|&x| x.into()).collect();
-        if lengths.iter().all(|length| TRUSTED_LENGTHS.contains(length)) {
+        let is_trusted = |length: &f64| !self.in_float64 && TRUSTED_LENGTHS.contains(length);
+        if lengths.iter().all(is_trusted) {
             return Ok((batch, lengths));
         }
 
@@ -99,17 +105,20 @@ impl<'a, D: Device> Tiles<'a, D> {
         // their factors can be scaled to ordinary sizes.
         let mut results = device.read(&batch, 0..program.results)?;
         let rows: Vec<_> = zip(points, zip(results.rows_mut(), &mut lengths)).collect();
-        rows.into_par_iter().filter(|(_, (_, length))| !TRUSTED_LENGTHS.contains(*length)).try_for_each(
+        rows.into_par_iter().filter(|(_, (_, length))| !is_trusted(length)).try_for_each(
             |(point, (mut row, length))| {
-                let inputs: Vec<_> = sources.iter().flatten().map(|source| source.point(point - first)).collect();
-                let exact = program
-                    .exactly(self.job.network.parameters(), &inputs.iter().map(Vec::as_slice).collect::<Vec<_>>());
+                let exact = self.exactly(set, point);
                 *length = exact[self.factors.depth()];
                 row.zip_mut_with(&aview1(&exact), |narrow, &exact| *narrow = exact as f32);
-                check_length(*length, point)
+                check_length(*length, point).and_then(|()| self.job.watch.check())
             },
         )?;
         Ok((device.load(results.view())?, lengths))
+    }
+
+    /// One point's factors and then its length, in f64.
+    fn exactly(&self, set: &Set, point: usize) -> Vec<f64> {
+        self.factors.program.exactly(self.job.network.parameters(), &[&set.points.point(point), &seed(set, point).0])
     }
 
     fn batch(&self, set: usize, slot: &Slot<D::Batch>) -> Result<Arc<D::Batch>> {
@@ -167,6 +176,13 @@ impl<'a, D: Device> Tiles<'a, D> {
         }
         Ok(())
     }
+}
+
+/// A point's seed, scaled to length 1, and its true length. It is empty where the set has no seeds.
+fn seed(set: &Set, point: usize) -> (Vec<f64>, f64) {
+    let Some(seed) = set.seeds.as_ref().map(|seeds| seeds.row(point).to_vec()) else { return (Vec::new(), 1.0) };
+    let size = length(&seed);
+    (seed.into_iter().map(|x| x / size.max(f64::MIN_POSITIVE)).collect(), size)
 }
 
 pub(super) fn check_length(length: f64, point: usize) -> Result<()> {

@@ -170,16 +170,18 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         self.device.finish()
     }
 
-    fn survey(&self, picture: Option<(Measure, usize)>) -> Result<Reduced> {
-        self.measured.check()?;
+    fn survey(&self, summed: Measure, picture: Option<(Measure, usize)>) -> Result<Reduced> {
+        if summed == Measure::Interference {
+            self.measured.check()?;
+        }
         if picture.is_some_and(|(measure, _)| measure == Measure::Interference) {
             self.extremes().check()?;
         }
         // A kernel's picture needs both scales in the unit that keeps the greatest within f32.
         let units = self.extremes().units();
-        let unit = units[1];
+        let (unit, units) = (units[1], if summed == Measure::Interference { units } else { [units[1]; 2] });
         let mut canvas = picture.map(|picture| Canvas::new(&self.lengths, picture));
-        let interference = scales(&self.lengths, Measure::Interference, units);
+        let interference = scales(&self.lengths, summed, units);
         let shown = canvas.as_ref().map(|canvas| (scales(&self.lengths, canvas.measure, [unit; 2]), canvas.pixels));
         let weights = [0, 1].map(|side| Weights {
             interference: sides(&interference)[side],
@@ -190,7 +192,8 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         let mut take = |Patch { side, corner: [row, column], sums: found, pixels }| {
             let set = side.min(self.lengths.len() - 1);
             for ((sums, found), length) in zip(zip(&mut sums[set][column..], found), &self.lengths[set][column..]) {
-                let [trained, felt] = [0, 1].map(|side| Measure::Interference.scale(length / units[1 - side])[side]);
+                let [trained, felt] =
+                    [0, 1].map(|side| summed.scale(length / units[1 - side])[side] * summed.value(1.0, unit, unit));
                 sums.caused += f64::from(found[0]) * trained * trained;
                 sums.absolute += f64::from(found[1]) * trained;
                 sums.received += f64::from(found[2]) * felt * felt;

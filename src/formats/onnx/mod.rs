@@ -1,12 +1,16 @@
 //! ONNX files, as graphs of operators.
 
 mod proto;
+mod record;
+mod restore;
 mod tensor;
+mod unrecorded;
 
 use std::path::Path;
 
 use prost::Message;
 
+use self::record::Record;
 use self::tensor::Tensors;
 use super::{LoadOptions, Model};
 use crate::error::{Result, invalid};
@@ -14,15 +18,43 @@ use crate::operators::{Attribute, Input, Lowered, Node, OperatorGraph};
 
 const DEFAULT_DOMAINS: [&str; 2] = ["", "ai.onnx"];
 
-pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<Model> {
-    let Lowered { network, mut notes, parts } = graph(bytes, path)?.lower(options.part.as_deref())?;
-    if options.activation.is_some() {
-        notes.push("the file carries its own architecture, so --activation is not used".into());
+/// Something that the exporter did to the parameters, and that cannot be undone.
+struct Loss {
+    /// The result from which gradients are no longer the trained network's.
+    result: String,
+    reason: String,
+    /// A constant that makes it no loss, if that turns out to be a parameter.
+    unless_trained: Option<String>,
+}
+
+impl Loss {
+    fn new(result: &str, reason: &str) -> Self {
+        Self { result: result.into(), reason: reason.into(), unless_trained: None }
     }
+}
+
+pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<Model> {
+    let (graph, losses, way_out) = decode(bytes, path)?;
+    let Lowered { mut network, mut notes, parts } = graph.lower(options.part.as_deref())?;
+    let output = graph.choose_output(options.part.as_deref())?;
+    let needed = graph.ancestors(&output).1;
+    let is_trained = |name: &String| network.tensors().iter().any(|tensor| tensor.name == *name);
+    let matters =
+        |loss: &&Loss| needed.contains(&*loss.result) && !loss.unless_trained.as_ref().is_some_and(is_trained);
+    match losses.iter().find(matters) {
+        Some(Loss { reason, .. }) if options.as_exported => notes.push(format!("taken as exported, though {reason}")),
+        Some(Loss { reason, .. }) => {
+            let name = path.display();
+            network.altered = Some(format!("{name}: {reason}; {way_out}, or take it as it stands with --as-exported"));
+        }
+        None => {}
+    }
+    notes.extend(options.unused_activations());
     Ok(Model { notes, parts, ..network.into() })
 }
 
-fn graph(bytes: &[u8], path: &Path) -> Result<OperatorGraph> {
+/// The graph as it was trained, what of it could not be recovered, and how to export it better.
+fn decode(bytes: &[u8], path: &Path) -> Result<(OperatorGraph, Vec<Loss>, &'static str)> {
     let damaged = |cause: &dyn std::fmt::Display| invalid!("this ONNX file is cut short or damaged ({cause})");
     let model = proto::Model::decode(bytes).map_err(|cause| damaged(&cause))?;
     let source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
@@ -31,7 +63,7 @@ fn graph(bytes: &[u8], path: &Path) -> Result<OperatorGraph> {
     }
     let own_set = model.opset_import.iter().find(|set| DEFAULT_DOMAINS.contains(&&*set.domain));
     let mut graph = OperatorGraph { opset: own_set.map(|set| set.version), ..OperatorGraph::default() };
-    let mut tensors = Tensors::beside(path);
+    let (mut tensors, record) = (Tensors::beside(path), Record::of(&source));
     for tensor in source.initializer {
         graph.constants.extend(tensors.read(&tensor)?.map(|array| (tensor.name, array)));
     }
@@ -40,10 +72,17 @@ fn graph(bytes: &[u8], path: &Path) -> Result<OperatorGraph> {
     graph.inputs = inputs.map(input).collect::<Result<_>>()?;
     graph.nodes = source.node.into_iter().map(|each| node(each, &mut tensors)).collect::<Result<_>>()?;
     graph.outputs = source.output.into_iter().map(|output| output.name).collect();
-    Ok(graph)
+
+    let is_torch = model.producer_name == "pytorch";
+    let (losses, way_out) = match record {
+        Some(record) => (restore::restore(&mut graph, &record), "export it with optimize=False"),
+        None if is_torch => (unrecorded::restore(&mut graph, true), "export it with dynamo=True and optimize=False"),
+        None => (unrecorded::restore(&mut graph, false), "export it without folding constants"),
+    };
+    Ok((graph, losses, way_out))
 }
 
-fn input(proto::ValueInfo { name, r#type }: proto::ValueInfo) -> Result<Input> {
+fn input(proto::ValueInfo { name, r#type, .. }: proto::ValueInfo) -> Result<Input> {
     let shape = r#type.and_then(|r#type| r#type.tensor_type?.shape);
     let shape = shape.ok_or_else(|| invalid!("the input '{name}' is not a tensor of stated shape"))?;
     let length = |axis: &proto::Dimension| axis.dim_value.try_into().ok().filter(|&length| length > 0);

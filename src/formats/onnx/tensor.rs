@@ -55,7 +55,7 @@ impl<'a> Tensors<'a> {
     }
 
     fn external(&mut self, tensor: &proto::Tensor, length: usize) -> Result<Vec<u8>> {
-        let entry = |key| tensor.external_data.iter().find(|entry| entry.key == key).map(|entry| &*entry.value);
+        let entry = |key| proto::lookup(&tensor.external_data, key);
         let location = entry("location").unwrap_or_default();
         let path = self.folder.join(location).canonicalize().map_err(|cause| {
             invalid!("its data are in '{location}', which must lie beside the model and cannot be opened: {cause}")

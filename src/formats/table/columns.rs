@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::str::FromStr;
 
+use super::text::NOT_DECODED;
 use super::{Source, Table};
 use crate::error::{Result, ensure, invalid};
 
@@ -18,7 +19,45 @@ impl FromStr for Column {
     }
 }
 
+/// The columns of this name or, if there are none, of this name in any letter case.
+fn named(names: &[String], wanted: &str) -> Vec<usize> {
+    let those = |is_same: &dyn Fn(&str) -> bool| Vec::from_iter((0..names.len()).filter(|&at| is_same(&names[at])));
+    let exact = those(&|name| name == wanted);
+    if exact.is_empty() { those(&|name| name.to_lowercase() == wanted.to_lowercase()) } else { exact }
+}
+
+/// Where a model's `inputs` are among a table's column `names`. `None` if the table has none of them,
+/// and so is taken by position.
+pub fn find_inputs(names: &[String], inputs: &[String]) -> Result<Option<Vec<usize>>> {
+    let matches: Vec<_> = inputs.iter().map(|input| named(names, input)).collect();
+    if matches.iter().all(Vec::is_empty) {
+        return Ok(None);
+    }
+    let only = |(input, matches): (&String, Vec<usize>)| match matches[..] {
+        [column] => Ok(column),
+        [] if names.iter().chain([input]).any(|name| name.contains('\u{fffd}')) => {
+            Err(invalid!("there is no column '{input}'. A name was read {NOT_DECODED}"))
+        }
+        [] => Err(invalid!("there is no column '{input}', which the model takes; the columns are {}", listed(names))),
+        _ => Err(invalid!("columns {matches:?} are all named '{input}', which the model takes")),
+    };
+    inputs.iter().zip(matches).map(only).collect::<Result<_>>().map(Some)
+}
+
+/// Some names, shortened if they are many.
+fn listed(names: &[String]) -> String {
+    match names.len() {
+        ..=24 => names.join(", "),
+        count => format!("{}, … {} ({count} in all)", names[..8].join(", "), names[count - 2..].join(", ")),
+    }
+}
+
 impl Table {
+    /// Where the columns of these names are. `None` if it has none of them.
+    pub fn find_inputs(&self, inputs: &[String]) -> Result<Option<Vec<usize>>> {
+        find_inputs(self.names().unwrap_or_default(), inputs).map_err(|error| error.in_file(&self.path))
+    }
+
     /// A column's header, or else its number.
     pub fn name(&self, column: usize) -> String {
         let name = self.names().and_then(|names| names.get(column)).filter(|name| !name.is_empty());
@@ -37,27 +76,12 @@ impl Table {
 
     /// Some columns' names, shortened if they are many.
     pub fn describe(&self, columns: &[usize]) -> String {
-        let names = |columns: &[usize]| columns.iter().map(|&column| self.name(column)).collect::<Vec<_>>().join(", ");
-        match columns.len() {
-            ..=24 => names(columns),
-            count => format!("{}, … {} ({count} in all)", names(&columns[..8]), names(&columns[count - 2..])),
-        }
+        listed(&Vec::from_iter(columns.iter().map(|&column| self.name(column))))
     }
 
     /// The column's position. A header matches in any letter case, and goes before a number.
     pub fn find(&self, Column(wanted): &Column) -> Result<usize> {
-        let named = |same: &dyn Fn(&str) -> bool| -> Vec<usize> {
-            self.names()
-                .into_iter()
-                .flatten()
-                .enumerate()
-                .filter(|(_, name)| same(name))
-                .map(|(column, _)| column)
-                .collect()
-        };
-        let exact = named(&|name| name == wanted);
-        let matches =
-            if exact.is_empty() { named(&|name| name.to_lowercase() == wanted.to_lowercase()) } else { exact };
+        let matches = named(self.names().unwrap_or_default(), wanted);
         let numbered = if wanted == "last" {
             Some(self.width() - 1)
         } else {
@@ -67,7 +91,13 @@ impl Table {
             [column] => Ok(column),
             [] => numbered.ok_or_else(|| {
                 let is_bare = self.names().is_none() && matches!(self.source, Source::Text(_));
-                let hint = if is_bare { ". If the first row holds names, pass --header yes" } else { "" };
+                let is_garbled =
+                    self.names().into_iter().flatten().chain([wanted]).any(|name| name.contains('\u{fffd}'));
+                let hint = match (is_bare, is_garbled) {
+                    (true, _) => ". If the first row holds names, pass --header yes".into(),
+                    (_, true) => format!(". A name was read {NOT_DECODED}"),
+                    _ => String::new(),
+                };
                 invalid!(
                     "there is no column '{wanted}'; the columns are {}{hint}",
                     self.describe(&Vec::from_iter(0..self.width()))

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use super::Header;
-use super::numbers::{Mark, Reading, is_missing, is_number};
+use super::comments::Line;
+use super::numbers::{Mark, Reading, has_unit, is_missing, is_number};
 use super::records::{Record, Records, SEPARATORS};
 use crate::error::{Result, ensure, invalid};
 
@@ -13,6 +14,8 @@ pub(super) struct Dialect {
     /// `None` if numbers such as 1,234 could be read either way.
     pub mark: Option<Mark>,
     pub width: usize,
+    /// Whether each column holds mostly numbers.
+    pub numeric: Vec<bool>,
     pub names: Option<Vec<String>>,
     /// The columns that have neither a name nor any value.
     pub blank: Vec<usize>,
@@ -30,6 +33,8 @@ struct Sample {
     body: Vec<Record>,
     /// The commonest number of cells there.
     width: usize,
+    /// Whether each column there holds mostly numbers.
+    numeric: Vec<bool>,
 }
 
 impl Sample {
@@ -38,12 +43,24 @@ impl Sample {
         while reader.read(&mut record)? {
             records.push(record.clone());
         }
-        let mut body: Vec<_> = records.iter().filter(|record| !record.is_comment()).cloned().collect();
+        let mut body: Vec<_> = records.iter().filter(|record| !record.is_marked()).cloned().collect();
+        // Every row may start like a comment, as `# 1`, `# 2` and so on do.
+        if 2 * body.len() < records.len() && !body.iter().flat_map(|record| &record.cells).any(is_number) {
+            body.clone_from(&records);
+        }
         body.drain(..body.len().div_ceil(2).min(body.len().saturating_sub(1)));
         let mut counts = BTreeMap::<usize, usize>::new();
         body.iter().for_each(|record| *counts.entry(record.cells.len()).or_default() += 1);
         let width = counts.into_iter().max_by_key(|&(_, count)| count).map_or(0, |(width, _)| width);
-        Ok(Self { separator, records, body, width })
+        let is_numeric = |column| {
+            let cells = body.iter().filter_map(|record| record.cells.get(column)).filter(|cell| !is_missing(cell));
+            cells.map(|cell| if is_number(cell) { 1 } else { -1 }).sum::<i32>() > 0
+        };
+        Ok(Self { separator, records, numeric: (0..width).map(is_numeric).collect(), body, width })
+    }
+
+    fn is_comment(&self, record: &Record) -> bool {
+        Line::of(record, &self.numeric) != Line::Row
     }
 
     fn is_all_numbers(&self) -> bool {
@@ -52,15 +69,6 @@ impl Sample {
 
     fn is_even(&self) -> bool {
         self.body.iter().all(|record| record.cells.len() == self.width)
-    }
-
-    /// Whether each column holds mostly numbers.
-    fn numeric_columns(&self) -> Vec<bool> {
-        let numeric = |column| {
-            let cells = self.body.iter().filter_map(|record| record.cells.get(column)).filter(|cell| !is_missing(cell));
-            cells.map(|cell| if is_number(cell) { 1 } else { -1 }).sum::<i32>() > 0
-        };
-        (0..self.width).map(numeric).collect()
     }
 }
 
@@ -74,7 +82,7 @@ impl Dialect {
         // the first wins, since a comma or a space is the likeliest to stand inside a cell.
         let rank = |sample: &&Sample| {
             let (numbers, several) = (sample.is_all_numbers(), sample.width > 1);
-            let plausible = several && (sample.separator != b' ' || sample.numeric_columns().contains(&true));
+            let plausible = several && (sample.separator != b' ' || sample.numeric.contains(&true));
             (numbers, numbers && sample.is_even(), plausible, !several)
         };
         let mut sample = samples.iter().rev().max_by_key(rank).expect("there are separators");
@@ -84,7 +92,8 @@ impl Dialect {
         ensure!(sample.width > 0, "there are no rows");
 
         let (names, first, titles) = find_header(sample, header)?;
-        let data = || sample.records[first..].iter().filter(|record| !record.is_comment());
+        let data =
+            || sample.records[first..].iter().filter(|record| Line::of(record, &sample.numeric) != Line::Comment);
         let width = names.as_ref().map_or(0, Vec::len).max(sample.width);
         let mark = find_mark(data().flat_map(|record| &record.cells), sample.separator);
         let first_line = data().next().ok_or_else(|| invalid!("there is a header, but there are no rows"))?.line;
@@ -97,6 +106,7 @@ impl Dialect {
             separator: sample.separator,
             mark,
             width,
+            numeric: (0..width).map(|column| sample.numeric.get(column) == Some(&true)).collect(),
             blank: (0..width).filter(is_blank).collect(),
             names,
             first_line,
@@ -109,7 +119,7 @@ impl Dialect {
 fn is_one_column(whole: &Sample, cut: &Sample) -> bool {
     let first_number = whole.records.iter().position(|record| is_number(&record.cells[0]));
     let name = first_number.and_then(|index| whole.records[..index].last());
-    let is_one_word = |name: &Record| !name.is_comment() && !name.cells[0].contains([',', ' ']);
+    let is_one_word = |name: &Record| !name.is_marked() && !name.cells[0].contains([',', ' ']);
     cut.width == 2 && whole.width == 1 && whole.is_all_numbers() && name.is_some_and(is_one_word)
 }
 
@@ -127,21 +137,26 @@ fn find_mark<'a>(cells: impl Iterator<Item = &'a str> + Clone, separator: u8) ->
 
 /// The columns' names, the first record of the data, and the lines of any titles.
 fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<String>>, usize, Vec<u64>)> {
-    let (records, width, numeric) = (&sample.records, sample.width, sample.numeric_columns());
-    let count = |record: &Record, test: &dyn Fn(&str) -> bool| {
-        record.cells.iter().zip(&numeric).filter(|&(cell, &numeric)| numeric && test(cell)).count()
+    let (records, width, numeric) = (&sample.records, sample.width, &sample.numeric);
+    // Above plain numbers, `25%` is a column's name.
+    let has_units = |column| sample.body.iter().any(|record| record.cells.get(column).is_some_and(has_unit));
+    let is_value = |column, cell: &str| is_number(cell) && (!has_unit(cell) || has_units(column));
+    let count = |record: &Record, test: &dyn Fn(usize, &str) -> bool| {
+        record.cells.iter().zip(0..width).filter(|&(cell, column)| numeric[column] && test(column, cell)).count()
     };
-    let numbers = |record: &Record| count(record, &|cell| is_number(cell) || (is_missing(cell) && !cell.is_empty()));
-    let words = |record: &Record| count(record, &|cell| !is_number(cell) && !is_missing(cell));
+    let numbers = |record: &Record| {
+        count(record, &|column, cell| is_value(column, cell) || (is_missing(cell) && !cell.is_empty()))
+    };
+    let words = |record: &Record| count(record, &|column, cell| !is_value(column, cell) && !is_missing(cell));
     let is_full =
         |record: &&Record| record.cells.len() == width || (record.cells.len() > width && sample.separator != b' ');
     let is_data = |record: &Record| {
         let numbered = numbers(record) > 0 && (words(record) == 0 || (is_full(&record) && sample.separator != b' '));
-        !record.is_comment() && (numbered || (!numeric.contains(&true) && is_full(&record)))
+        !sample.is_comment(record) && (numbered || (!numeric.contains(&true) && is_full(&record)))
     };
 
     let mut first = records.iter().position(is_data).unwrap_or(records.len());
-    let mut full = records[..first].iter().filter(is_full).filter(|record| !record.is_comment());
+    let mut full = records[..first].iter().filter(is_full).filter(|record| !sample.is_comment(record));
     // Where a sentence can pass for a row of names, the header is the last such line. Elsewhere it
     // is the first, and a second one is a bad row.
     let mut names = if width == 1 || sample.separator == b' ' { full.next_back() } else { full.next() };
@@ -167,7 +182,10 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
     if let Some(names) = names {
         first = records.partition_point(|record| record.line <= names.line);
     }
-    let is_title = |record: &&Record| !record.is_comment() && names.is_none_or(|names| names.line != record.line);
+    while first > 0 && Line::of(&records[first - 1], numeric) == Line::MarkedRow {
+        first -= 1;
+    }
+    let is_title = |record: &&Record| !sample.is_comment(record) && names.is_none_or(|names| names.line != record.line);
     let titles = records[..first].iter().filter(is_title).map(|record| record.line).collect();
     let names = names
         .map(|names| names.cells.iter().map(str::to_owned).collect())
@@ -182,7 +200,7 @@ fn is_counting<'a>(cells: impl Iterator<Item = &'a str>) -> bool {
 
 /// NumPy's `savetxt` writes the header as a comment.
 fn commented_names(above: &[Record], width: usize) -> Option<Vec<String>> {
-    let cells = above.last().filter(|record| record.is_comment())?.cells.iter();
+    let cells = above.last().filter(|record| record.is_marked())?.cells.iter();
     let names = cells.map(|cell| cell.trim_start_matches('#').trim().to_owned()).filter(|name| !name.is_empty());
     Some(names.collect::<Vec<_>>()).filter(|names| names.len() == width)
 }

@@ -5,10 +5,10 @@ use std::iter::zip;
 use ndarray::Array2;
 use serde::{Deserialize, Serialize};
 
-use super::labels::fold_case;
-use super::numbers::{is_missing, is_number};
+use super::numbers::{is_date, is_missing, is_number};
 use super::{Row, Source, Table};
 use crate::error::{Result, invalid};
+use crate::labels::fold_case;
 
 /// The most different words in a column. One with more holds names or free text.
 const MAX_WORDS: usize = 100;
@@ -28,6 +28,12 @@ pub struct Schema {
 }
 
 impl Schema {
+    /// That of a table which holds these columns of numbers, and no others.
+    pub fn of_numbers(names: Vec<String>) -> Self {
+        let width = names.len();
+        Self { names: Some(names), positions: (0..width).collect(), width, words: vec![Vec::new(); width] }
+    }
+
     /// The number of inputs that the columns become.
     pub fn inputs(&self) -> usize {
         self.words.iter().map(|words| words.len().max(1)).sum()
@@ -59,6 +65,12 @@ struct Field {
 }
 
 impl Field {
+    /// Whether its words repeat too seldom for anything to be learned from them.
+    fn holds_names(&self, rows: usize) -> bool {
+        let (words, filled) = (self.words.len(), rows - self.blanks);
+        (words == rows && words > 2) || (words >= 10 && 4 * words > 3 * filled)
+    }
+
     /// A number, a word's place, or NaN for a blank. A word that is not known has the place after the last.
     fn read(&mut self, row: Row, column: usize) -> Result<f64> {
         let cell = match &row.0.source {
@@ -74,7 +86,7 @@ impl Field {
             self.settled = true;
             return row.number(column);
         }
-        let word = fold_case(cell);
+        let word = fold_case(&row.label(column)?);
         let alike = || self.words.iter().position(|known| self.settled && known.eq_ignore_ascii_case(cell));
         let place = self.words.iter().position(|known| *known == word).or_else(alike).unwrap_or(self.words.len());
         match place == self.words.len() {
@@ -85,6 +97,10 @@ impl Field {
                 ));
             }
             true if self.settled => self.strangers += 1,
+            true if is_date(cell) => {
+                let advice = "leave it out with --ignore, or turn it into a number";
+                return Err(row.fault(column, invalid!("is '{cell}', which is a date or a time; {advice}")));
+            }
             true if place == MAX_WORDS => {
                 return Err(
                     row.fault(column, invalid!("has over {MAX_WORDS} different words; leave it out with --ignore"))
@@ -109,7 +125,7 @@ impl Table {
             known.map_or(vec![Field::default(); columns.len()], |known| known.words.iter().map(settled).collect());
         assert_eq!(fields.len(), columns.len(), "the number of columns");
         let (mut cells, mut labels) = (Vec::new(), Vec::new());
-        while let Some(row) = self.next_row()? {
+        while let Some(row) = self.next_row(columns)? {
             for (field, &column) in zip(&mut fields, columns) {
                 cells.push(field.read(row, column)?);
             }
@@ -121,6 +137,14 @@ impl Table {
         let rows = cells.len() / columns.len();
         if rows == 0 {
             return Err(invalid!("there are no rows").in_file(&self.path));
+        }
+
+        if let Some((_, &column)) = zip(&fields, columns).find(|(field, _)| known.is_none() && field.holds_names(rows))
+        {
+            let name = self.name(column);
+            let error =
+                invalid!("column {name} has another word in nearly every row, as names do; leave it out with --ignore");
+            return Err(error.in_file(&self.path));
         }
 
         let mut notes = self.notes(columns);

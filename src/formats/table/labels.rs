@@ -3,32 +3,35 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Header, Table};
+use super::{Encoding, Header, Table, TableOptions};
 use crate::error::{Result, ensure, invalid};
-use crate::labels::Labels;
+use crate::labels::{Labels, fold_case};
 
 impl Labels {
     /// Reads a file with one label for each of `count` points. The count settles whether a word at
-    /// the top is a header.
-    pub fn read(path: &Path, count: usize) -> Result<Self> {
-        let mut table =
-            Table::open_with(path, None, false).or_else(|_| Table::open_with(path, Some(Header::No), false))?;
+    /// the top is a header, and whether lines that start with `# ` are comments.
+    pub fn read(path: &Path, count: usize, encoding: Option<Encoding>) -> Result<Self> {
+        let open =
+            |header| Table::open_with(path, &TableOptions { header, encoding, ..TableOptions::default() }, false);
+        let mut table = open(None).or_else(|_| open(Some(Header::No)))?;
         let columns = table.choose(&[], &[])?;
-        let mut labels = Vec::new();
-        while let Some(row) = table.next_row()? {
-            labels.push(row.label(columns[columns.len() - 1])?);
+        let mut lines = Vec::new();
+        while let Some(row) = table.next_row(&[])? {
+            lines.push(row.label(columns[columns.len() - 1])?);
         }
-        let check = |labels: &mut Vec<String>| {
+        let choose = || {
             ensure!(columns.len() == 1, "there are {} columns, and labels need one", columns.len());
-            if labels.len() == count + 1 && labels[0].parse::<f64>().is_err() && !labels[1..].contains(&labels[0]) {
-                labels.remove(0);
+            let unmarked: Vec<_> =
+                lines.iter().filter(|line| *line != "#" && !line.starts_with("# ")).cloned().collect();
+            match [without_header(&lines, count), without_header(&unmarked, count)] {
+                [Some(all), Some(plain)] if all != plain => Err(invalid!(
+                    "either the first line is a header, or one that starts with '# ' is a comment; delete it"
+                )),
+                [Some(labels), _] | [_, Some(labels)] => Ok(Self::typed(labels)),
+                [None, None] => Err(invalid!("there are {} labels for {count} points", lines.len())),
             }
-            (labels.len() == count)
-                .then_some(())
-                .ok_or_else(|| invalid!("there are {} labels for {count} points", labels.len()))
         };
-        check(&mut labels).map_err(|error: crate::Error| error.in_file(path))?;
-        Ok(Self::typed(&labels))
+        choose().map_err(|error| error.in_file(path))
     }
 
     /// From labels as people type them: `Cat` and `cat` are one class, under the commoner spelling.
@@ -42,7 +45,13 @@ impl Labels {
     }
 }
 
-/// In one or two letters, as in `a` and `A` or `Aa` and `AA`, the case is the meaning.
-pub(super) fn fold_case(word: &str) -> String {
-    if word.chars().count() > 2 { word.to_lowercase() } else { word.to_owned() }
+/// The labels, if there are `count` of them below any header.
+fn without_header(lines: &[String], count: usize) -> Option<&[String]> {
+    match lines {
+        _ if lines.len() == count => Some(lines),
+        [first, rest @ ..] if rest.len() == count && first.parse::<f64>().is_err() && !rest.contains(first) => {
+            Some(rest)
+        }
+        _ => None,
+    }
 }

@@ -2,6 +2,7 @@
 
 mod binary;
 mod columns;
+mod comments;
 mod dialect;
 mod examples;
 mod labels;
@@ -12,12 +13,13 @@ mod text;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
 use flate2::bufread::MultiGzDecoder;
 use ndarray::Array2;
 
 use self::binary::Binary;
-pub use self::columns::Column;
+pub use self::columns::{Column, find_inputs};
 pub use self::examples::{Examples, Schema};
 use self::text::Text;
 use super::{idx, npy};
@@ -34,11 +36,26 @@ pub enum Header {
     No,
 }
 
+/// A text's encoding. It is parsed from a WHATWG label, such as `windows-1252`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = Error;
+
+    fn from_str(label: &str) -> Result<Self> {
+        let known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self);
+        known.ok_or_else(|| invalid!("'{label}' is not an encoding's WHATWG label, such as windows-1252 or shift_jis"))
+    }
+}
+
 /// How to read a table of points.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct TableOptions {
     /// `None` to work it out.
     pub header: Option<Header>,
+    /// Of text with no byte order mark. The default is UTF-8.
+    pub encoding: Option<Encoding>,
     /// The columns to use, in order. If there are none, all.
     pub inputs: Vec<Column>,
     /// Columns to leave out.
@@ -73,13 +90,16 @@ pub struct Row<'a>(&'a Table);
 
 impl Table {
     /// Opens a file, or standard input for `-`. Its kind is told from its contents.
-    pub fn open(path: &Path, header: Option<Header>) -> Result<Self> {
-        Self::open_with(path, header, true)
+    pub fn open(path: &Path, options: &TableOptions) -> Result<Self> {
+        Self::open_with(path, options, true)
     }
 
-    fn open_with(path: &Path, header: Option<Header>, spaces: bool) -> Result<Self> {
-        let live = path == Path::new("-");
-        let file = (!live).then(|| File::open(path)).transpose().map_err(|error| explain(error.into(), path))?;
+    /// `spaces` says whether spaces may separate cells.
+    fn open_with(path: &Path, options: &TableOptions, spaces: bool) -> Result<Self> {
+        let is_piped = path == Path::new("-");
+        let file = (!is_piped).then(|| File::open(path)).transpose().map_err(|error| explain(error.into(), path))?;
+        // A named pipe's or a device's rows arrive one by one, like those of standard input.
+        let live = file.as_ref().is_none_or(|file| file.metadata().is_ok_and(|about| !about.is_file()));
         let open = || {
             let mut input: Input = match &file {
                 Some(file) => Box::new(BufReader::with_capacity(1 << 16, file.try_clone()?)),
@@ -96,17 +116,17 @@ impl Table {
             let layout = match (npy::recognizes(start), idx::recognizes(start)) {
                 (true, _) => npy::read_header(&mut input)?,
                 (_, true) => idx::read_header(&mut input)?,
-                _ => return Text::new(input, header, spaces, live).map(Source::Text),
+                _ => return Text::new(input, options, spaces, live).map(Source::Text),
             };
             Binary::new(input, layout).map(Source::Binary)
         };
-        let path = if live { "standard input".into() } else { path.to_owned() };
+        let path = if is_piped { "standard input".into() } else { path.to_owned() };
         Ok(Self { source: open().map_err(|error| explain(error, &path))?, path, file })
     }
 
     /// Reads a whole table of points.
     pub fn read(path: &Path, options: &TableOptions) -> Result<Numbers> {
-        let table = Self::open(path, options.header)?;
+        let table = Self::open(path, options)?;
         let columns = table.choose(&options.inputs, &options.ignore)?;
         table.numbers(&columns)
     }
@@ -114,7 +134,7 @@ impl Table {
     /// Reads these columns of all the rows that are left.
     pub fn numbers(mut self, columns: &[usize]) -> Result<Numbers> {
         let mut values = Vec::new();
-        while let Some(row) = self.next_row()? {
+        while let Some(row) = self.next_row(columns)? {
             row.append(columns, &mut values)?;
         }
         if values.is_empty() {
@@ -159,11 +179,12 @@ impl Table {
         notes
     }
 
-    /// The next row, or `None` at the end.
-    pub fn next_row(&mut self) -> Result<Option<Row<'_>>> {
+    /// The next row, or `None` at the end. `numbers` are the columns that will be read as numbers, by
+    /// which a row that was commented out is told.
+    pub fn next_row(&mut self, numbers: &[usize]) -> Result<Option<Row<'_>>> {
         let found = match &mut self.source {
             Source::Binary(binary) => binary.advance(),
-            Source::Text(text) => text.advance(),
+            Source::Text(text) => text.advance(numbers.contains(&0)),
         };
         Ok(found.map_err(|error| explain(error, &self.path))?.then_some(Row(self)))
     }
@@ -205,7 +226,9 @@ impl Row<'_> {
     /// A cell as text that is not empty.
     pub fn label(self, column: usize) -> Result<String> {
         match &self.0.source {
-            Source::Text(text) if !text.cell(column).is_empty() => Ok(text.cell(column).to_owned()),
+            Source::Text(text) if !text.cell(column).is_empty() => {
+                text.word(column).map(String::from).map_err(|error| self.fault(column, error))
+            }
             _ => self.number(column).map(|value| value.to_string()),
         }
     }

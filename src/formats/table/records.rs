@@ -16,8 +16,8 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// A comment's mark stands alone. `#DIV/0!` and `####` are a spreadsheet's bad cells.
-    pub fn is_comment(&self) -> bool {
+    /// Whether it starts like a comment, whose mark stands alone. `#DIV/0!` and `####` are a spreadsheet's bad cells.
+    pub fn is_marked(&self) -> bool {
         &self.cells[0] == "#" || self.cells[0].starts_with("# ")
     }
 }

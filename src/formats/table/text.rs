@@ -4,10 +4,11 @@ use std::io::{BufRead, BufReader, Cursor, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
+use super::comments::Line;
 use super::dialect::Dialect;
 use super::numbers::{Mark, Reading, is_number};
 use super::records::{LineFeeds, Record, Records, SEPARATORS};
-use super::{Header, Input};
+use super::{Input, TableOptions};
 use crate::error::{Result, ensure, invalid};
 
 /// The lines and the bytes from which the layout is worked out: at least so many of both.
@@ -15,6 +16,9 @@ const SAMPLE: (usize, usize) = (40, 1 << 15);
 
 /// The longest line, in bytes.
 const LONGEST_LINE: u64 = 1 << 26;
+
+pub(super) const NOT_DECODED: &str = "with bytes that are not of the encoding it was read in (UTF-8 by default); \
+    name the file's own with --encoding, such as windows-1252";
 
 pub(super) struct Text {
     records: Records<Box<dyn Read + Send>>,
@@ -24,10 +28,10 @@ pub(super) struct Text {
 
 impl Text {
     /// From a `live` source no more is awaited than the first row of data.
-    pub fn new(input: Input, header: Option<Header>, spaces: bool, live: bool) -> Result<Self> {
-        let mut text = BufReader::new(LineFeeds::new(
-            DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(input),
-        ));
+    pub fn new(input: Input, options: &TableOptions, spaces: bool, live: bool) -> Result<Self> {
+        let (mut decoder, encoding) = (DecodeReaderBytesBuilder::new(), options.encoding.map(|encoding| encoding.0));
+        decoder.encoding(encoding).bom_override(true).strip_bom(true);
+        let mut text = BufReader::new(LineFeeds::new(decoder.build(input)));
         let (mut sample, mut lines, mut seen_number) = (Vec::new(), 0, false);
         while (lines < SAMPLE.0 || sample.len() < SAMPLE.1) && !(live && seen_number && text.buffer().is_empty()) {
             let start = sample.len();
@@ -38,18 +42,24 @@ impl Text {
             }
             lines += 1;
             let mut cells = sample[start..].split(|byte| SEPARATORS.contains(byte));
-            seen_number = cells.any(|cell| is_number(String::from_utf8_lossy(cell).trim()));
+            let is_marked = sample[start..].starts_with(b"# ");
+            seen_number = !is_marked && cells.any(|cell| is_number(String::from_utf8_lossy(cell).trim()));
         }
-        let dialect = Dialect::sniff(&sample, header, spaces)?;
+        let dialect = Dialect::sniff(&sample, options.header, spaces)?;
         let records = Records::new(Box::new(Cursor::new(sample).chain(text)) as _, dialect.separator);
         Ok(Self { records, dialect, record: Record::default() })
     }
 
-    /// Moves to the next row, if there is one.
-    pub fn advance(&mut self) -> Result<bool> {
+    /// Moves to the next row, if there is one. `first_is_number` says that the first column is read as numbers.
+    pub fn advance(&mut self, first_is_number: bool) -> Result<bool> {
         while self.records.read(&mut self.record)? {
             let (line, cells, width) = (self.record.line, self.record.cells.len(), self.dialect.width);
-            if line >= self.dialect.first_line && !self.record.is_comment() {
+            let is_row = match Line::of(&self.record, &self.dialect.numeric) {
+                Line::Row => true,
+                Line::Comment => false,
+                Line::MarkedRow => !first_is_number,
+            };
+            if line >= self.dialect.first_line && is_row {
                 ensure!(cells <= width, "line {line} has {cells} cells, but the table has {width} columns");
                 let stray = self.dialect.blank.iter().find(|&&column| !self.cell(column).is_empty());
                 return stray.map_or(Ok(true), |column| {
@@ -62,6 +72,13 @@ impl Text {
 
     pub fn cell(&self, column: usize) -> &str {
         self.record.cells.get(column).unwrap_or_default()
+    }
+
+    /// A cell that is told from others by its spelling, which bytes that were not decoded would lose.
+    pub fn word(&self, column: usize) -> Result<&str> {
+        let cell = self.cell(column);
+        ensure!(!cell.contains(char::REPLACEMENT_CHARACTER), "is '{}', {NOT_DECODED}", cell.escape_debug());
+        Ok(cell)
     }
 
     /// A cell's value. The error says what the cell is instead.

@@ -40,16 +40,23 @@ impl<'a> Item<'a> {
     }
 
     pub fn text(self) -> Option<&'a str> {
-        let (Object::Text(text) | Object::Global(text)) = self.object() else { return None };
+        let (Object::Text(text) | Object::Global { name: text, .. }) = self.object() else { return None };
         str::from_utf8(text).ok()
     }
 
     /// The name of what is called, and the arguments.
     pub fn call(self) -> Option<(&'a str, Self)> {
-        let Object::Call { callee, arguments, .. } = *self.object() else { return None };
+        let Object::Call { arguments, .. } = *self.object() else { return None };
+        Some((self.class()?.1, self.other(arguments)))
+    }
+
+    /// The module and the name of what is called.
+    pub fn class(self) -> Option<(&'a str, &'a str)> {
+        let Object::Call { callee, .. } = *self.object() else { return None };
         // PyTorch's older container refers to a module's class as to a storage.
         let callee = self.other(callee).persistent().map_or(Some(self.other(callee)), |class| class.at(1))?;
-        Some((callee.text()?, self.other(arguments)))
+        let Object::Global { module, name } = callee.object() else { return None };
+        str::from_utf8(module).ok().zip(str::from_utf8(name).ok())
     }
 
     pub fn persistent(self) -> Option<Self> {

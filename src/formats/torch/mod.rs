@@ -2,16 +2,20 @@
 
 mod checkpoint;
 mod item;
+mod module;
 mod optimizer;
 mod pickle;
+mod script;
 mod storage;
 
 use std::collections::HashMap;
 
+pub(super) use self::module::Module;
 use self::pickle::Pickle;
 use self::storage::{Storages, element, storage};
 use super::archive::{self, Archive};
 use super::weights::Weights;
+use super::{LoadOptions, Model};
 use crate::error::{Result, ensure, invalid};
 
 /// What the older container's first pickle holds.
@@ -19,7 +23,7 @@ const MAGIC: f64 = 0x1950_a86a_20f9_469c_fc6c_u128 as f64;
 
 /// Reads either container, as PyTorch writes it: without compression.
 pub(super) fn read(bytes: &[u8]) -> Result<Weights> {
-    if archive::recognizes(bytes) { read_archive(&archive::unpack(bytes, 1)?) } else { read_stream(bytes) }
+    if archive::recognizes(bytes) { read_archive(&archive::unpack(bytes, 1)?, "data") } else { read_stream(bytes) }
 }
 
 /// The archive's one folder, whose name is the file's when it was saved.
@@ -27,13 +31,27 @@ pub(super) fn folder(archive: &Archive) -> Option<&str> {
     archive.keys().find_map(|name| name.strip_suffix("data.pkl").filter(|folder| folder.matches('/').count() < 2))
 }
 
-pub(super) fn read_archive(archive: &Archive) -> Result<Weights> {
+/// The network in an archive that `torch.save` or TorchScript wrote.
+pub(super) fn read_model(archive: &Archive, options: &LoadOptions) -> Result<Model> {
+    let (weights, folder) = (read_archive(archive, "data")?, folder(archive).unwrap_or_default());
+    if !archive.contains_key(&format!("{folder}constants.pkl")) {
+        return weights.into_model(options);
+    }
+    let mut constants = read_archive(archive, "constants")?.all;
+    constants.iter_mut().for_each(|constant| constant.frozen = true);
+    script::read(script::Source { archive, folder, constants: &constants }, &weights, options)
+}
+
+/// Reads the pickle of this name, whose storages lie in the folder of the same.
+fn read_archive(archive: &Archive, pickle: &str) -> Result<Weights> {
     let folder = folder(archive).ok_or_else(|| invalid!("the archive has no data.pkl"))?;
     let files = archive.iter().filter_map(|(name, bytes)| Some((name.strip_prefix(folder)?, &bytes[..])));
     let files: HashMap<_, _> = files.collect();
-    let storages = files.iter().filter_map(|(name, &bytes)| Some((name.strip_prefix("data/")?, bytes)));
+    let storages =
+        files.iter().filter_map(|(name, &bytes)| Some((name.strip_prefix(pickle)?.strip_prefix('/')?, bytes)));
     let big_endian = files.get("byteorder").is_some_and(|order| *order == b"big");
-    checkpoint::read(Pickle::read(&mut &*files["data.pkl"])?.root(), Storages::new(storages.collect(), big_endian))
+    let mut bytes = files[&*format!("{pickle}.pkl")];
+    checkpoint::read(Pickle::read(&mut bytes)?.root(), Storages::new(storages.collect(), big_endian))
 }
 
 /// Five pickles: a magic number, a version, facts about the machine, the object, and the storages'

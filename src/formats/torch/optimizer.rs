@@ -1,4 +1,4 @@
-//! The state dicts of PyTorch's Adam, AdamW and RMSprop.
+//! The state dicts of PyTorch's optimizers. Adam's, AdamW's and RMSprop's give step sizes.
 
 use std::collections::HashMap;
 
@@ -15,21 +15,28 @@ pub(super) fn read(item: Item, name: &str, storages: &mut Storages) -> Result<Op
     let states = item.get("state").into_iter().flat_map(Item::entries);
     let states: HashMap<_, _> = states.filter_map(|(key, state)| Some((key.count()?, state))).collect();
     let mut optimizer = Optimizer { name: name.into(), ..Optimizer::default() };
-    for group in item.get("param_groups").into_iter().flat_map(Item::elements) {
-        let names = group.get("param_names");
-        for (index, key) in group.get("params").into_iter().flat_map(Item::elements).enumerate() {
+    for (group, settings) in item.get("param_groups").into_iter().flat_map(Item::elements).enumerate() {
+        let mut names = settings.get("param_names").into_iter().flat_map(Item::elements);
+        for key in settings.get("params").into_iter().flat_map(Item::elements) {
             ensure!(optimizer.slots.len() < MAX_SLOTS, "it has over {MAX_SLOTS} tensors");
-            let mut moments = None;
+            let mut slot = Slot { group, name: names.next().and_then(Item::text).map(String::from), ..Slot::default() };
             if let Some(&state) = key.count().and_then(|key| states.get(&key)) {
                 let steps = number(state.get("step"), storages)?;
                 optimizer.steps = optimizer.steps.max(steps.map(|steps| steps as u64));
-                moments = read_moments(group, state, steps, storages)?;
+                slot.moments = read_moments(settings, state, steps, storages)?;
+                slot.shape = shape(state);
+                slot.has_stepped = state.entries().next().is_some();
             }
-            let name = names.and_then(|names| names.at(index)?.text()).map(String::from);
-            optimizer.slots.push(Slot { name, moments });
+            optimizer.slots.push(slot);
         }
     }
     Ok(optimizer)
+}
+
+/// That of the tensor that a state belongs to, if the state shows it.
+fn shape(state: Item) -> Option<Vec<usize>> {
+    let whole = ["exp_avg_sq", "square_avg", "exp_avg", "momentum_buffer", "sum"];
+    whole.into_iter().find_map(|key| Some(View::of(state.get(key)?)?.ok()?.shape))
 }
 
 /// `None` for another optimizer's state.

@@ -18,8 +18,8 @@ pub(super) enum Object<'a> {
     Number(f64),
     /// A string, or bytes.
     Text(&'a [u8]),
-    /// A class or a function, by its own name.
-    Global(&'a [u8]),
+    /// A class or a function.
+    Global { module: &'a [u8], name: &'a [u8] },
     /// A tuple, a list or a set.
     List(Vec<usize>),
     /// Keys and values in turn.
@@ -96,10 +96,10 @@ impl<'a> Machine<'a> {
             b'}' => Object::Dict(Vec::new()),                     // EMPTY_DICT
             b'd' => Object::Dict(self.marked()?),                 // DICT
             b'Q' => Object::Persistent(self.stack.pop()?),        // BINPERSID
-            b'c' => Object::Global(self.line().and_then(|_module| self.line())?), // GLOBAL
+            b'c' => Object::Global { module: self.line()?, name: self.line()? }, // GLOBAL
             // STACK_GLOBAL
-            0x93 => match self.last(2).map(|pair| &self.objects[pair[1]])? {
-                Object::Text(name) => Object::Global(name),
+            0x93 => match self.last(2).map(|pair| (&self.objects[pair[0]], &self.objects[pair[1]]))? {
+                (Object::Text(module), Object::Text(name)) => Object::Global { module, name },
                 _ => return None,
             },
             // REDUCE, NEWOBJ, NEWOBJ_EX

@@ -18,7 +18,7 @@ pub(super) struct View<'a> {
     class: &'a str,
     key: &'a str,
     offset: usize,
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     strides: Vec<usize>,
 }
 
@@ -48,6 +48,14 @@ impl<'a> View<'a> {
         let offset = arguments.at(1)?.count()?.checked_add(start)?;
         (shape.len() == strides.len() && shape.len() <= MAX_RANK).then_some(Self { class, key, offset, shape, strides })
     }
+}
+
+/// Whether a tensor asks for a gradient. A parameter says so itself, not through its data.
+pub(super) fn requires_grad(tensor: Item) -> bool {
+    let flag = |(maker, arguments): (&str, Item)| {
+        arguments.at(if maker.starts_with("_rebuild_parameter") { 1 } else { 4 })?.number()
+    };
+    tensor.call().and_then(flag) != Some(0.0)
 }
 
 /// The class and the key of the storage that an item refers to.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use gradgram::classify::Predictions;
-use gradgram::formats::{ClassifierFile, Column, Examples, Schema, Table};
+use gradgram::formats::{ClassifierFile, Column, Examples, Schema};
 use gradgram::{Labels, Result};
 
 use crate::arguments::{TableArgs, check_width};
@@ -35,7 +35,7 @@ type Trained<'a> = (&'a ClassifierFile, &'a Path);
 impl DataArgs {
     pub fn read(&self, label: Option<&Column>, trained: Option<Trained>) -> Result<Examples> {
         let schema: Option<&Schema> = trained.and_then(|(file, _)| file.schema.as_ref());
-        let table = Table::open(&self.data, self.table.header)?;
+        let table = self.table.open(&self.data)?;
         let columns = self.table.columns_like(&table, schema, label)?;
         let label = label.map(|label| table.find(label)).transpose()?;
         let check = |found: usize, wanted: usize| {
@@ -52,7 +52,7 @@ impl DataArgs {
     pub fn read_labelled(&self, source: &LabelArgs, trained: Option<Trained>) -> Result<(Examples, Labels)> {
         let examples = self.read(source.label.as_ref(), trained)?;
         let mut labels = match &source.labels {
-            Some(path) => Labels::read(path, examples.inputs.nrows())?,
+            Some(path) => Labels::read(path, examples.inputs.nrows(), self.table.encoding)?,
             None => Labels::typed(&examples.labels),
         };
         if let Some((file, _)) = trained {

@@ -4,14 +4,18 @@ use std::path::PathBuf;
 
 use gradgram::Result;
 use gradgram::classify::Operating;
-use gradgram::formats::{ClassifierFile, Staged};
+use gradgram::formats::ClassifierFile;
 use gradgram::plot::Figure;
 
 use super::data::{DataArgs, LabelArgs};
 use super::pictures;
 use super::report::{describe, print, summary};
 use crate::Common;
-use crate::report::{list_files, say, write_json};
+use crate::folder::Folder;
+use crate::report::{list_files, say};
+
+const PICTURES: [&str; 3] = ["error-reject.png", "confusion.png", "regions.png"];
+const CURVE: &str = "error-reject.csv";
 
 /// Measures a classifier on rows whose classes are known
 #[derive(clap::Args)]
@@ -33,6 +37,7 @@ pub struct Evaluate {
 
 impl Evaluate {
     pub fn run(self, common: Common) -> Result<()> {
+        let mut folder = Folder::new(&self.out, PICTURES.into_iter().chain([CURVE]), &common.inputs)?;
         let file = ClassifierFile::load(&self.model)?;
         let (examples, labels) = self.data.read_labelled(&self.labels, Some((&file, &self.model)))?;
         let ((engine, watching), classifier) = (common.watched_engine()?, &file.classifier);
@@ -44,28 +49,24 @@ impl Evaluate {
 
         let curves = [("these rows", &evaluation.curve), ("held out in training", &classifier.held_out().curve)];
         let panels = [
-            ("error-reject.png", "Error against rejection", pictures::error_reject(&curves)),
-            ("confusion.png", "Confusion", pictures::confusion(&evaluation)),
-            ("regions.png", "Decision regions", regions),
+            ("Error against rejection", pictures::error_reject(&curves)),
+            ("Confusion", pictures::confusion(&evaluation)),
+            ("Decision regions", regions),
         ];
         let name = |path: &PathBuf| path.file_name().unwrap_or_default().display().to_string();
         let subtitle = format!("{} on the {} rows of {}", name(&self.model), evaluation.rows, name(&self.data.data));
-        let mut files = Staged::default();
-        for (file, title, panel) in panels {
+        for (file, (title, panel)) in PICTURES.into_iter().zip(panels) {
             let figure = Figure { title: title.into(), subtitle: subtitle.clone(), rows: vec![vec![panel]], size: 760 };
-            files.write(&self.out.join(file), |out| figure.write(out))?;
+            folder.write(file, |out| figure.write(out))?;
         }
-        files.write(&self.out.join("error-reject.csv"), |out| {
+        folder.write(CURVE, |out| {
             writeln!(out, "rejected,error,threshold")?;
             let line = |Operating { threshold, rejected, error }: &Operating| {
                 writeln!(out, "{rejected:?},{error:?},{threshold:?}")
             };
             Ok(evaluation.curve.0.iter().try_for_each(line)?)
         })?;
-        files.write(&self.out.join("summary.json"), |out| {
-            write_json(out, &summary(classifier, &evaluation, &predictions))
-        })?;
-        let paths = files.commit()?;
+        let paths = folder.commit("classifier evaluate", &[], summary(classifier, &evaluation, &predictions))?;
         say!("{}\n\nOn {} rows:", describe(classifier), evaluation.rows)?;
         print(&evaluation)?;
         list_files(&paths)

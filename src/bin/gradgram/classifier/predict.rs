@@ -36,6 +36,7 @@ pub struct Predict {
 
 impl Predict {
     pub fn run(self, common: Common) -> Result<()> {
+        common.inputs.protect(&self.out)?;
         let file = ClassifierFile::load(&self.model)?;
         let (classifier, held_out) = (&file.classifier, file.classifier.held_out());
         let operating = match self.max_error.map(|error| (error, held_out.curve.reaching(error))) {

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use gradgram::Result;
 use gradgram::classify::Classifier;
-use gradgram::formats::{ClassifierFile, Staged};
+use gradgram::formats::{ClassifierFile, Model, Staged};
 use gradgram::plot::short;
 
 use super::data::{DataArgs, LabelArgs};
@@ -34,10 +34,11 @@ pub struct Train {
 
 impl Train {
     pub fn run(self, common: Common) -> Result<()> {
+        common.inputs.protect(&self.out)?;
+        Model::check_name(&self.out)?;
         let options = self.settings.options(common.seed.unwrap_or(0))?;
         let (examples, labels) = self.data.read_labelled(&self.labels, None)?;
-        // A folder that cannot be written is found out before the time is spent.
-        Staged::default().create(&self.out)?;
+        Staged::probe(&self.out)?;
         let ((engine, watching), began) = (common.watched_engine()?, Instant::now());
         let classifier = Classifier::train(&engine, examples.inputs.view(), &labels, &options)?;
         drop(watching);

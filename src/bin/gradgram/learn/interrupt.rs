@@ -4,7 +4,7 @@ use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::session::Session;
+use super::session::{Ending, Session};
 
 /// The session, where the handler of Ctrl-C can reach it while the main thread waits for a row.
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
@@ -18,7 +18,7 @@ pub fn session() -> MutexGuard<'static, Option<Session>> {
 pub fn interrupt() {
     INTERRUPTED.store(true, Ordering::Relaxed);
     let mut guard = session();
-    if let Some(Err(error)) = guard.take().map(|session| session.finish("interrupted")) {
+    if let Some(Err(error)) = guard.take().map(|session| session.finish(Ending::Interrupted)) {
         _ = writeln!(std::io::stderr(), "error: {error}");
     }
     std::process::exit(130);

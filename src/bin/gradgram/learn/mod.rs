@@ -5,19 +5,21 @@ mod interrupt;
 mod rule;
 mod session;
 
-use std::io::Write;
+use std::io::{LineWriter, Write};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use gradgram::formats::{Column, Row, Staged, Table};
+use gradgram::formats::{Column, Row, Table};
 use gradgram::{Error, Result};
 
 use self::history::{History, Sample};
 use self::interrupt::{interrupt, interrupted, session};
 use self::rule::RuleArgs;
-use self::session::Session;
+use self::session::{Ending, MAP, MODEL, PICTURE, Session};
 use crate::Common;
 use crate::arguments::{TableArgs, WeightsArgs, check_width, refuse};
+use crate::folder::Folder;
+use crate::inputs::{Inputs, resolved};
 use crate::report::{grouped, notes, progress, write_output_names};
 
 /// Learns from a stream of rows, in order and once, without forgetting the earlier ones
@@ -59,44 +61,61 @@ pub struct Learn {
     table: TableArgs,
 }
 
-/// A table's inputs and targets.
-struct Columns([Vec<usize>; 2]);
+/// A table's columns.
+struct Columns {
+    inputs: Vec<usize>,
+    targets: Vec<usize>,
+}
+
+/// Their headers, where they are known.
+#[derive(Clone, Default)]
+pub struct Names {
+    inputs: Option<Vec<String>>,
+    targets: Option<Vec<String>>,
+}
 
 impl Learn {
     pub fn run(self, common: Common) -> Result<()> {
-        let (engine, seed) = (common.engine, common.seed.unwrap_or(0));
+        let (engine, seed, mut folder) = (common.engine, common.seed.unwrap_or(0), self.folder(&common.inputs)?);
         let model = self.model.as_ref().map(|path| self.weights.load(path)).transpose()?;
-        let known = model.as_ref().and_then(|model| model.input_names.clone());
-        let (mut table, columns) = self.open(&self.data, known.as_deref())?;
-        let input_names = known.or_else(|| table.headers(&columns.0[0]));
-        let learner = self.learner(model, &columns, input_names.as_deref(), seed)?;
-        let test = self.test.as_ref().map(|path| self.test_rows(path, &columns, input_names.as_deref())).transpose()?;
+        let known = model
+            .as_ref()
+            .map(|model| Names { inputs: model.input_names.clone(), targets: model.output_names.clone() });
+        let known = known.unwrap_or_default();
+        let (mut table, columns) = self.open(&self.data, &known, false)?;
+        let names = Names {
+            inputs: known.inputs.or_else(|| table.headers(&columns.inputs)),
+            targets: table.headers(&columns.targets).or(known.targets),
+        };
+        let learner = self.learner(model, &columns, names.inputs.as_deref(), seed)?;
+        let test = self.test.as_ref().map(|path| self.test_rows(path, &columns, &names)).transpose()?;
 
-        // A folder that cannot be written is found out before the stream is spent.
-        Staged::default().create(&self.out.join("summary.json"))?;
-        let (mut files, live) = (Staged::default(), self.predictions.as_deref() == Some(Path::new("-")));
+        folder.probe()?;
+        let on_stdout = self.predictions.as_deref() == Some(Path::new("-"));
         let mut predictions: Option<Box<dyn Write + Send>> = match &self.predictions {
-            Some(_) if live => Some(Box::new(std::io::stdout())),
-            Some(path) => Some(Box::new(files.create(path)?)),
+            Some(_) if on_stdout => Some(Box::new(std::io::stdout())),
+            // Whoever reads a pipe waits for each row.
+            Some(path) if path.exists() && !path.is_file() => {
+                Some(Box::new(LineWriter::new(folder.files.create(path)?.into_parts().0)))
+            }
+            Some(path) => Some(Box::new(folder.files.create(path)?)),
             None => None,
         };
         if let Some(out) = &mut predictions {
-            write_output_names(out, columns.0[1].len())?;
+            write_output_names(out, columns.targets.len())?;
         }
-        let (history, folder, save_every, began) =
-            (History::new(test, seed), self.out.clone(), self.save_every, Instant::now());
         *session() = Some(Session {
             learner,
-            history,
+            history: History::new(test, seed),
             engine,
-            input_names,
+            names,
+            unfinished: unfinished_path(&folder, &common.inputs),
             folder,
-            save_every,
-            files,
+            save_every: self.save_every,
             predictions,
-            live,
+            on_stdout,
             predicted: Vec::new(),
-            began,
+            began: Instant::now(),
         });
         ctrlc::set_handler(interrupt).map_err(std::io::Error::other)?;
 
@@ -104,7 +123,7 @@ impl Learn {
         let mut guard = session();
         let Some(session) = guard.take() else { return streamed };
         let rows = session.history.rows;
-        session.finish(if streamed.is_ok() { "end of data" } else { "error" })?;
+        session.finish(if streamed.is_ok() { Ending::Complete } else { Ending::Failed })?;
         match streamed {
             Ok(()) if rows == 0 => refuse!("{} has no rows", self.data.display()),
             Err(error) if rows > 0 && !matches!(error, Error::Io(_)) => {
@@ -114,8 +133,22 @@ impl Learn {
         }
     }
 
+    /// Only the model that the run goes on from may be overwritten, and only by the new one.
+    fn folder(&self, inputs: &Inputs) -> Result<Folder> {
+        let folder = Folder::new(&self.out, [PICTURE, MAP], inputs)?;
+        inputs.without("model").protect(&folder.join(MODEL))?;
+        if let Some(path) = &self.predictions {
+            inputs.protect(path)?;
+            if [MODEL, PICTURE, MAP, "summary.json"].iter().any(|name| resolved(&folder.join(name)) == resolved(path)) {
+                refuse!("--predictions is {}, which is one of the run's other results", path.display());
+            }
+        }
+        Ok(folder)
+    }
+
     fn stream(&self, table: &mut Table, columns: &Columns) -> Result<()> {
         let (bar, mut sample) = (progress(table.progress().map(|_| 1000)), Sample::default());
+        let numbers = [&columns.inputs[..], &columns.targets].concat();
         for count in 0_u64.. {
             if interrupted() {
                 bar.finish_and_clear();
@@ -125,7 +158,7 @@ impl Learn {
                 bar.set_position((table.progress().unwrap_or(0.0) * 1000.0) as u64);
                 bar.set_message(format!("{} rows", grouped(count)));
             }
-            let Some(row) = table.next_row()? else { break };
+            let Some(row) = table.next_row(&numbers)? else { break };
             self.read(row, columns, &mut sample)?;
             if let Some(session) = session().as_mut() {
                 session
@@ -137,14 +170,25 @@ impl Learn {
         Ok(())
     }
 
-    fn open(&self, path: &Path, known: Option<&[String]>) -> Result<(Table, Columns)> {
-        let table = Table::open(path, self.table.header)?;
-        let columns = [self.table.columns(&table, known, &self.target)?, table.choose(&self.target, &[])?];
-        notes(path, &table.notes(&columns[0]));
-        Ok((table, Columns(columns)))
+    /// Targets that are the `known` ones in another order are put in that. A file of test rows may
+    /// have them anywhere.
+    fn open(&self, path: &Path, known: &Names, is_test: bool) -> Result<(Table, Columns)> {
+        let table = self.table.open(path)?;
+        let by_name = known.targets.as_ref().and_then(|names| table.find_inputs(names).ok()?);
+        let given = table.choose(&self.target, &[]);
+        let is_reordering = |named: &Vec<usize>| {
+            given.as_ref().is_ok_and(|given| given.len() == named.len() && given.iter().all(|own| named.contains(own)))
+        };
+        let (targets, others) = match by_name.filter(|named| is_test || is_reordering(named)) {
+            Some(named) => (named, known.targets.iter().flatten().cloned().map(Column).collect()),
+            None => (given?, self.target.clone()),
+        };
+        let inputs = self.table.columns(&table, known.inputs.as_deref(), &others)?;
+        notes(path, &table.notes(&inputs));
+        Ok((table, Columns { inputs, targets }))
     }
 
-    fn read(&self, row: Row, Columns([inputs, targets]): &Columns, (x, y): &mut Sample) -> Result<()> {
+    fn read(&self, row: Row, Columns { inputs, targets }: &Columns, (x, y): &mut Sample) -> Result<()> {
         x.clear();
         y.clear();
         row.append(inputs, x)?;
@@ -152,14 +196,23 @@ impl Learn {
         row.append(targets, y)
     }
 
-    fn test_rows(&self, path: &Path, data: &Columns, known: Option<&[String]>) -> Result<Vec<Sample>> {
-        let ((mut table, columns), mut rows) = (self.open(path, known)?, Vec::new());
-        check_width(path, columns.0[0].len(), "the network".as_ref(), data.0[0].len())?;
-        while let Some(row) = table.next_row()? {
+    fn test_rows(&self, path: &Path, data: &Columns, known: &Names) -> Result<Vec<Sample>> {
+        let ((mut table, columns), mut rows) = (self.open(path, known, true)?, Vec::new());
+        check_width(path, columns.inputs.len(), "the network".as_ref(), data.inputs.len())?;
+        let numbers = [&columns.inputs[..], &columns.targets].concat();
+        while let Some(row) = table.next_row(&numbers)? {
             let mut sample = Sample::default();
             self.read(row, &columns, &mut sample)?;
             rows.push(sample);
         }
         Ok(rows)
     }
+}
+
+/// Where a run keeps its model until the data end, if the folder has one that it does not go on from.
+fn unfinished_path(folder: &Folder, inputs: &Inputs) -> Option<PathBuf> {
+    let model = folder.join(MODEL);
+    let is_another = model.exists() && inputs.readers(&model).next().is_none();
+    let mut names = (1..).map(|number| folder.join(&format!("unfinished-{number}.safetensors")));
+    is_another.then(|| names.find(|path| !path.exists())).flatten()
 }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use gradgram::formats::{Model, Table};
+use gradgram::formats::Model;
 use gradgram::ndarray::Array2;
 use gradgram::{Function, Init, LearnOptions, Learner, Method, Network, Result};
 
@@ -44,7 +44,7 @@ impl Learn {
     pub(super) fn learner(
         &self,
         model: Option<Model>,
-        Columns([inputs, targets]): &Columns,
+        Columns { inputs, targets }: &Columns,
         known: Option<&[String]>,
         seed: u64,
     ) -> Result<Learner> {
@@ -66,6 +66,9 @@ impl Learn {
             memory: rule.memory.unwrap_or(usual.memory),
         };
         let Some((model, path)) = model.zip(self.model.as_ref()) else {
+            if self.weights.output_activation.is_some() {
+                refuse!("a new network's output is linear; --output-activation describes the file of --model");
+            }
             let sizes = [&[inputs.len()], &self.hidden[..], &[targets.len()]].concat();
             return Learner::new(
                 Network::mlp(&sizes, self.weights.activation.unwrap_or(Function::Tanh), Init::FanIn, seed)?,
@@ -94,7 +97,7 @@ impl Learn {
 
     /// The file may hold the inputs alone, or the same columns as the data.
     fn protected(&self, path: &Path, inputs: usize, known: Option<&[String]>) -> Result<Array2<f64>> {
-        let table = Table::open(path, self.table.header)?;
+        let table = self.table.open(path)?;
         let columns = if table.choose(&[], &[])?.len() == inputs {
             TableArgs { inputs: Vec::new(), ignore: Vec::new(), ..self.table }.columns(&table, known, &[])?
         } else {

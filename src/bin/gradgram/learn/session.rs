@@ -4,29 +4,45 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
-use gradgram::formats::{Model, Staged};
+use gradgram::formats::Model;
 use gradgram::ndarray::{Array2, Axis as Dimension};
 use gradgram::plot::{Figure, short};
 use gradgram::{Engine, Grid, Learner, Measure, Result, Selection};
 use serde_json::json;
 
+use super::Names;
 use super::history::{History, Sample};
+use crate::folder::Folder;
 use crate::pictures;
-use crate::report::{grouped, note, write_json, write_outputs};
+use crate::report::{grouped, note, write_outputs};
 
-const MODEL: &str = "model.safetensors";
+pub const MODEL: &str = "model.safetensors";
+pub const PICTURE: &str = "learning.png";
+pub const MAP: &str = "interference.png";
+
+/// Why there are no more rows.
+#[derive(Clone, Copy, PartialEq, serde::Serialize)]
+pub enum Ending {
+    #[serde(rename = "end of data")]
+    Complete,
+    #[serde(rename = "error")]
+    Failed,
+    #[serde(rename = "interrupted")]
+    Interrupted,
+}
 
 pub struct Session {
     pub learner: Learner,
     pub history: History,
     pub engine: Engine,
-    pub input_names: Option<Vec<String>>,
-    pub folder: PathBuf,
+    pub names: Names,
+    pub folder: Folder,
+    /// Where the model goes until the data end, if the folder has another that must not be lost.
+    pub unfinished: Option<PathBuf>,
     pub save_every: Option<u64>,
-    pub files: Staged,
     pub predictions: Option<Box<dyn Write + Send>>,
-    /// Whether the predictions go to standard output, row by row. The summary then goes to standard error.
-    pub live: bool,
+    /// Whether the predictions go to standard output. The summary then goes to standard error.
+    pub on_stdout: bool,
     pub predicted: Vec<f64>,
     pub began: Instant,
 }
@@ -44,23 +60,29 @@ impl Session {
             write_outputs(out, &self.predicted)?;
         }
         if self.save_every.is_some_and(|rows| self.history.rows.is_multiple_of(rows)) {
-            self.model()?.save(self.folder.join(MODEL))?;
+            self.model()?.save(self.unfinished.clone().unwrap_or_else(|| self.folder.join(MODEL)))?;
         }
         Ok(())
     }
 
     fn model(&self) -> Result<Model> {
         let mut model = Model::try_from(&self.learner)?;
-        model.input_names.clone_from(&self.input_names);
+        (model.input_names, model.output_names) = (self.names.inputs.clone(), self.names.targets.clone());
         Ok(model)
     }
 
-    /// Saves what has been learned, if anything has. `ending` says why there are no more rows.
-    pub fn finish(mut self, ending: &str) -> Result<()> {
+    /// Saves what has been learned, if anything has.
+    pub fn finish(mut self, ending: Ending) -> Result<()> {
         if self.history.rows == 0 {
             return Ok(());
         }
         let (model, seconds) = (self.model()?, self.began.elapsed().as_secs_f64());
+        if let Some(path) = self.unfinished.as_ref().filter(|_| ending != Ending::Complete) {
+            model.save(path)?;
+            let (path, earlier) = (path.display(), self.folder.join(MODEL));
+            note(format_args!("this run did not finish, so {} is left as it was; wrote {path}", earlier.display()));
+            return Ok(());
+        }
         let (next, past, test) = self.history.errors(&mut self.learner)?;
         let method = json!(self.learner.method());
         let subtitle =
@@ -76,19 +98,23 @@ impl Session {
             "test_error": test,
             "seconds": seconds,
         });
-        self.files.write(&self.folder.join(MODEL), |out| model.write(out))?;
-        self.files.write(&self.folder.join("summary.json"), |out| write_json(out, &summary))?;
-        self.files.write(&self.folder.join("learning.png"), |out| self.history.figure(subtitle.clone()).write(out))?;
+        self.folder.write(MODEL, |out| model.write(out))?;
+        self.folder.write(PICTURE, |out| self.history.figure(subtitle.clone()).write(out))?;
         match self.own_map(&model, &subtitle) {
-            Ok(figure) => self.files.write(&self.folder.join("interference.png"), |out| figure.write(out))?,
+            Ok(figure) => self.folder.write(MAP, |out| figure.write(out))?,
             Err(error) => note(format_args!("the learner's own map was not drawn: {error}")),
         }
-        if let Some(mut out) = self.predictions.filter(|_| !self.live) {
+        if let Some(mut out) = self.predictions.filter(|_| !self.on_stdout) {
             out.flush()?;
         }
-        let paths = self.files.commit()?;
+        let paths = self.folder.commit("learn", &[MAP], summary)?;
+        // This run wrote it, and has now written the whole model.
+        if let Some(path) = self.unfinished.filter(|_| self.save_every.is_some_and(|rows| rows <= self.history.rows)) {
+            _ = std::fs::remove_file(path);
+        }
 
-        let mut out: Box<dyn Write> = if self.live { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
+        let mut out: Box<dyn Write> =
+            if self.on_stdout { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
         writeln!(out, "{subtitle} in {} s\nmean absolute error", short(seconds))?;
         for (name, error) in
             [("on each next row", Some(next)), ("on past rows, at the end", Some(past)), ("on the test rows", test)]
@@ -107,7 +133,7 @@ impl Session {
                 points.fold(f64::MAX, |low, &x| low.min(x))..points.fold(f64::MIN, |high, &x| high.max(x)),
                 256,
             );
-            (grid.points()?, pictures::grid_axis(&grid, 0, self.input_names.as_deref()))
+            (grid.points()?, pictures::grid_axis(&grid, 0, self.names.inputs.as_deref()))
         } else {
             let order = self.engine.similarity_order(&model.network, &points, &Selection::default())?;
             (points.select(Dimension(0), &order), pictures::index_axis("from past rows, by similarity", past.len()))

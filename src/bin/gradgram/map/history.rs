@@ -3,8 +3,8 @@
 use gradgram::Result;
 use gradgram::plot::{Axis, Curve, Figure, Panel, Stroke, short};
 
-use super::views::Outbox;
 use crate::checkpoints::Checkpoint;
+use crate::folder::Folder;
 use crate::pictures::{curves_panel, gallery};
 use crate::report::{MapReport, grouped, say};
 
@@ -15,8 +15,9 @@ pub(super) fn write(
     checkpoints: &[Checkpoint],
     reports: &[MapReport],
     drawings: &[Figure],
-    (files, folder): Outbox,
+    folder: &mut Folder,
 ) -> Result<()> {
+    let name = reports[0].headline().0;
     let steps = || checkpoints.iter().map(|checkpoint| checkpoint.step as f64);
     let panel = |name: &str, value: fn(&MapReport) -> Option<f64>| {
         let points =
@@ -25,7 +26,7 @@ pub(super) fn write(
         Some(curves_panel("", Axis::around("training step", steps()), name, false, curves))
     };
     let panels = [
-        panel("localization", |report| Some(report.summary.localization)),
+        panel(name, |report| Some(report.headline().1)),
         panel("effective rank", |report| report.summary.effective_rank),
     ];
     let subtitle = format!("{} checkpoints, each at the same {} points", checkpoints.len(), reports[0].points);
@@ -35,15 +36,11 @@ pub(super) fn write(
         rows: vec![panels.into_iter().flatten().collect()],
         size: 560,
     };
-    files.write(&folder.join("training.png"), |out| figure.write(out))?;
+    folder.write("training.png", |out| figure.write(out))?;
 
     let shown = checkpoints.len().min(DRAWN);
     let map = |index: usize| Panel {
-        title: format!(
-            "step {}: localization {}",
-            grouped(checkpoints[index].step),
-            short(reports[index].summary.localization)
-        ),
+        title: format!("step {}: {name} {}", grouped(checkpoints[index].step), short(reports[index].headline().1)),
         ..drawings[index].rows[0].last().expect("a map has a panel").clone()
     };
     let maps = (0..shown).map(|place| map(place * (checkpoints.len() - 1) / (shown - 1))).collect();
@@ -52,16 +49,16 @@ pub(super) fn write(
         "All on one scale, with the points in the same places",
         maps,
     );
-    files.write(&folder.join("checkpoints.png"), |out| figure.write(out))
+    folder.write("checkpoints.png", |out| figure.write(out))
 }
 
 pub(super) fn print(checkpoints: &[Checkpoint], reports: &[MapReport]) -> Result<()> {
     if checkpoints.len() > 1 {
-        say!("\n{:>14} {:>13} {:>15}  model", "step", "localization", "effective rank")?;
-        for (checkpoint, MapReport { summary, .. }) in checkpoints.iter().zip(reports) {
-            let (localization, rank) =
-                (short(summary.localization), summary.effective_rank.map(short).unwrap_or_default());
-            say!("{:>14} {localization:>13} {rank:>15}  {}", grouped(checkpoint.step), checkpoint.path.display())?;
+        say!("\n{:>14} {:>13} {:>15}  model", "step", reports[0].headline().0, "effective rank")?;
+        for (checkpoint, report) in checkpoints.iter().zip(reports) {
+            let (figure, rank) =
+                (short(report.headline().1), report.summary.effective_rank.map(short).unwrap_or_default());
+            say!("{:>14} {figure:>13} {rank:>15}  {}", grouped(checkpoint.step), checkpoint.path.display())?;
         }
     }
     Ok(())

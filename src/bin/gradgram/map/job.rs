@@ -1,11 +1,13 @@
 //! One network's map, and its picture.
 
 use gradgram::ndarray::{self, Array2, aview1};
-use gradgram::plot::{Axis, Figure};
-use gradgram::{Engine, Grid, Map, MapOptions, Measure, Network, PointSummary, Ran, Result, Selection, Survey};
+use gradgram::plot::{Axis, Figure, short};
+use gradgram::{
+    Averages, Engine, Grid, Map, MapOptions, Measure, Network, PointSummary, Ran, Result, Selection, Survey,
+};
 
 use crate::pictures::{self, PIXELS};
-use crate::report::note;
+use crate::report::{headline, note};
 
 /// A plane with more points than this on a side is compared with a coarser grid.
 const WHOLE_PLANE: usize = 128;
@@ -19,6 +21,16 @@ pub(super) struct Job<'a> {
     pub against: Option<&'a Array2<f64>>,
     pub selection: Selection,
     pub measure: Measure,
+    /// The measure whose means head the picture, in place of the localization.
+    pub averaged: Option<Measure>,
+}
+
+pub(super) struct Drawn {
+    /// In the files' order.
+    pub survey: Survey,
+    pub averages: Option<Averages>,
+    pub ran: Ran,
+    pub figure: Figure,
 }
 
 /// One side of a picture: the order of its points, and its axis.
@@ -64,15 +76,14 @@ impl Job<'_> {
         self.engine.map(self.network, points, &MapOptions { against: against.map(Into::into), selection })
     }
 
-    /// The survey is in the files' order.
-    pub fn draw(&self, layout: &Layout) -> Result<(Survey, Ran, Figure)> {
+    pub fn draw(&self, layout: &Layout) -> Result<Drawn> {
         match layout {
             Layout::Pairs(sides) => self.pairs(sides),
             Layout::Plane { grid, others, described } => self.plane(grid, others, described),
         }
     }
 
-    fn pairs(&self, [(rows, y), (columns, x)]: &[Side; 2]) -> Result<(Survey, Ran, Figure)> {
+    fn pairs(&self, [(rows, y), (columns, x)]: &[Side; 2]) -> Result<Drawn> {
         let points = self.points.select(ndarray::Axis(0), rows);
         let against = self.against.map(|against| against.select(ndarray::Axis(0), columns));
         let others = columns.iter().map(|point| rows.len() + point).filter(|_| against.is_some());
@@ -85,25 +96,29 @@ impl Job<'_> {
         restore(&mut survey.points, rows);
         survey.against.iter_mut().for_each(|others| restore(others, columns));
         let picture = survey.picture.take().unwrap_or_default();
-        let figure = pictures::pairs(
-            self.measure,
-            picture,
-            [y.clone(), x.clone()],
-            [rows.len(), columns.len()],
-            &survey.summary,
-        );
-        Ok((survey, map.ran().clone(), figure))
+        let (averages, headline) = self.summed_up(&map, &survey)?;
+        let figure =
+            pictures::pairs(self.measure, picture, [y.clone(), x.clone()], [rows.len(), columns.len()], headline);
+        Ok(Drawn { survey, averages, ran: map.ran().clone(), figure })
+    }
+
+    /// The means if they are wanted, and the words above the picture.
+    fn summed_up(&self, map: &Map, survey: &Survey) -> Result<(Option<Averages>, String)> {
+        let averages = self.averaged.map(|measure| map.averages(measure)).transpose()?;
+        let (name, value) = headline(&survey.summary, averages);
+        Ok((averages, format!("{name} {}", short(value))))
     }
 
     /// One point's footprint over a plane, and what each place causes.
-    fn plane(&self, grid: &Grid, others: &Array2<f64>, described: &str) -> Result<(Survey, Ran, Figure)> {
+    fn plane(&self, grid: &Grid, others: &Array2<f64>, described: &str) -> Result<Drawn> {
         let map = self.map(self.points, Some(others), self.selection.clone())?;
         let (survey, ran) = (map.survey()?, map.ran().clone());
+        let (averages, headline) = self.summed_up(&map, &survey)?;
         // The footprint's map needs the memory.
         drop(map);
         let source = aview1(&grid.at).insert_axis(ndarray::Axis(0)).to_owned();
         let footprint = self.map(&source, Some(self.points), self.selection.clone())?.matrix(self.measure)?.into_f64();
-        let figure = pictures::plane(self.measure, grid, self.names, &footprint, &survey, described);
-        Ok((survey, ran, figure))
+        let figure = pictures::plane(self.measure, grid, self.names, &footprint, &survey, described, &headline);
+        Ok(Drawn { survey, averages, ran, figure })
     }
 }

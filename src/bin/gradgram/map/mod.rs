@@ -6,19 +6,19 @@ mod views;
 
 use std::path::PathBuf;
 
-use gradgram::formats::Staged;
 use gradgram::ndarray::Array2;
 use gradgram::{Grid, Labels, Result};
 
-use self::job::{Job, Layout, Side};
+use self::job::{Drawn, Job, Layout, Side};
 use self::views::Views;
 use crate::Common;
-use crate::arguments::refuse;
+use crate::arguments::{NamedPoints, refuse};
 use crate::checkpoints::{self, Checkpoint, CheckpointArgs};
+use crate::folder::Folder;
 use crate::pictures;
 use crate::points::PointsArgs;
 use crate::question::MeasureArgs;
-use crate::report::{Clock, MapReport, list_files, write_json, write_points};
+use crate::report::{Clock, MapReport, list_files, write_points};
 
 /// Draws where training at each point changes the network at the others
 #[derive(clap::Args)]
@@ -62,23 +62,26 @@ enum Order {
 
 impl Map {
     pub fn run(self, common: Common) -> Result<()> {
-        let mut clock = Clock::start();
+        let (mut clock, optional, encoding) = (Clock::start(), self.optional_files(), self.points.table.encoding);
+        let wanted = optional.iter().filter(|(_, is_wanted)| *is_wanted).map(|(name, _)| *name);
+        let mut folder = Folder::new(&self.out, wanted.chain(["interference.png", "points.csv"]), &common.inputs)?;
         let checkpoints = self.models.load()?;
         let (last @ Checkpoint { path, model, .. }, earlier) = checkpoints.split_last().expect("there is a model");
-        let (points, grid) = self.points.read(path, model)?;
+        let (NamedPoints { values: points, names }, grid) = self.points.read(path, model)?;
         let repeats = self.question.repeats(model);
-        let mut labels = self.labels.as_ref().map(|path| Labels::read(path, points.nrows())).transpose()?;
+        let mut labels = self.labels.as_ref().map(|path| Labels::read(path, points.nrows(), encoding)).transpose()?;
         labels.iter_mut().for_each(|labels| {
             labels.of_points = labels.of_points.iter().flat_map(|&class| vec![class; repeats]).collect()
         });
         let points = self.question.repeated(model, points);
-        let against = self.against.as_ref().map(|against| self.points.table.read(against, path, model)).transpose()?;
-        let against = against.map(|against| self.question.repeated(model, against));
-        let selection = self.question.read(model, points.nrows() + against.as_ref().map_or(0, Array2::nrows))?;
+        let read = |against: &PathBuf| self.points.table.read(against, path, model, names.as_deref());
+        let against = self.against.as_ref().map(read).transpose()?;
+        let against = against.map(|against| self.question.repeated(model, against.values));
+        let selection =
+            self.question.read(model, points.nrows() + against.as_ref().map_or(0, Array2::nrows), encoding)?;
 
-        let ((engine, watching), mut files) = (common.watched_engine()?, Staged::default());
-        // A folder that cannot be written is found out before the time is spent.
-        Staged::default().create(&self.out.join("summary.json"))?;
+        let (engine, watching) = common.watched_engine()?;
+        folder.probe()?;
         let stepped = |Checkpoint { path, model, .. }: &Checkpoint| self.question.stepped(&selection, path, model);
         let job = Job {
             engine: &engine,
@@ -88,43 +91,56 @@ impl Map {
             against: against.as_ref(),
             selection: stepped(last)?,
             measure: self.question.measure(),
+            averaged: self.question.averaged(),
         };
-        let eigenvalues = self.views.tables(&job, labels.as_ref(), &mut clock, (&mut files, &self.out))?;
+        let eigenvalues = self.views.tables(&job, labels.as_ref(), &mut clock, &mut folder)?;
         let layout = clock.compute(&engine, || self.layout(&job, grid.filter(|_| repeats == 1), labels.as_ref()))?;
-        let layers = self.views.layers(&job, &layout, &mut clock, (&mut files, &self.out))?;
+        let layers = self.views.layers(&job, &layout, &mut clock, &mut folder)?;
 
         let (mut reports, mut drawings) = (Vec::new(), Vec::new());
         for checkpoint in &checkpoints {
             let selection = if std::ptr::eq(checkpoint, last) { job.selection.clone() } else { stepped(checkpoint)? };
             let job = Job { network: &checkpoint.model.network, selection, ..job };
-            let (survey, ran, figure) = clock.compute(&engine, || job.draw(&layout))?;
+            let Drawn { survey, averages, ran, figure } = clock.compute(&engine, || job.draw(&layout))?;
             if std::ptr::eq(checkpoint, last) {
-                files.write(&self.out.join("points.csv"), |out| write_points(out, &survey.points))?;
+                folder.write("points.csv", |out| write_points(out, &survey.points))?;
                 if let Some(others) = survey.against.as_ref().filter(|_| against.is_some()) {
-                    files.write(&self.out.join("against.csv"), |out| write_points(out, others))?;
+                    folder.write("against.csv", |out| write_points(out, others))?;
                 }
             }
             let parameters = job.selection.parameter_count(job.network)?;
             let report = MapReport::new(points.nrows(), parameters, ran, survey.summary, clock.seconds(&engine));
-            reports.push(MapReport { against: survey.against.map(|others| others.len()), ..report });
+            reports.push(MapReport { against: survey.against.map(|others| others.len()), averages, ..report });
             drawings.push(figure);
         }
         drop(watching);
 
         if !earlier.is_empty() {
-            history::write(&checkpoints, &reports, &drawings, (&mut files, &self.out))?;
+            history::write(&checkpoints, &reports, &drawings, &mut folder)?;
         }
         let (figure, report) = (&mut drawings[earlier.len()], &mut reports[earlier.len()]);
         figure.title = format!("{} in {}", figure.title, last.name());
-        files.write(&self.out.join("interference.png"), |out| figure.write(out))?;
+        folder.write("interference.png", |out| figure.write(out))?;
         (report.eigenvalues, report.layers, report.seconds) = (eigenvalues, layers, clock.seconds(&engine));
-        files.write(&self.out.join("summary.json"), |out| {
-            write_json(out, &checkpoints::summary(&checkpoints, &reports))
-        })?;
-        let paths = files.commit()?;
+        let optional: Vec<_> = optional.iter().map(|(name, _)| *name).collect();
+        let paths = folder.commit("map", &optional, checkpoints::summary(&checkpoints, &reports))?;
         reports[earlier.len()].print()?;
+        reports[earlier.len()].explain_spectrum(self.views.spectrum.map(usize::from));
         history::print(&checkpoints, &reports)?;
         list_files(&paths)
+    }
+
+    /// Each file that only some runs write, and whether this one may.
+    fn optional_files(&self) -> Vec<(&'static str, bool)> {
+        let (has_classes, has_history) = (self.labels.is_some() && self.against.is_none(), self.models.are_several());
+        let own = [
+            ("against.csv", self.against.is_some()),
+            ("classes.csv", has_classes),
+            ("classes.png", has_classes),
+            ("training.png", has_history),
+            ("checkpoints.png", has_history),
+        ];
+        own.into_iter().chain(self.views.files()).collect()
     }
 
     fn layout(&self, job: &Job, grid: Option<Grid>, labels: Option<&Labels>) -> Result<Layout> {

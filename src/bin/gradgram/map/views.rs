@@ -1,14 +1,14 @@
 //! What `map` writes beyond its picture and its summary.
 
 use std::io::{self, Write};
-use std::path::Path;
 
-use gradgram::formats::{Staged, check_room, write_npy_strip};
+use gradgram::formats::{check_room, write_npy_strip};
 use gradgram::ndarray::Array2;
 use gradgram::plot::{Axis, Curve, Figure, Stroke, short};
 use gradgram::{Affected, Backend, Labels, Map, Measure, Result};
 
-use super::job::{Job, Layout};
+use super::job::{Drawn, Job, Layout};
+use crate::folder::Folder;
 use crate::pictures::{self, curves_panel};
 use crate::report::{Clock, LayerReport, as_text};
 
@@ -25,53 +25,58 @@ pub struct Views {
     top: Option<u16>,
     /// Also finds the kernel's K largest eigenvalues, and draws spectrum.png
     #[arg(long, value_name = "K", conflicts_with = "against", value_parser = clap::value_parser!(u16).range(1..=500))]
-    spectrum: Option<u16>,
+    pub spectrum: Option<u16>,
     /// Also finds each layer's share of the kernel, and draws layers.png
     #[arg(long)]
     layers: bool,
 }
 
-/// A run's files, and their folder.
-pub(super) type Outbox<'a> = (&'a mut Staged, &'a Path);
-
 impl Views {
+    /// Each file that an option adds, and whether that is given.
+    pub(super) fn files(&self) -> [(&'static str, bool); 4] {
+        [
+            ("matrix.npy", self.save_matrix),
+            ("top.csv", self.top.is_some()),
+            ("spectrum.png", self.spectrum.is_some()),
+            ("layers.png", self.layers),
+        ]
+    }
+
     /// Writes the views that keep the points' order, and returns the eigenvalues if they are wanted.
     pub(super) fn tables(
         &self,
         job: &Job,
         labels: Option<&Labels>,
         clock: &mut Clock,
-        (files, folder): Outbox,
+        folder: &mut Folder,
     ) -> Result<Option<Vec<f64>>> {
         let labels = labels.filter(|labels| job.against.is_none() && labels.classes.len() <= MAX_CLASSES);
         if !self.save_matrix && self.top.is_none() && self.spectrum.is_none() && labels.is_none() {
             return Ok(None);
         }
-        let [rows, columns] = [job.points, job.against.unwrap_or(job.points)].map(Array2::nrows);
-        let check = |bytes: f64| {
-            check_room(&folder.join("matrix.npy"), f64::from(self.save_matrix) * bytes * rows as f64 * columns as f64)
-        };
+        let ([rows, columns], matrix) =
+            ([job.points, job.against.unwrap_or(job.points)].map(Array2::nrows), folder.join("matrix.npy"));
+        let check =
+            |bytes: f64| check_room(&matrix, f64::from(self.save_matrix) * bytes * rows as f64 * columns as f64);
         check(4.0)?;
         let map = clock.compute(job.engine, || job.whole())?;
         check(if map.ran().backend == Backend::Reference { 8.0 } else { 4.0 })?;
         if self.save_matrix {
-            save_matrix(job, &map, clock, (files, folder))?;
+            save_matrix(job, &map, clock, folder)?;
         }
         if let Some(count) = self.top {
             let tops = clock.compute(job.engine, || map.top(job.measure, count.into()))?;
-            files.write(&folder.join("top.csv"), |out| write_top(out, &tops))?;
+            folder.write("top.csv", |out| write_top(out, &tops))?;
         }
         if let Some(labels) = labels {
             let means = clock.compute(job.engine, || map.class_averages(job.measure, labels))?;
-            files.write(&folder.join("classes.csv"), |out| {
-                Ok(write_averages(out, labels, &means).map_err(io::Error::from)?)
-            })?;
-            files.write(&folder.join("classes.png"), |out| pictures::classes(job.measure, labels, means).write(out))?;
+            folder.write("classes.csv", |out| Ok(write_averages(out, labels, &means).map_err(io::Error::from)?))?;
+            folder.write("classes.png", |out| pictures::classes(job.measure, labels, means).write(out))?;
         }
         let eigenvalues =
             self.spectrum.map(|count| clock.compute(job.engine, || map.spectrum(count.into()))).transpose()?;
         if let Some(values) = &eigenvalues {
-            files.write(&folder.join("spectrum.png"), |out| spectrum(values, map.gradient_norms()).write(out))?;
+            folder.write("spectrum.png", |out| spectrum(values, map.gradient_norms()).write(out))?;
         }
         Ok(eigenvalues)
     }
@@ -82,13 +87,13 @@ impl Views {
         job: &Job,
         layout: &Layout,
         clock: &mut Clock,
-        (files, folder): Outbox,
+        folder: &mut Folder,
     ) -> Result<Vec<LayerReport>> {
         let (mut reports, mut panels) = (Vec::new(), Vec::new());
         for (name, selection) in if self.layers { job.selection.by_layer(job.network)? } else { Vec::new() } {
             let parameters = selection.parameter_count(job.network)?;
-            let (survey, _, mut figure) =
-                clock.compute(job.engine, || Job { selection, measure: Measure::Kernel, ..*job }.draw(layout))?;
+            let own = Job { selection, measure: Measure::Kernel, averaged: None, ..*job };
+            let Drawn { survey, mut figure, .. } = clock.compute(job.engine, || own.draw(layout))?;
             let share = survey.points.iter().map(|point| point.gradient_norm.powi(2)).sum();
             reports.push(LayerReport { name, parameters, share, localization: survey.summary.localization });
             panels.push(figure.rows[0].remove(0));
@@ -105,15 +110,15 @@ impl Views {
                 "The parts add up to the whole; the shares are of its trace",
                 panels,
             );
-            files.write(&folder.join("layers.png"), |out| figure.write(out))?;
+            folder.write("layers.png", |out| figure.write(out))?;
         }
         Ok(reports)
     }
 }
 
-fn save_matrix(job: &Job, map: &Map, clock: &mut Clock, (files, folder): Outbox) -> Result<()> {
+fn save_matrix(job: &Job, map: &Map, clock: &mut Clock, folder: &mut Folder) -> Result<()> {
     let (path, rows) = (folder.join("matrix.npy"), job.points.nrows());
-    let (mut out, mut rows) = (files.create(&path)?, Some(rows));
+    let (mut out, mut rows) = (folder.files.create(&path)?, Some(rows));
     let mut writing = Clock::start();
     clock.compute(job.engine, || {
         map.strips(job.measure, |strip| {
@@ -156,13 +161,7 @@ fn spectrum(values: &[f64], norms: &[f64]) -> Figure {
     };
     let x = Axis::linear("rank", 0.0..values.len() as f64 + 1.0);
     let mut panels = vec![
-        curves_panel(
-            "Eigenvalues",
-            x.clone(),
-            "eigenvalue of K",
-            true,
-            both(ranked().filter(|point| point.1 > 0.0).collect()),
-        ),
+        curves_panel("Eigenvalues", x.clone(), "eigenvalue of K", true, both(ranked().collect())),
         curves_panel("Their running share", x, "share of the trace, %", false, both(held.collect())),
     ];
     panels[1].y.range = 0.0..101.0;

@@ -84,6 +84,6 @@ fn split(folder: &Path, starts: &[&str]) -> Result<(Array2<f64>, Labels)> {
     let path = find(&["images", "features"])?;
     let numbers = Table::read(path, &TableOptions::default())?;
     notes(path, &numbers.notes);
-    let labels = Labels::read(find(&["labels"])?, numbers.values.nrows())?;
+    let labels = Labels::read(find(&["labels"])?, numbers.values.nrows(), None)?;
     Ok((numbers.values, labels))
 }

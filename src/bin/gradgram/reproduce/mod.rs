@@ -10,12 +10,12 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use gradgram::Result;
-use gradgram::formats::Staged;
 use gradgram::plot::Figure;
 
 use self::datasets::{DIGITS, FINGERPRINTS, Problem};
 use crate::Common;
-use crate::report::{list_files, say, write_json};
+use crate::folder::Folder;
+use crate::report::{list_files, say};
 
 /// Repeats a paper's experiment, and puts the results beside the paper's
 #[derive(clap::Args)]
@@ -73,12 +73,11 @@ impl Reproduce {
             Experiment::Fingerprints => classify(FINGERPRINTS)?,
             Experiment::Dynamics => dynamics::run(&engine, seeds(11))?,
         };
-        let mut files = Staged::default();
+        let mut folder = Folder::new(&self.out, [], &common.inputs)?;
         for (name, figure) in &findings.figures {
-            files.write(&self.out.join(name), |out| figure.write(out))?;
+            folder.write(name, |out| figure.write(out))?;
         }
-        files.write(&self.out.join("summary.json"), |out| write_json(out, &findings.summary))?;
-        let paths = files.commit()?;
+        let paths = folder.commit("reproduce", &[], findings.summary)?;
         say!("{}\n", findings.lines.join("\n"))?;
         list_files(&paths)
     }
