@@ -11,7 +11,8 @@ from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_dat
 
 from . import _core
 from ._arrays import Array, Backend
-from ._network import Network, Path
+from ._names import by_name
+from ._network import Network, Path, names_of
 
 Priors: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | None
 Features: TypeAlias = Literal["kl", "standard", "log", "raw"] | None
@@ -40,8 +41,10 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = settings.get("random_state", 0)
         settings["seed"] = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         settings["priors"] = self._prior_of_each_class()
-        names = [str(name) for name in self.classes_]
-        self._native = _core.Classifier.train(X, names, of_points.tolist(), settings, self.backend)
+        for listed in settings.keys() & {"hidden", "regularization"}:
+            settings[listed] = None if settings[listed] is None else np.ravel(settings[listed]).tolist()
+        classes = [str(name) for name in self.classes_]
+        self._native = _core.Classifier.train(X, names_of(self), classes, of_points.tolist(), settings, self.backend)
         self.held_out_ = self._native.held_out()
         return self
 
@@ -60,8 +63,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        rows: Array = validate_data(self, X, reset=False, **INPUTS)
+        rows: Array = validate_data(self, self._in_fitted_order(X), reset=False, **INPUTS)
         return rows
+
+    def _in_fitted_order(self, X: Any) -> Any:
+        """A DataFrame's columns are found by name. scikit-learn then wants those spelt as they were."""
+        ordered = by_name(X, names_of(self))
+        return (
+            X
+            if ordered is X or not hasattr(X, "set_axis")
+            else ordered.set_axis(self.feature_names_in_, axis=X.ndim - 1)
+        )
 
     def predict_proba(self, X: Any) -> Array:
         """Each row's probability of each class."""
@@ -108,7 +120,7 @@ class SCGClassifier(Classifier):
     """A perceptron of sine units, trained by scaled conjugate gradient, regularized in stages and pruned.
 
     Args:
-        hidden: the hidden layers' sizes.
+        hidden: the hidden layer's size, or each one's.
         activation: the hidden units.
         output_activation: output units, trained on squared error. The default is a softmax, on cross-entropy.
         regularization: each stage's factor of ½ mean w². By default it falls until validation stops it.
@@ -124,11 +136,11 @@ class SCGClassifier(Classifier):
 
     def __init__(
         self,
-        hidden: Sequence[int] = (256,),
+        hidden: int | Sequence[int] = (256,),
         *,
         activation: str = "sin",
         output_activation: str | None = None,
-        regularization: Sequence[float] | None = None,
+        regularization: float | Sequence[float] | None = None,
         iterations: int = 60,
         prune_share: float = 0.5,
         priors: Priors = None,
@@ -155,7 +167,7 @@ class SCGClassifier(Classifier):
     def network_(self) -> Network:
         """The perceptron from the inputs to the classes' scores, which can be mapped."""
         check_is_fitted(self)
-        return Network._of(self._native.network())
+        return Network._of(self._native.network())._named(names_of(self))
 
     @property
     def pruned_fraction_(self) -> float | None:

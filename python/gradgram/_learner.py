@@ -2,8 +2,11 @@
 
 from typing import Any, Literal, Self
 
+import numpy as np
+
 from . import _core
-from ._arrays import Array, Backend, Points, join_inputs, split_inputs, to_doubles, to_ranges, to_rows
+from ._arrays import Array, Backend, Points, is_torch, join_inputs, split_inputs, to_doubles, to_ranges, to_rows
+from ._names import by_name, own_names
 from ._network import Network, NetworkLike, Path, convert
 
 
@@ -42,13 +45,15 @@ class OnlineLearner:
         memory: int | None = None,
         seed: int = 0,
     ) -> None:
-        protected = None if protect is None else split_inputs(protect)
-        self._start = convert(network, protected)
+        self._start = convert(
+            network, [] if protect is None or not is_torch(network, "module") else [split_inputs(protect)]
+        )
+        self._learn_names(protect, None)
         inputs = self._start.inputs
         settings = {
             "method": method,
             "ranges": [] if ranges is None else to_ranges(ranges, inputs),
-            "protect": None if protected is None else to_doubles(join_inputs(protected, inputs)),
+            "protect": None if protect is None else to_doubles(self._start._rows(protect)),
             "rate": rate,
             "nu": nu,
             "pairs": pairs,
@@ -68,17 +73,28 @@ class OnlineLearner:
 
     def update(self, x: Points, y: Any) -> None:
         """Learns one sample, or each row in turn. After an error or Ctrl-C, the earlier rows stay learned."""
+        if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray | float)):
+            self._learn_names(x, y)
+            inputs, outputs = self._start._native.names
+            x, y = by_name(x, inputs), by_name(y, outputs)
         self._native.update(to_doubles(to_rows(x, self._start.inputs)), to_doubles(to_rows(y, self._start.outputs)))
+
+    def _learn_names(self, x: Points, y: Any) -> None:
+        """The first DataFrames name the inputs and the outputs, unless the network has names already."""
+        known = inputs, outputs = self._start._native.names
+        names = inputs or own_names(x, self._start.inputs), outputs or own_names(y, self._start.outputs)
+        if names != known:
+            self._start = self._start._named(*names)
 
     def predict(self, x: Points) -> Array:
         """The outputs, in float64: a vector for one point, and a row each for rows of points."""
-        parts = split_inputs(x)
+        parts = split_inputs(by_name(x, self._start.input_names))
         rows = self._native.predict(to_doubles(join_inputs(parts, self._start.inputs)), self._start.outputs)
         return rows[0] if len(rows) == 1 and parts[0].ndim < 2 else rows
 
     def interference(self, x: Points, backend: Backend = "auto") -> Array:
         """The interference between the points under this learner's own rule, as it now stands."""
-        return self._native.interference(to_rows(x, self._start.inputs), backend)
+        return self._native.interference(self._start._rows(x), backend)
 
     def save(self, path: Path) -> None:
         """Writes a model that every command reads, with the learner's state."""
@@ -87,7 +103,7 @@ class OnlineLearner:
     @property
     def network(self) -> Network:
         """The network as it now is, with any scaling built in."""
-        return self._start._with(self._native.network())
+        return self._start._with(self._native.network().named(*self._start._native.names))
 
     @property
     def steps(self) -> int:

@@ -7,7 +7,7 @@ from typing import Any, Self, Unpack
 import numpy as np
 
 from . import _core
-from ._arrays import Array, Backend, Measure, Points, to_numpy, to_rows
+from ._arrays import Array, Backend, Measure, Points, to_numpy
 from ._grid import Grid
 from ._network import NetworkLike, with_points
 from ._question import Options, Question
@@ -47,7 +47,7 @@ class Map:
         step_sizes: for each tensor's name an array or a number, which makes the kernel Σ s g′ g″; or a
             safetensors file of those. 0 freezes.
         optimizer: takes the present step sizes of a torch Adam, AdamW or RMSprop; or "saved", for
-            those in the file that the network was loaded from.
+            those in the file that the network was loaded from; or the key of an optimizer in that file.
     """
 
     def __init__(
@@ -59,8 +59,7 @@ class Map:
         backend: Backend = "auto",
         **options: Unpack[Options],
     ) -> None:
-        self.network, self.points = with_points(network, x)
-        self.against = None if against is None else to_rows(against, self.network.inputs)
+        self.network, self.points, self.against = with_points(network, x, against)
         self.backend = backend
         #: The grid that both sides' points make up, if they do.
         self.grid = x if isinstance(x, Grid) and against is None else None
@@ -103,20 +102,31 @@ class Map:
         """The measure for every pair: float32, or float64 from the reference."""
         return self._job().matrix(measure or self.measure)
 
-    def summary(self) -> dict[str, Any]:
+    def summary(self, measure: Measure | None = None) -> dict[str, Any]:
         """What `gradgram localization` prints. With many points and few weights, it takes linear time."""
         job = self._job()
-        return self._described(job, *job.summary())
+        return self._described(job, measure, *job.summary())
 
     def survey(self, pixels: int | None = None, measure: Measure | None = None) -> Survey:
         """The summary, each point's figures and, with `pixels`, a picture of at most so many on a side."""
         job = self._job()
         summary, points, against, picture = job.survey(None if pixels is None else (measure or self.measure, pixels))
-        return Survey(self._described(job, *summary), points, against, picture)
+        return Survey(self._described(job, measure, *summary), points, against, picture)
 
-    def _described(self, job: _core.Job, ran: dict[str, str], summary: dict[str, Any]) -> dict[str, Any]:
+    def _described(
+        self, job: _core.Job, measure: Measure | None, ran: dict[str, str], summary: dict[str, Any]
+    ) -> dict[str, Any]:
         against = {} if self.against is None else {"against": len(self.against)}
-        return {"points": len(self.points), **against, "parameters": job.parameter_count(), **ran, **summary}
+        measure = measure or self.measure
+        averages = {} if measure == "interference" else job.averages(measure)
+        return {
+            "points": len(self.points),
+            **against,
+            "parameters": job.parameter_count(),
+            **ran,
+            **averages,
+            **summary,
+        }
 
     def top(self, count: int, measure: Measure | None = None) -> dict[str, Array]:
         """For each point, the others that its training moves most: columns `point`, `other`, `value`, `cosine`."""
@@ -125,7 +135,7 @@ class Map:
         return self._job().top(measure or self.measure, count)
 
     def spectrum(self, count: int) -> Array:
-        """The kernel's largest eigenvalues, in falling order."""
+        """The kernel's largest eigenvalues, in falling order. Those that are lost in rounding are left out."""
         return self._job().spectrum(count)
 
     def class_averages(self, labels: Any, measure: Measure | None = None) -> Array:

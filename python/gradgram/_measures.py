@@ -59,7 +59,7 @@ def localization(
 
     It holds no N × N array. `Map` describes the arguments.
     """
-    return float(Map(network, x, against, output, backend, **options).summary()["localization"])
+    return float(Map(network, x, against, output, backend, **options).summary("interference")["localization"])
 
 
 def localize(
@@ -78,5 +78,5 @@ def localize(
         untrained: lets the outputs go, and keeps the weights small instead.
         iterations: the most iterations of scaled conjugate gradient. The default is 500.
     """
-    own, points = with_points(network, x)
+    own, points, _ = with_points(network, x)
     return own._with(own._native.localize(points, nu, untrained, iterations, backend))

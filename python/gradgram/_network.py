@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self, TypeAlias
 from . import _core
 from ._arrays import Array, Backend, Points, is_torch, join_inputs, split_inputs, to_floats, to_rows
 from ._layout import Layout, Shape
+from ._names import by_name, like
 
 if TYPE_CHECKING:
     from torch import nn
@@ -36,8 +37,8 @@ class Network:
     def from_torch(cls, module: "nn.Module", example: Points = None, *, part: int | str | None = None) -> "Network":
         """The module as it now is. Its parameters are those that require a gradient.
 
-        The module is traced once, and again only when more than its tensors' values has changed.
-        Each trace's outputs and gradients are checked against the module's own.
+        The module is run on some of the example's points at each call. It is traced again if its
+        outputs, or the tensors that they are trained by, are no longer those of its last trace.
 
         Args:
             example: some points, as a tuple if `forward` takes several inputs. It is needed only
@@ -49,7 +50,7 @@ class Network:
         """
         if not is_torch(module, "module"):
             raise TypeError(f"a torch.nn.Module is needed, not {type(module).__name__}")
-        return convert(module, None if example is None else split_inputs(example), part)
+        return convert(module, [] if example is None else [split_inputs(example)], part)
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
@@ -57,11 +58,12 @@ class Network:
         if not hasattr(estimator, "coefs_"):
             raise TypeError(f"a fitted MLPRegressor or MLPClassifier is needed, not this {type(estimator).__name__}")
         is_binary = estimator.out_activation_ == "logistic" and estimator.n_outputs_ == 1
-        return cls.from_arrays(
+        network = cls.from_arrays(
             zip(estimator.coefs_, estimator.intercepts_, strict=True),
             estimator.activation,
             output_activation="softmax" if is_binary else estimator.out_activation_,
         )
+        return network._named(names_of(estimator))
 
     @classmethod
     def from_arrays(cls, arrays: Iterable[Any], activation: str, *, output_activation: str = "identity") -> Self:
@@ -71,7 +73,7 @@ class Network:
             arrays: each layer's matrix as [inputs, outputs], followed by its bias if it has one. The
                 list may be flat, as from Keras's `get_weights`, or of (matrix, bias) pairs.
             activation: the function between the layers, such as "relu", "tanh" or "leaky-relu:0.2".
-            output_activation: the one after the last, which may also be "softmax".
+            output_activation: the one after the last, which may also be "softmax", "log-softmax" or "exp".
         """
         flat = (each for item in arrays for each in (item if isinstance(item, tuple | list) else [item]))
         tensors: dict[str, Array] = {}
@@ -89,24 +91,35 @@ class Network:
                 )
         if not layers:
             raise ValueError("there are no arrays")
-        functions = [None if name == "identity" else name for name in [activation] * (layers - 1) + [output_activation]]
+        functions = [activation] * (layers - 1) + [output_activation]
 
         def build(own: dict[str, Array]) -> _core.Network:
             dense = [(own[f"{2 * at}.weight"], own.get(f"{2 * at}.bias"), name) for at, name in enumerate(functions)]
             return _core.Network.chain(len(own["0.weight"]), dense)
 
         core, layout = Layout.discover(build, {name: array.shape for name, array in tensors.items()})
-        return cls(core.with_parameters(layout.flatten(tensors.values())), layout)
+        return cls(core.with_weights(list(tensors.values()), layout.places), layout)
 
     @classmethod
-    def load(cls, path: Path, activation: str | None = None, part: str | None = None) -> Self:
+    def load(
+        cls,
+        path: Path,
+        activation: str | None = None,
+        part: str | None = None,
+        *,
+        output_activation: str | None = None,
+        as_exported: bool = False,
+    ) -> Self:
         """Reads an ONNX, PyTorch, Stable-Baselines3, .npz or safetensors file. `notes` says what was assumed.
 
         Args:
             activation: the function between the layers, for a file that holds only weights.
             part: which network, for a file that holds several.
+            output_activation: what follows the last layer, for a file that holds only weights.
+            as_exported: takes an ONNX file as it stands, though it shows that the exporter folded
+                parameters away. Without this, such a network only gives outputs.
         """
-        return cls._of(_core.Network.load(path, activation, part))
+        return cls._of(_core.Network.load(path, activation, part, output_activation, as_exported))
 
     @classmethod
     def mlp(cls, sizes: Sequence[int], activation: str = "tanh", *, seed: int = 0) -> Self:
@@ -121,13 +134,20 @@ class Network:
         """A network that has the same tensors."""
         return replace(self, _native=core)
 
+    def _named(self, inputs: Sequence[str] | None, outputs: Sequence[str] | None = None) -> Self:
+        return self if inputs is None and outputs is None else self._with(self._native.named(inputs, outputs))
+
+    def _rows(self, points: Points) -> Array:
+        """A matrix with a column for each input."""
+        return to_rows(by_name(points, self.input_names), self.inputs)
+
     def __call__(self, x: Points, *others: Points, backend: Backend = "auto") -> Array:
         """The outputs, one row for each point."""
-        return self._native.predict(to_rows((x, *others) if others else x, self.inputs), backend)
+        return self._native.predict(self._rows((x, *others) if others else x), backend)
 
     def gradients(self, x: Points, output: int = 0, *, backend: Backend = "auto") -> Array:
         """One output's gradient, before any final softmax: a row for each point, over `tensors` end to end."""
-        rows = self._native.gradients(to_rows(x, self.inputs), output, backend)
+        rows = self._native.gradients(self._rows(x), output, backend)
         return rows if self._layout.places is None else rows[:, self._layout.places.argsort()]
 
     def copy_to(self, module: "nn.Module") -> None:
@@ -141,13 +161,22 @@ class Network:
         copy_weights(self._native, self.tensors, self._input_shapes or ((self.inputs,),), module)
 
     def save(self, path: Path) -> None:
-        """Writes a safetensors file that `load` and every command read with no other argument."""
+        """Writes a safetensors file that `load` and every command read with no other argument.
+
+        Raises:
+            ValueError: if the name ends like another format's, such as .onnx or .pt.
+        """
         self._native.save(path)
 
     @property
     def inputs(self) -> int:
         """The numbers in a point."""
         return self._native.inputs
+
+    @property
+    def input_names(self) -> list[str] | None:
+        """The columns that it was trained on, if it knows them. They are then found by name in a DataFrame."""
+        return self._native.names[0]
 
     @property
     def outputs(self) -> int:
@@ -177,14 +206,20 @@ class Network:
         return f"Network(inputs={self.inputs}, outputs={self.outputs}, parameters={len(self._native.parameters())})"
 
 
-def convert(model: NetworkLike, example: list[Array] | None, part: int | str | None = None) -> Network:
-    """A `Network` of whatever may stand for one."""
+def names_of(estimator: Any) -> list[str] | None:
+    """The columns that a scikit-learn estimator was fitted on."""
+    names = getattr(estimator, "feature_names_in_", None)
+    return None if names is None else [name.strip() for name in names]
+
+
+def convert(model: NetworkLike, examples: Sequence[list[Array]], part: int | str | None = None) -> Network:
+    """A `Network` of whatever may stand for one. A module is checked on each set of example points."""
     if isinstance(model, Network):
         return model
     if is_torch(model, "module"):
         from ._torch.traces import current
 
-        return Network(*current(model, example, part))
+        return Network(*current(model, examples, part))
     if hasattr(model, "coefs_"):
         return Network.from_sklearn(model)
     raise TypeError(
@@ -192,8 +227,12 @@ def convert(model: NetworkLike, example: list[Array] | None, part: int | str | N
     )
 
 
-def with_points(model: NetworkLike, points: Points) -> tuple[Network, Array]:
-    """The network, for which the points serve as an example, and the points as rows."""
-    parts = split_inputs(points)
-    network = convert(model, parts)
-    return network, join_inputs(parts, network.inputs)
+def with_points(model: NetworkLike, points: Points, against: Points = None) -> tuple[Network, Array, Array | None]:
+    """The network, for which the points serve as an example, and each set of points as rows."""
+    if is_torch(model, "module"):
+        sets = [split_inputs(points)] + ([] if against is None else [split_inputs(like(against, points))])
+        network = convert(model, sets)
+        rows = [join_inputs(parts, network.inputs) for parts in sets]
+        return network, rows[0], None if against is None else rows[1]
+    network = convert(model, [])
+    return network, network._rows(points), None if against is None else network._rows(like(against, points))

@@ -18,6 +18,10 @@ Shown: TypeAlias = Measure | Literal["caused"]
 PIXELS = 1024
 NAMED_CLASSES = 30
 
+#: The most letters in a class's name, and side by side under a plot.
+LONGEST_NAME = 24
+LETTERS_ACROSS = 40
+
 #: Each measure's title, and the label of its colour bar.
 WORDS = {
     "interference": ("Interference", "change at x″ per unit change at x′"),
@@ -81,9 +85,27 @@ def plot(
     if order == "label":
         classes, sizes = np.unique(labels, return_counts=True)
         step = -(-len(classes) // NAMED_CLASSES)
-        for axis in (ax.yaxis, ax.xaxis)[: 1 + is_square]:
-            axis.set_ticks((sizes.cumsum() - (sizes + 1) / 2)[::step], [str(name) for name in classes[::step]])
+        places, names = (sizes.cumsum() - (sizes + 1) / 2)[::step], _legible(classes[::step])
+        ax.yaxis.set_ticks(places, names, parse_math=False)
+        if is_square:
+            is_crowded = len(names) * max(map(len, names)) > LETTERS_ACROSS
+            ax.xaxis.set_ticks(places, names, parse_math=False, rotation=90 * is_crowded)
     return ax
+
+
+def _legible(classes: Array) -> list[str]:
+    """Names that can be told apart: short, on one line, and with no letter that the fonts lack."""
+    from matplotlib import font_manager, rcParams
+
+    paths = (font_manager.findfont(font_manager.FontProperties([family])) for family in rcParams["font.family"])
+    known = {code for path in paths for code in font_manager.get_font(path).get_charmap()}
+    names = [
+        "".join(each if each.isprintable() and ord(each) in known else ascii(each)[1:-1] for each in str(name))
+        for name in classes
+    ]
+    half = LONGEST_NAME // 2
+    short = [name if len(name) <= LONGEST_NAME else f"{name[:half]}…{name[-half:]}" for name in names]
+    return short if len(set(short)) == len(short) else [f"{number}: {name}" for number, name in enumerate(short, 1)]
 
 
 def _order(values: Map | Array, order: str, labels: Array | None) -> Array:
@@ -116,7 +138,9 @@ def _pairs(
     title, meaning = WORDS[measure]
     if isinstance(values, Map):
         survey = values.survey(PIXELS, measure)
-        values, title = np.asarray(survey.picture), f"{title}: localization {survey.summary['localization']:.3g}"
+        headline = "localization" if measure == "interference" else f"mean_{measure}"
+        title = f"{title}: {headline.replace('_', ' ')} {survey.summary[headline]:.3g}"
+        values = np.asarray(survey.picture)
     _heatmap(ax, values, (*spans[1], *spans[0]), measure, limit, meaning)
     ax.set(title=title, ylabel=f"trained at x′ ({names[0]})", xlabel=f"felt at x″ ({names[1]})")
 
@@ -124,7 +148,7 @@ def _pairs(
 def _plane(ax: "Axes", values: Map | Array, measure: Shown, grid: Grid, limit: float | None) -> "Axes":
     title, meaning = WORDS[measure]
     if measure == "caused":
-        values = values.survey().points["caused"] if isinstance(values, Map) else values
+        values = values.survey(measure="interference").points["caused"] if isinstance(values, Map) else values
     elif isinstance(values, Map):
         if values._question.per_point:
             raise ValueError("a footprint's source is not one of the points, so it has no target or output of its own")

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Self, TypedDict
 import numpy as np
 
 from ._arrays import Array, to_doubles, to_floats, to_indices
+from ._names import by_name
 from ._network import Network, Path
 
 
@@ -37,6 +38,8 @@ class Question(NamedTuple):
         step_sizes: Mapping[str, Any] | Path | None = None,
         optimizer: Any = None,
     ) -> Self:
+        if targets is not None and output is None:
+            targets = by_name(targets, network._native.names[1])
         return cls(
             None if output is None else _output(output),
             None if targets is None else _targets(to_floats(targets), network.outputs > 1 and output is None),
@@ -80,8 +83,8 @@ def _step_sizes(network: Network, given: Mapping[str, Any] | Path | None, optimi
     if optimizer is not None:
         if given is not None:
             raise ValueError("give step_sizes or optimizer, not both")
-        if optimizer == "saved":
-            return network._native.step_sizes(None)
+        if isinstance(optimizer, str):
+            return network._native.saved_step_sizes(optimizer)
         from ._torch.optimizers import step_sizes
 
         given = step_sizes(optimizer, network._origins)

@@ -15,7 +15,8 @@ import numpy as np
 
 from ._arrays import Array, Backend, Measure, Points, to_rows
 from ._map import Map
-from ._network import NetworkLike
+from ._names import like
+from ._network import Network, NetworkLike
 from ._question import Options
 
 __all__ = ["cosine", "interference", "kernel", "localization"]
@@ -93,8 +94,8 @@ class _Blocks:
         if isinstance(output, str) and output == "pairs":
             raise ValueError("for output='pairs', repeat each point for each output, and list the outputs")
         whole = Map(network, _example(x), None, output, backend, **options)
-        self.rows = _chunked(x, whole.network.inputs, chunks)
-        self.columns = self.rows if against is None else _chunked(against, whole.network.inputs, chunks)
+        self.rows = _chunked(x, whole.network, chunks)
+        self.columns = self.rows if against is None else _chunked(like(against, x), whole.network, chunks)
         # Each point's place in the lists of outputs and of targets.
         offset = 0 if against is None else len(self.rows)
         self.row_places = da.arange(len(self.rows), chunks=chunks)
@@ -131,15 +132,18 @@ def _is_lazy(points: Points) -> bool:
 
 
 def _example(points: Points) -> Points:
-    """Something of the points' shapes, for which nothing is computed."""
-    return tuple(np.ones((1, *part.shape[1:])) for part in _parts(points)) if _is_lazy(points) else points
+    """Points of their shapes on which a module is checked, and for which nothing is computed."""
+    if not _is_lazy(points):
+        return points
+    return tuple(np.random.default_rng(0).uniform(0.1, 1.0, (64, *part.shape[1:])) for part in _parts(points))
 
 
-def _chunked(points: Points, width: int, chunks: int) -> Any:
+def _chunked(points: Points, network: Network, chunks: int) -> Any:
+    width = network.inputs
     if _is_lazy(points):
         rows = da.concatenate([da.asarray(part).reshape(len(part), -1) for part in _parts(points)], axis=1)
     else:
-        rows = da.from_array(to_rows(points, width), chunks=(chunks, -1))
+        rows = da.from_array(network._rows(points), chunks=(chunks, -1))
     if rows.shape[1] != width or not len(rows):
         raise ValueError(f"the points have shape {rows.shape}, but the network takes rows of {width} inputs")
     return rows.rechunk((chunks, -1))
@@ -158,7 +162,7 @@ def _matrix(shared: Map, rows: Array, row_places: Array, columns: Array, places:
 
 def _squares(shared: Map, rows: Array, row_places: Array, columns: Array, places: Array, mirrored: bool) -> float:
     """ΣI² over a block."""
-    survey = _block(shared, rows, row_places, columns, places).survey()
+    survey = _block(shared, rows, row_places, columns, places).survey(measure="interference")
     total = np.square(survey.points["caused"]).sum() * len(columns)
     if mirrored:
         total += np.square((survey.against or survey.points)["caused"]).sum() * len(rows)

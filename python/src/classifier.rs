@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use gradgram::Labels;
 use gradgram::classify::{self, ClassifierModel, ClassifierOptions, Heat, Priors, Pruning, Recipe};
-use gradgram::formats::ClassifierFile;
+use gradgram::formats::{ClassifierFile, Schema};
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pythonize::pythonize;
@@ -70,6 +70,7 @@ impl Classifier {
     #[staticmethod]
     fn train(
         inputs: PyReadonlyArray2<f64>,
+        names: Option<Vec<String>>,
         classes: Vec<String>,
         of_points: Vec<usize>,
         settings: &Bound<PyAny>,
@@ -91,7 +92,8 @@ impl Classifier {
         };
         let (inputs, labels) = (inputs.as_array(), Labels { classes, of_points });
         let train = |engine: &_| classify::Classifier::train(engine, inputs, &labels, &options);
-        Ok(Self(run(settings.py(), backend, UNKNOWN, train)?.into()))
+        let classifier = run(settings.py(), backend, UNKNOWN, train)?;
+        Ok(Self(ClassifierFile { classifier, schema: names.map(Schema::of_numbers) }))
     }
 
     /// The probabilities, and whether each answer is withheld at the threshold.

@@ -3,8 +3,9 @@
 use std::io;
 
 use clap::ValueEnum;
+use gradgram::ndarray::Array2;
 use gradgram::{Error, Matrix, Points};
-use numpy::{IntoPyArray, PyArray2, PyArrayMethods, PyReadonlyArray2};
+use numpy::{Element, IntoPyArray, PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOverflowError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -22,11 +23,34 @@ impl<'py> Rows<'py> {
         }
     }
 
+    pub fn to_f64(&self) -> Array2<f64> {
+        match self {
+            Self::F32(array) => array.as_array().mapv(f64::from),
+            Self::F64(array) => array.as_array().to_owned(),
+        }
+    }
+
     pub fn points(&self) -> Points<'_> {
         match self {
             Self::F32(array) => array.as_array().into(),
             Self::F64(array) => array.as_array().into(),
         }
+    }
+}
+
+/// Appends the values of a float32 or float64 array, row by row.
+pub fn append(array: &Bound<PyAny>, out: &mut Vec<f64>) -> PyResult<()> {
+    fn widen<T: Element + Copy + Into<f64>>(array: &Bound<PyArrayDyn<T>>, out: &mut Vec<f64>) -> PyResult<()> {
+        let array = array.try_readonly()?;
+        match array.as_slice().ok().filter(|_| array.is_c_contiguous()) {
+            Some(values) => out.extend(values.iter().map(|&value| value.into())),
+            None => out.extend(array.as_array().iter().map(|&value| value.into())),
+        }
+        Ok(())
+    }
+    match array.cast::<PyArrayDyn<f32>>() {
+        Ok(single) => widen(single, out),
+        Err(_) => widen(array.cast::<PyArrayDyn<f64>>()?, out),
     }
 }
 
@@ -71,7 +95,16 @@ fn exception(error: &Error, message: String) -> PyErr {
 
 /// Messages name the command's options, which are keywords here.
 pub fn with_keywords(message: String) -> String {
-    [("--activation", "activation="), ("--part", "part="), ("--protect", "protect="), ("--range", "ranges=")]
-        .into_iter()
-        .fold(message, |message, (option, keyword)| message.replace(option, keyword))
+    KEYWORDS.into_iter().fold(message, |message, (option, keyword)| message.replace(option, keyword))
 }
+
+const KEYWORDS: [(&str, &str); 8] = [
+    ("--activation", "activation="),
+    ("--as-exported", "as_exported=True (--as-exported in the command)"),
+    ("--optimizer", "optimizer="),
+    ("--output-activation", "output_activation="),
+    ("--part", "part="),
+    ("--protect", "protect="),
+    ("--range", "ranges="),
+    ("--step-sizes", "step_sizes="),
+];

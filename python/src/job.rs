@@ -110,6 +110,11 @@ impl Job {
         Ok(parts.into_pyobject(py)?.into_any())
     }
 
+    fn averages<'py>(&self, py: Python<'py>, measure: &str) -> PyResult<Bound<'py, PyAny>> {
+        let measure = choice("measure", measure)?;
+        Ok(pythonize(py, &self.view(py, |map| map.averages(measure))?)?)
+    }
+
     fn top<'py>(&self, py: Python<'py>, measure: &str, count: usize) -> PyResult<Bound<'py, PyDict>> {
         let measure: Measure = choice("measure", measure)?;
         let tops = self.view(py, |map| map.top(measure, count))?;

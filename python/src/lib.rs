@@ -3,8 +3,10 @@
 
 mod classifier;
 mod convert;
+mod history;
 mod job;
 mod learner;
+mod miss;
 mod network;
 mod running;
 
@@ -20,6 +22,8 @@ mod _core {
     #[pymodule_export]
     use crate::classifier::Classifier;
     use crate::convert::Raise;
+    #[pymodule_export]
+    use crate::history::history;
     #[pymodule_export]
     use crate::job::Job;
     #[pymodule_export]
@@ -42,6 +46,12 @@ mod _core {
     fn grid(py: Python, count: usize, varied: Vec<(usize, f64, f64)>, at: Vec<f64>) -> PyResult<Bound<PyArray2<f64>>> {
         let varied = varied.into_iter().map(|(input, low, high)| (input, low..high)).collect();
         Ok(gradgram::Grid { count, varied, at }.points().or_raise()?.into_pyarray(py))
+    }
+
+    /// Where a model's inputs are among a table's columns, unless it has none of their names.
+    #[pyfunction]
+    fn find_inputs(columns: Vec<String>, inputs: Vec<String>) -> PyResult<Option<Vec<usize>>> {
+        gradgram::formats::find_inputs(&columns, &inputs).or_raise()
     }
 
     /// The colours of the command's pictures, for these multiples of a scale's limit.

@@ -1,19 +1,20 @@
 //! A network with its weights. It never changes, so any number of jobs may read it at once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::iter::zip;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use gradgram::formats::{LoadOptions, Model, StepSizes};
-use gradgram::ndarray::array;
 use gradgram::operators::{Array, Input, Node, OperatorGraph};
-use gradgram::{Builder, Init, LocalizeOptions, Pointwise, Preserve};
+use gradgram::{Activation, Builder, Init, LocalizeOptions, Pointwise, Preserve};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pythonize::depythonize;
 
-use crate::convert::{Raise, Rows, hand_over, with_keywords};
+use crate::convert::{Raise, Rows, append, hand_over, with_keywords};
+use crate::miss::miss;
 use crate::running::{UNKNOWN, run};
 
 #[pyclass(frozen, module = "gradgram._core")]
@@ -32,22 +33,16 @@ impl Network {
     }
 }
 
-type Dense<'py> = (PyReadonlyArray2<'py, f64>, Option<PyReadonlyArray1<'py, f64>>, Option<String>);
+type Dense<'py> = (PyReadonlyArray2<'py, f64>, Option<PyReadonlyArray1<'py, f64>>, String);
 
 fn chain(inputs: usize, layers: Vec<Dense>) -> gradgram::Result<gradgram::Network> {
     let (mut builder, mut value) = Builder::new(inputs)?;
     for (index, (weight, bias, function)) in layers.into_iter().enumerate() {
         let (weight, bias) = (weight.as_array().t().to_owned(), bias.map(|bias| bias.as_array().to_owned()));
         value = builder.dense(&(2 * index).to_string(), value, &weight, bias.as_ref())?;
-        value = match function.as_deref() {
-            None => value,
-            // One logit stands for two classes, of which the first's is 0.
-            Some("softmax") if builder.width(value) == 1 => {
-                let both = builder.project(value, array![[0.0], [1.0]].view())?;
-                builder.softmax(both)?
-            }
-            Some("softmax") => builder.softmax(value)?,
-            Some(name) => builder.apply(name.parse()?, value)?,
+        value = match function.parse()? {
+            Activation::Softmax if builder.width(value) == 1 => builder.two_classes(value)?,
+            activation => builder.activate(activation, value)?,
         };
     }
     builder.finish(value)
@@ -71,8 +66,17 @@ impl Network {
     }
 
     #[staticmethod]
-    fn load(py: Python, path: PathBuf, activation: Option<&str>, part: Option<String>) -> PyResult<Self> {
-        let options = LoadOptions { activation: activation.map(str::parse).transpose().or_raise()?, part };
+    fn load(
+        py: Python,
+        path: PathBuf,
+        activation: Option<&str>,
+        part: Option<String>,
+        output_activation: Option<&str>,
+        as_exported: bool,
+    ) -> PyResult<Self> {
+        let activation = activation.map(str::parse).transpose().or_raise()?;
+        let output_activation = output_activation.map(str::parse).transpose().or_raise()?;
+        let options = LoadOptions { activation, output_activation, as_exported, part };
         py.detach(|| Model::load(path, &options)).map(Self).or_raise()
     }
 
@@ -111,14 +115,34 @@ impl Network {
         nodes.py().detach(|| graph.lower(None)).map(|lowered| lowered.network.into()).or_raise()
     }
 
-    fn with_parameters(&self, parameters: PyReadonlyArray1<f64>) -> PyResult<Self> {
-        let (mut model, given) = (self.0.clone(), parameters.as_slice()?);
+    /// With other weights: those of the `tensors` end to end, each row by row, or else those at the `places` among them.
+    fn with_weights(&self, tensors: Vec<Bound<PyAny>>, places: Option<PyReadonlyArray1<isize>>) -> PyResult<Self> {
+        let mut model = self.0.clone();
         let own = model.network.parameters_mut();
+        let mut given = Vec::with_capacity(own.len());
+        for tensor in &tensors {
+            append(tensor, &mut given)?;
+        }
         if own.len() != given.len() {
             return Err(PyValueError::new_err(format!("there are {} values for {} weights", given.len(), own.len())));
         }
-        own.copy_from_slice(given);
+        match places {
+            Some(places) => zip(own, places.as_slice()?).for_each(|(own, &place)| *own = given[place as usize]),
+            None => own.copy_from_slice(&given),
+        }
         Ok(Self(model))
+    }
+
+    /// The same network, with names for its inputs and for its outputs.
+    fn named(&self, inputs: Option<Vec<String>>, outputs: Option<Vec<String>>) -> Self {
+        let mut model = self.0.clone();
+        (model.input_names, model.output_names) = (inputs, outputs);
+        Self(model)
+    }
+
+    #[getter]
+    fn names(&self) -> (Option<Vec<String>>, Option<Vec<String>>) {
+        (self.0.input_names.clone(), self.0.output_names.clone())
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
@@ -141,6 +165,12 @@ impl Network {
     }
 
     #[getter]
+    fn has_a_tensor_of_zeros(&self) -> bool {
+        let network = &self.0.network;
+        network.tensors().iter().any(|tensor| network.parameters()[tensor.range.clone()].iter().all(|&x| x == 0.0))
+    }
+
+    #[getter]
     fn notes(&self) -> Vec<String> {
         self.0.notes.iter().cloned().map(with_keywords).collect()
     }
@@ -158,13 +188,22 @@ impl Network {
         self.0.network.layers().into_iter().map(|layer| (layer.kind, layer.width, names(layer.tensors))).collect()
     }
 
-    /// From a file of them, or else from the optimizer that was saved with the network.
-    fn step_sizes<'py>(&self, py: Python<'py>, path: Option<PathBuf>) -> PyResult<Bound<'py, PyArray1<f64>>> {
-        let sizes = match path {
-            Some(path) => StepSizes::load(path, &self.0.network).or_raise(),
-            None => self.0.step_sizes.clone().map_err(PyValueError::new_err),
-        };
-        Ok(PyArray1::from_vec(py, sizes?.values))
+    /// From a file of them.
+    fn step_sizes<'py>(&self, py: Python<'py>, path: PathBuf) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(PyArray1::from_vec(py, StepSizes::load(path, &self.0.network).or_raise()?.values))
+    }
+
+    /// From an optimizer that was saved with the network.
+    fn saved_step_sizes<'py>(&self, py: Python<'py>, optimizer: &str) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        Ok(PyArray1::from_vec(py, self.0.saved_step_sizes(optimizer).or_raise()?.values))
+    }
+
+    /// How far these outputs are from its own at the points, and whether they vary enough to tell.
+    fn miss(&self, points: &Bound<PyAny>, outputs: &Bound<PyAny>) -> PyResult<(f64, bool)> {
+        let (rows, theirs, network) = (Rows::of(points)?, Rows::of(outputs)?, &self.0.network);
+        let (points, work) = (rows.points(), rows.points().dim().0 as f64 * self.work());
+        let ours = run(outputs.py(), "cpu", work, |engine| engine.predict(network, points))?.0.into_f64();
+        Ok(miss(ours, theirs.to_f64(), network.ends_in_softmax()))
     }
 
     fn predict<'py>(&self, points: &Bound<'py, PyAny>, backend: &str) -> PyResult<Bound<'py, PyAny>> {
@@ -217,6 +256,6 @@ impl Network {
         let options = LocalizeOptions { preserve, iterations: iterations.unwrap_or(usual.iterations) };
         let go_on = |_| ControlFlow::Continue(());
         let local = run(py, backend, UNKNOWN, |engine| engine.localize(&self.0.network, points, options, go_on))?;
-        Ok(local.network.into())
+        Ok(Self::from(local.network).named(self.0.input_names.clone(), self.0.output_names.clone()))
     }
 }

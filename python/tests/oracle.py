@@ -1,11 +1,15 @@
 """The measures by their definitions, from whole Jacobians in float64."""
 
 import copy
+import subprocess
+import sys
 from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import nn
+
+import gradgram
 
 
 def perceptron(*sizes, unit=nn.Tanh):
@@ -47,3 +51,28 @@ def assert_close(found, expected, share=1e-5):
     found, expected = np.asarray(found), np.asarray(expected)
     assert found.shape == expected.shape
     np.testing.assert_allclose(found, expected, rtol=0, atol=share * np.abs(expected).max())
+
+
+def by_autograd(function, parameters, x):
+    """The kernel of any function, one point and one output at a time."""
+    parameters = [each for each in parameters if each.requires_grad]
+
+    def gradient(output):
+        found = torch.autograd.grad(output, parameters, retain_graph=True, materialize_grads=True)
+        return torch.cat([each.flatten() for each in found]).double()
+
+    rows = [torch.stack([gradient(output) for output in function(point[None].clone()).flatten()]) for point in x]
+    return gram(torch.stack(rows).numpy())
+
+
+def assert_same(network, module, x, mapped=None):
+    """The module's outputs, and the kernel of `mapped`, which is the module up to any final softmax."""
+    assert_close(network(x), module(x).detach().reshape(len(x), -1))
+    assert_close(gradgram.kernel(network, x), by_autograd(mapped or module, module.parameters(), x))
+
+
+def command(*words):
+    """Runs the package's command, and returns the finished process."""
+    return subprocess.run(
+        [sys.executable, "-m", "gradgram", *map(str, words)], capture_output=True, text=True, check=False
+    )

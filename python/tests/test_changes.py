@@ -2,18 +2,21 @@
 
 import gc
 import weakref
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 
 import numpy as np
 import oracle
 import pytest
 import torch
+from architectures import Custom, around
 from oracle import assert_close
 from torch import nn
 
 import gradgram
+from gradgram._torch.traces import TRACES
 
 GAIN = 1.0
+config = ModuleType("config")
 
 
 class Changing(nn.Module):
@@ -25,11 +28,9 @@ class Changing(nn.Module):
         self.register_buffer("order", torch.tensor([0, 1, 2]))
         self.register_buffer("temperature", torch.tensor(1.0))
         self.settings, self.shift, self.function = SimpleNamespace(scale=1.0), np.zeros(3), torch.tanh
-        self.calls = 0
         self.eval()
 
     def forward(self, x):
-        self.calls += 1
         x = GAIN * self.settings.scale * x[:, self.order] / self.temperature.item() + x.new_tensor(self.shift)
         hidden = self.unit(self.norm(self.first(x)))
         return self.last(self.dropout(self.function(self.frozen(self.twin(hidden)))))
@@ -80,8 +81,8 @@ def test_a_change_is_seen(name):
     module, x = Changing(), torch.randn(12, 3)
     before = gradgram.kernel(module, x)
     (NEW_VALUES | NEW_STRUCTURE)[name](module)
-    calls, after = module.calls, gradgram.kernel(module, x)
-    assert (module.calls == calls) == (name in NEW_VALUES)
+    traces, after = [*TRACES[module].values()], gradgram.kernel(module, x)
+    assert ([*TRACES[module].values()] == traces) == (name in NEW_VALUES)
     assert not np.allclose(after, before, rtol=1e-3)
     assert_close(after, oracle.kernel(module, x))
 
@@ -91,6 +92,89 @@ def test_a_global_is_seen(monkeypatch):
     gradgram.kernel(module, x)
     monkeypatch.setitem(globals(), "GAIN", 3.0)
     assert_close(gradgram.kernel(module, x), oracle.kernel(module, x))
+
+
+class Tempered(nn.Module):
+    """Its number is wherever `read` finds it."""
+
+    shared = 1.0
+
+    def __init__(self, read):
+        super().__init__()
+        self.first, self.last, self.read = nn.Linear(3, 4), nn.Linear(4, 2), read
+        self.cfg = SimpleNamespace(model=SimpleNamespace(t=1.0))
+
+    def forward(self, x):
+        return self.last(torch.tanh(self.first(x) / self.read(self)))
+
+
+def closure():
+    cell = [1.0]
+    return lambda _: cell[0], lambda _, value: cell.__setitem__(0, value)
+
+
+@pytest.mark.parametrize("value", [3.0, 1.001])
+@pytest.mark.parametrize(
+    "read, write",
+    [
+        (lambda m: m.cfg.model.t, lambda m, value: setattr(m.cfg.model, "t", value)),
+        (lambda _: config.T, lambda _, value: setattr(config, "T", value)),
+        (lambda m: m.shared, lambda _, value: setattr(Tempered, "shared", value)),
+        closure(),
+    ],
+)
+def test_a_number_is_seen_wherever_it_is_kept(read, write, value):
+    module, x = Tempered(read), torch.randn(12, 3)
+    for number in (1.0, value):
+        write(module, number)
+        assert_close(gradgram.kernel(module, x), oracle.kernel(module, x))
+
+
+@pytest.mark.parametrize(
+    "hide",
+    [
+        lambda m: nn.init.zeros_(m.last.weight),
+        lambda m: nn.init.constant_(m.last.bias, 3000.0),
+    ],
+)
+def test_a_change_that_the_outputs_hide_is_seen(hide):
+    module, x = Tempered(lambda m: m.cfg.model.t), torch.randn(12, 3)
+    hide(module)
+    gradgram.kernel(module, x)
+    module.cfg.model.t = 1.01
+    assert_close(gradgram.kernel(module, x), oracle.kernel(module, x))
+
+
+@pytest.mark.parametrize("side", ["x", "against"])
+def test_a_change_is_seen_where_the_calls_points_lie(side):
+    limit, layers = [100.0], oracle.perceptron(1, 4, 1)
+    module = Custom(lambda m, x: m.layers(x.clamp(max=limit[0])), layers=layers)
+    near, far = torch.linspace(0, 1, 9)[:, None], torch.linspace(0, 2, 2000)[:, None]
+    x, against = (far, near) if side == "x" else (near, far)
+    gradgram.kernel(module, x, against)
+    limit[0] = 1.9
+    assert_close(
+        gradgram.kernel(module, x, against), oracle.gram(*(oracle.gradients(module, each) for each in (x, against)))
+    )
+
+
+def test_a_gradient_that_is_cut_later_is_refused():
+    is_cut = [False]
+    module, x = around(lambda h: h * (h.detach() if is_cut[0] else h)), torch.randn(9, 3)
+    gradgram.kernel(module, x)
+    is_cut[0] = True
+    with pytest.raises(ValueError, match="detach"):
+        gradgram.kernel(module, x)
+
+
+def test_checking_a_module_moves_none_of_its_statistics():
+    module, x = Changing(), torch.randn(12, 3)
+    gradgram.kernel(module, x)
+    before = {name: tensor.clone() for name, tensor in module.state_dict().items()}
+    module.norm.train()
+    with pytest.raises(ValueError, match=r"eval\(\)"):
+        gradgram.kernel(module, x)
+    torch.testing.assert_close(dict(module.state_dict()), before, rtol=0, atol=0)
 
 
 def test_training_mode_is_seen():

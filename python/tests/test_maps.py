@@ -190,7 +190,8 @@ def test_a_vector_is_one_point_unless_a_point_is_one_number():
         ({"step_sizes": {"0.weight": 1}}, ValueError, "0.bias"),
         ({"step_sizes": "absent.safetensors"}, FileNotFoundError, "absent"),
         ({"optimizer": "saved"}, ValueError, "no optimizer"),
-        ({"optimizer": "adam"}, TypeError, "RMSprop"),
+        ({"optimizer": "adam"}, ValueError, "no optimizer 'adam'"),
+        ({"optimizer": torch.optim.Adam}, TypeError, "RMSprop"),
         ({"ouptut": 0}, TypeError, "ouptut"),
     ],
 )

@@ -8,6 +8,7 @@ from architectures import ARCHITECTURES, FUNCTIONS, Critic, Custom, around, bare
 from oracle import assert_close, perceptron
 from torch import nn
 from torch.nn import functional as F
+from torch.utils.checkpoint import checkpoint
 
 import gradgram
 from gradgram import Network
@@ -101,6 +102,67 @@ def test_one_of_several_results_is_chosen_and_the_others_may_be_anything():
     with pytest.raises(ValueError, match=r"\['action', 'value'\].*part="):
         Network.from_torch(module)
     assert_close(gradgram.kernel(Network.from_torch(module, part="value"), x), oracle.kernel(module.value, x))
+
+
+def residual(m, x):
+    x = x.requires_grad_()
+    (slopes,) = torch.autograd.grad(m.net(x).sum(), x, create_graph=True)
+    (curvatures,) = torch.autograd.grad(slopes[:, 0].sum(), x, create_graph=True)
+    return slopes[:, 1] - 0.1 * curvatures[:, 0]
+
+
+def slopes_for_its_caller(m, x):
+    y = m.net(x)
+    return torch.autograd.grad(y, x, torch.ones_like(y), create_graph=True)[0]
+
+
+def normal(m, x):
+    mean = m.net(x)
+    return torch.distributions.Normal(mean, mean.exp(), validate_args=True).log_prob(x[:, :1])
+
+
+FORWARDS = {
+    "a residual": residual,
+    "slopes": slopes_for_its_caller,
+    "jvp": lambda m, x: torch.func.jvp(m.net, (x,), (torch.ones_like(x),))[1],
+    "a hessian": lambda m, x: torch.func.vmap(torch.func.hessian(m.net))(x),
+    "a normal": normal,
+    "a categorical": lambda m, x: torch.distributions.Categorical(logits=m.net(x) * x).entropy(),
+    "a checkpoint": lambda m, x: checkpoint(m.net, x, use_reentrant=False),
+}
+
+
+@pytest.mark.parametrize("unit", [nn.Tanh, nn.SiLU, nn.Softplus, nn.GELU])
+@pytest.mark.parametrize("name", FORWARDS)
+def test_a_forward_may_differentiate_and_build_distributions(name, unit):
+    module, x = Custom(FORWARDS[name], net=perceptron(2, 5, 5, 1, unit=unit)).double(), torch.randn(6, 2).double()
+    expected = oracle.by_autograd(lambda x: module(x.requires_grad_()), module.parameters(), x)
+    for _ in range(2):
+        assert_close(gradgram.kernel(module, x), expected)
+
+
+def test_a_distribution_has_parts():
+    module = Custom(lambda m, x: torch.distributions.Normal(m.net(x), 1.0), net=perceptron(3, 4, 2))
+    x = torch.randn(5, 3)
+    with pytest.raises(ValueError, match="'loc', 'scale'"):
+        Network.from_torch(module, x)
+    assert_close(gradgram.kernel(Network.from_torch(module, x, part="loc"), x), oracle.kernel(module.net, x))
+
+
+@pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
+def test_a_recurrent_layer_is_unrolled(kind):
+    module, x = Custom(lambda m, x: m.cells(x)[0][:, -1], cells=kind(2, 3, batch_first=True)), torch.randn(5, 4, 2)
+    assert_close(gradgram.kernel(module, x), oracle.by_autograd(module, module.parameters(), x))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("before", [nn.Identity(), nn.Linear(3, 3)])
+def test_reentrant_checkpointing_is_named(before):
+    module = Custom(
+        lambda m, x: checkpoint(m.net, m.before(x), use_reentrant=True), before=before, net=perceptron(3, 4, 1)
+    )
+    with pytest.raises(ValueError, match="use_reentrant=False"):
+        Network.from_torch(module, torch.randn(4, 3))
 
 
 def through_numpy(hidden):

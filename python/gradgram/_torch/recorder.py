@@ -34,6 +34,10 @@ def is_view(result: Any, args: Any) -> bool:
     return bool(made) and made <= given
 
 
+def _is_called_from(module: str) -> bool:
+    return any(frame.f_globals.get("__name__") == module for frame, _ in traceback.walk_stack(None))
+
+
 class Recorder(TorchDispatchMode):
     def __init__(self, module: nn.Module, inputs: Sequence[Tensor]) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -41,8 +45,8 @@ class Recorder(TorchDispatchMode):
         self.graph = Graph(sum(each.numel() for each in inputs))
         self.cells = Cells(self.graph, names)
         self.trainable = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
-        #: The fixed leaves whose values have been built into the graph, beyond its use of their names.
-        self.baked: set[str] = set()
+        #: Whether any of the module is under `torch.compile`.
+        self.is_compiled = False
         self._decomposing: list[Any] = []
         self._layers = {id(layer): f"{type(layer).__name__} '{name}'" for name, layer in module.named_modules() if name}
         point = torch.from_numpy(self.cells.allot(Symbol(POINT), (1, self.graph.inputs), frozenset([POINT])))
@@ -56,6 +60,10 @@ class Recorder(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         name, kwargs = name_of(func), kwargs or {}
+        self.is_compiled = self.is_compiled or _is_called_from("torch._dynamo.eval_frame")
+        # Forward differentiation's zeros have no memory for a twin to follow.
+        if name == "_efficientzerotensor":
+            func, name = torch.ops.aten.zeros.default, "zeros"
         if name == "lift_fresh":
             self.cells.write_literal(args[0])
         for tensor in tensors_in((args, kwargs)):
@@ -103,13 +111,18 @@ class Recorder(TorchDispatchMode):
         is_fixed = not self._varies(depends_on) and torch.Tag.nondeterministic_seeded not in func.tags
         is_real = bool(results) and results[0].is_floating_point()
         if is_fixed and not (depends_on and is_real and (name in RULES or name in MOVES or name in COPIES)):
-            self.baked |= depends_on
             for tensor in results:
                 self.cells.write_literal(tensor)
         elif not results:
-            raise Unsupported(f"{self._caller()} turns a tensor into a Python value, as `if` and item() do")
-        elif name in COPIES and (is_real or result.dtype == args[0].dtype):
+            # A distribution's tests of its arguments decide only whether to raise an error.
+            if torch.Tag.data_dependent_output in func.tags and not _is_called_from("torch.distributions.distribution"):
+                raise Unsupported(f"{self._caller()} turns a tensor into a Python value, as `if` and item() do")
+        elif name in COPIES and (is_real or args[0].dtype in (result.dtype, torch.bool)):
             self.cells.twin(result).copy_(self.cells.twin(args[0]))
+        elif name in COPIES and result.dtype == torch.bool:
+            self.cells.write(
+                result, RULES["ne"](self.graph, self.cells.symbol(args[0]), 0) or self._refusal(func), depends_on
+            )
         elif name in MOVES:
             moved = [
                 tree_map_only(Tensor, self.cells.twin if at in MOVES[name] else self._indices, argument)
@@ -164,7 +177,6 @@ class Recorder(TorchDispatchMode):
         return POINT in depends_on or not self.trainable.isdisjoint(depends_on)
 
     def _indices(self, tensor: Tensor) -> Tensor:
-        if self._varies(depends_on := self.cells.depends_on(tensor)):
+        if self._varies(self.cells.depends_on(tensor)):
             raise Unsupported(f"{self._caller()} indexes a tensor by values that depend on the input or the weights")
-        self.baked |= depends_on
         return tensor.cpu()

@@ -9,6 +9,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeAlias
 
+import torch
+
+from .calls import undisturbed
 from .graph import Graph, Symbol
 
 Rule: TypeAlias = Callable[..., Symbol | None]
@@ -21,22 +24,25 @@ SAME = {
     "bitwise_and": "And",
     "bitwise_not": "Not",
     "bitwise_or": "Or",
+    "bitwise_xor": "Xor",
     "bmm": "MatMul",
-    "clamp_max": "Min",
-    "clamp_min": "Max",
     "cos": "Cos",
     "dot": "MatMul",
+    "eq": "Equal",
     "erf": "Erf",
     "erfc": "Erfc",
     "exp": "Exp",
     "ge": "GreaterOrEqual",
     "gt": "Greater",
     "hardswish": "HardSwish",
+    "isinf": "IsInf",
+    "isnan": "IsNaN",
     "le": "LessOrEqual",
     "log": "Log",
     "logical_and": "And",
     "logical_not": "Not",
     "logical_or": "Or",
+    "logical_xor": "Xor",
     "lt": "Less",
     "maximum": "Max",
     "minimum": "Min",
@@ -44,6 +50,7 @@ SAME = {
     "mm": "MatMul",
     "mul": "Mul",
     "mv": "MatMul",
+    "ne": "Xor",
     "neg": "Neg",
     "pow": "Pow",
     "reciprocal": "Reciprocal",
@@ -84,6 +91,28 @@ def softplus(graph: Graph, x: Symbol, beta: float = 1, threshold: float = 20) ->
 def reduce(kind: str, graph: Graph, x: Symbol, dim: Axes = None, keepdim: bool = False, dtype: Any = None) -> Symbol:
     axes = [dim] if isinstance(dim, int) else list(dim or [])
     return graph(f"Reduce{kind}", x, axes=axes, keepdims=int(keepdim))
+
+
+def extreme(kind: str, graph: Graph, x: Symbol, dim: int | None = None, keepdim: bool = False) -> Symbol:
+    """Along an axis, `max` and `min` give the whole gradient to the first of several equal elements."""
+    return graph(
+        f"Reduce{kind}", x, axes=[] if dim is None else [dim], keepdims=int(keepdim), first=int(dim is not None)
+    )
+
+
+def _slope_at(bound: Any) -> float:
+    """That of `clamp` at its bound, which differs between versions of torch."""
+    with undisturbed():
+        x = torch.zeros((), requires_grad=True, device="cpu")
+        return float(torch.autograd.grad(x.clamp(min=bound), x)[0])
+
+
+#: Where the bound is a number, and where it is a tensor.
+CLAMP_SLOPES = _slope_at(0.0), _slope_at(torch.zeros((), device="cpu"))
+
+
+def clamp(graph: Graph, x: Symbol, low: Any = None, high: Any = None) -> Symbol:
+    return graph("Clip", x, low, high, tie=CLAMP_SLOPES[isinstance(low, Symbol) or isinstance(high, Symbol)])
 
 
 def norm(
@@ -128,8 +157,6 @@ RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SA
     "rsqrt": lambda graph, x: graph("Reciprocal", graph("Sqrt", x)),
     "log1p": lambda graph, x: graph("Log", graph("Add", x, 1)),
     "expm1": lambda graph, x: graph("Sub", graph("Exp", x), 1),
-    # The engine's values are finite.
-    "isnan": lambda graph, x: graph("Greater", x, x),
     "addmm": addmm,
     "leaky_relu": lambda graph, x, slope=0.01: graph("LeakyRelu", x, alpha=slope),
     "elu": elu,
@@ -139,16 +166,18 @@ RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SA
     "log_sigmoid_forward": lambda graph, x: graph("Neg", graph("Softplus", graph("Neg", x))),
     "hardsigmoid": lambda graph, x: graph("HardSigmoid", x, alpha=1 / 6),
     "hardtanh": lambda graph, x, low=-1, high=1: graph("Clip", x, low, high),
-    "clamp": lambda graph, x, low=None, high=None: graph("Clip", x, low, high),
+    "clamp": clamp,
+    "clamp_min": clamp,
+    "clamp_max": lambda graph, x, high: clamp(graph, x, None, high),
     "_softmax": lambda graph, x, dim, widen: graph("Softmax", x, axis=dim),
     "_safe_softmax": lambda graph, x, dim, dtype=None: graph("Softmax", x, axis=dim),
     "_log_softmax": lambda graph, x, dim, widen: graph("LogSoftmax", x, axis=dim),
     "sum": partial(reduce, "Sum"),
     "mean": partial(reduce, "Mean"),
     "prod": partial(reduce, "Prod"),
-    "max": partial(reduce, "Max"),
+    "max": partial(extreme, "Max"),
     "amax": partial(reduce, "Max"),
-    "min": partial(reduce, "Min"),
+    "min": partial(extreme, "Min"),
     "amin": partial(reduce, "Min"),
     "logsumexp": partial(reduce, "LogSumExp"),
     "linalg_vector_norm": norm,

@@ -2,13 +2,14 @@
 
 import inspect
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 
 import torch
 from torch import Tensor, nn
 
 from .._arrays import Array
-from .calls import PROBES, Shapes, evaluating, inputs_for, outputs_of, probes, width_of
+from .calls import PROBES, Caller, Shapes, evaluating, outputs_of, probes, width_of
 
 #: About the most combinations of small widths that are tried, besides those that the tensors suggest.
 TRIALS = 1024
@@ -16,39 +17,50 @@ TRIALS = 1024
 EXAMPLE = "give some points, as in Network.from_torch(module, example), with a tuple for several inputs"
 
 
-def input_shapes(module: nn.Module, example: list[Array] | None) -> Shapes:
-    """Those of the example if the module takes them, or else any that hold as many numbers."""
+def find_caller(module: nn.Module, example: list[Array] | None) -> Caller:
+    """Only a module that fails on plain inputs is given ones that ask for a gradient."""
     with evaluating(module):
-        if example is None:
-            return _search(module, None)
-        given = tuple(part.shape[1:] for part in example)
         try:
-            # A module may take a batch of numbers for one vector, but not at two lengths.
-            _run(module, given, 1)
-            _run(module, given)
-        except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
-            try:
-                return _search(module, None if example[0].ndim < 2 else width_of(given))
-            except ValueError:
-                shapes = " and ".join(str(part.shape) for part in example)
-                raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
-        return given
+            return _with_shapes(module, Caller.of(module, ()), example)
+        except ValueError:
+            with suppress(ValueError):
+                return _with_shapes(module, Caller.of(module, (), differentiates=True), example)
+            raise
 
 
-def _run(module: nn.Module, shapes: Shapes, count: int = PROBES) -> list[Tensor]:
-    outputs = outputs_of(module(*inputs_for(module, probes(width_of(shapes))[:count], shapes)))
+def _with_shapes(module: nn.Module, caller: Caller, example: list[Array] | None) -> Caller:
+    """Those of the example if the module takes them, or else any that hold as many numbers."""
+    if example is None:
+        return replace(caller, shapes=_search(module, caller, None))
+    given = replace(caller, shapes=tuple(part.shape[1:] for part in example))
+    try:
+        # A module may take a batch of numbers for one vector, but not at two lengths.
+        _run(module, given, 1)
+        _run(module, given)
+    except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
+        try:
+            total = None if example[0].ndim < 2 else width_of(given.shapes)
+            return replace(caller, shapes=_search(module, caller, total))
+        except ValueError:
+            shapes = " and ".join(str(part.shape) for part in example)
+            raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
+    return given
+
+
+def _run(module: nn.Module, caller: Caller, count: int = PROBES) -> list[Tensor]:
+    outputs = [output.detach() for output in outputs_of(caller(module, probes(width_of(caller.shapes))[:count]))]
     # After a `view(-1, n)`, several short points pass for one.
     if count > 1 and outputs and all(output.shape[:1] != (count,) for output in outputs):
         raise ValueError(f"for {count} points it gives an output of shape {tuple(outputs[0].shape)}")
     return outputs
 
 
-def _search(module: nn.Module, total: int | None) -> Shapes:
+def _search(module: nn.Module, caller: Caller, total: int | None) -> Shapes:
     """Several ways to cut a point up will do if they give the same outputs, as before `torch.cat`."""
     working: dict[tuple[int, ...], list[Tensor]] = {}
     for widths in _candidates(module, total):
         with suppress(Exception):
-            working[widths] = _run(module, tuple((width,) for width in widths))
+            working[widths] = _run(module, replace(caller, shapes=tuple((width,) for width in widths)))
 
     def is_broadcast(widths: tuple[int, ...]) -> bool:
         wider = (other for other in working if other != widths)

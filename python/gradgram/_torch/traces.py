@@ -1,71 +1,93 @@
-"""A module's trace, kept for as long as it holds, and filled with the module's present values."""
+"""A module's trace. It is kept between calls, and each call checks it against the module itself."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, TypeAlias
 from weakref import WeakKeyDictionary
 
 import numpy as np
-from torch import nn
+import torch
+from torch import Tensor, nn
 
 from .. import _core
-from .._arrays import Array, join_inputs, to_numpy
+from .._arrays import Array, join_inputs, to_floats, to_numpy
 from .._layout import Layout
-from .calls import PROBES, Shapes, chosen, inputs_for, probes, undisturbed, width_of
+from .buffers import Buffers
+from .calls import Shapes, chosen, is_undisturbed, probes, undisturbed, width_of
 from .cells import Unsupported
-from .checks import check_trace
-from .fingerprint import Fingerprint
+from .checks import check_trace, gradient_misses
 from .graph import POINT
 from .recorder import EVAL, Recorder
-from .shapes import input_shapes
+from .shapes import find_caller
+
+#: The parts of a `Network`.
+Parts: TypeAlias = tuple[_core.Network, Layout, Shapes, dict[str, Any]]
+
+#: About the most points of a set on which the module is run.
+SPREAD = 256
+
+#: The multiply-adds from which it is run on all of torch's threads.
+WORTH_THREADS = 1 << 28
+
+#: The misses of outputs and of gradients that float32's rounding explains, in an ordinary module.
+ROUNDING = (2e-5, 1e-4)
+
+#: Any module may miss by so many times what it did when it was traced.
+LEEWAY = 4
 
 
 class Trace:
-    """Each kind of change to a module costs no more than it must.
+    """The operators that a module ran, and the tensors that they read.
 
-    New weights are copied in. New values of a buffer or a frozen weight are built into the
-    network, which is lowered again. Anything else needs a new trace.
+    Each call takes those tensors' present values. Whatever else may have changed, it shows in the
+    module's outputs or in the way that they were made, and then calls for a new trace.
     """
 
-    def __init__(self, module: nn.Module, example: list[Array] | None, part: int | str | None) -> None:
+    def __init__(self, module: nn.Module, examples: Sequence[list[Array]], part: int | str | None) -> None:
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise ValueError("none of the module's parameters requires a gradient; call its requires_grad_()")
         if any(isinstance(parameter, nn.UninitializedParameter) for parameter in module.parameters()):
             raise ValueError("the module's lazy layers have no weights yet; call it once first")
-        self.shapes = input_shapes(module, example)
-        rows = _rows(example, width_of(self.shapes))
-        self._parameters = list(module.parameters())
+        self._caller, self._part = find_caller(module, examples[0] if examples else None), part
+        self._like, self._width = next(module.parameters()), width_of(self._caller.shapes)
+        self._size = sum(parameter.numel() for parameter in module.parameters())
+        rows = self._spread(examples)
+        # The caller's own points are the surest to lie where the module is defined.
+        if len(rows) < 2 or not np.isfinite(rows).all() or (rows == rows[0]).all():
+            rows = probes(self._width)
+        self._record(module, rows[:1])
 
-        inputs = inputs_for(module, rows[:1], self.shapes)
-        with Recorder(module, inputs) as recorder:
-            result = chosen(module(*inputs), part)
+        core, layout, *_ = self.filled()
+        rows, outputs = self._run(module, rows)
+        self._history = _core.history(outputs.grad_fn, nn.Parameter)
+        # A point at which the module is not defined is for the job to refuse.
+        is_defined = ~outputs.reshape(len(outputs), -1).isnan().any(dim=1) if outputs.ndim else torch.tensor(True)
+        if is_defined.any() and not is_defined.all():
+            rows, outputs = self._run(module, rows[to_numpy(is_defined)])
+        gradient_miss, output_miss = check_trace(core, layout, module, rows, outputs), 0.0
+        with suppress(OverflowError):
+            output_miss = core.miss(rows, _as_rows(outputs, len(rows)))[0]
+        self._allowed = max(ROUNDING[0], LEEWAY * output_miss), max(ROUNDING[1], LEEWAY * gradient_miss)
+
+    def _record(self, module: nn.Module, row: Array) -> None:
+        inputs = self._caller.inputs(row, self._like)
+        # oneDNN would run a whole LSTM as one operator.
+        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), Recorder(module, inputs) as recorder:
+            result = chosen(module(*inputs, **self._caller.keywords), self._part)
         self._graph, self._output = recorder.graph, recorder.cells.symbol(result)
         depends_on = recorder.cells.depends_on(result)
         if POINT not in depends_on or recorder.trainable.isdisjoint(depends_on):
             raise Unsupported("the module's output must depend on its input, and on a parameter that is not frozen")
-        leaves = {name: leaf for name, leaf in recorder.cells.leaves.items() if name in depends_on | recorder.baked}
+        leaves = {name: leaf for name, leaf in recorder.cells.leaves.items() if name in depends_on}
         self._trainable = {name: leaf for name, leaf in leaves.items() if name in recorder.trainable}
         self._fixed = {name: leaf for name, leaf in leaves.items() if name not in recorder.trainable}
-        self._baked = {name: to_numpy(leaves[name]).tobytes() for name in recorder.baked}
-        self._kinds = self._present_kinds()
+        self._shared: tuple[list[Any], list[Array]] = [], []
+        self.is_compiled = recorder.is_compiled
         self._lowered: tuple[list[bytes], _core.Network, Layout, dict[str, Any]] | None = None
 
-        self._fingerprint = Fingerprint(module)
-        check_trace(*self.filled()[:2], module, rows, self.shapes, part)
-        self._fingerprint.ignore_changes()
-
-    def _present_kinds(self) -> list[Any]:
-        return [(tensor.requires_grad, tensor.shape) for tensor in (*self._parameters, *self._fixed.values())]
-
-    def holds(self) -> bool:
-        return (
-            self._fingerprint.holds()
-            and self._present_kinds() == self._kinds
-            and all(to_numpy(self._fixed[name]).tobytes() == content for name, content in self._baked.items())
-        )
-
-    def filled(self) -> tuple[_core.Network, Layout, Shapes, dict[str, Any]]:
-        """The parts of a `Network`."""
+    def filled(self) -> Parts:
+        """With the tensors' present values. Those of buffers and frozen weights are built into the network."""
         contents, lowered = [to_numpy(tensor).tobytes() for tensor in self._fixed.values()], self._lowered
         if lowered is None or lowered[0] != contents:
             shapes = {name: tuple(parameter.shape) for name, parameter in self._trainable.items()}
@@ -73,43 +95,88 @@ class Trace:
             core, layout = self._graph.lower(self._output, shapes, fixed)
             lowered = self._lowered = contents, core, layout, {name: self._trainable[name] for name in layout.shapes}
         _, core, layout, origins = lowered
-        return core.with_parameters(layout.flatten(map(to_numpy, origins.values()))), layout, self.shapes, origins
+        return core.with_weights(self._weights(origins), layout.places), layout, self._caller.shapes, origins
+
+    def _weights(self, parameters: dict[str, Tensor]) -> list[Array]:
+        """Arrays that share the parameters' memory are kept for as long as they do."""
+        places = [(each.data_ptr(), each.stride()) for each in parameters.values()]
+        if places != self._shared[0]:
+            arrays = [to_floats(each) for each in parameters.values()]
+            self._shared = [(array.ctypes.data, place[1]) for array, place in zip(arrays, places, strict=True)], arrays
+        return self._shared[1]
+
+    def if_current(self, module: nn.Module, examples: Sequence[list[Array]]) -> Parts | None:
+        """The same, if that is still what the module computes on these points and how it is trained."""
+        try:
+            parts = core, layout, _, _ = self.filled()
+            rows, outputs = self._run(module, self._spread(examples))
+            miss, varies = core.miss(rows, _as_rows(outputs, len(rows)))
+            if miss > self._allowed[0] or _core.history(outputs.grad_fn, nn.Parameter) != self._history:
+                return None
+            # Outputs do not show what a tensor of zeros is multiplied by, nor what lies behind a saturated unit.
+            if not varies or core.has_a_tensor_of_zeros:
+                misses = gradient_misses(core, layout, module, rows, outputs)
+                return parts if max(misses.values(), default=0.0) <= self._allowed[1] else None
+        except Exception:  # noqa: BLE001, since a changed module may fail in any way. A new trace will say how.
+            return None
+        return parts
+
+    def _spread(self, examples: Sequence[list[Array]]) -> Array:
+        """Rows from all over each set of points."""
+        sets = [rows for parts in examples if (rows := join_inputs(parts, self._width)).shape[1] == self._width]
+        spreads = [rows[:: _stride(len(rows))] for rows in sets if len(rows)] or [probes(self._width)]
+        return spreads[0] if len(spreads) == 1 else np.concatenate(spreads)
+
+    def _run(self, module: nn.Module, rows: Array) -> tuple[Array, Tensor]:
+        """The rows as the module's own type rounds them, and its outputs there."""
+        inputs = self._caller.inputs(rows, self._like)
+        if inputs[0].itemsize < rows.itemsize:
+            rows = np.concatenate([to_floats(each).reshape(len(rows), -1) for each in inputs], axis=1)
+        # After their work torch's other threads spin for milliseconds, on cores that the job needs.
+        threads = torch.get_num_threads()
+        torch.set_num_threads(1 if len(rows) * self._size < WORTH_THREADS else threads)
+        try:
+            return rows, chosen(module(*inputs, **self._caller.keywords), self._part)
+        finally:
+            torch.set_num_threads(threads)
 
 
 #: For each module, its traces by the example's shapes and the part.
 TRACES: WeakKeyDictionary[nn.Module, dict[Any, Trace]] = WeakKeyDictionary()
 
 
-def current(
-    module: nn.Module, example: list[Array] | None, part: int | str | None
-) -> tuple[_core.Network, Layout, Shapes, dict[str, Any]]:
-    """The parts of a `Network` for the module as it now is."""
-    traces, key = TRACES.setdefault(module, {}), (part, example and tuple([each.shape[1:] for each in example]))
-    trace = traces.get(key)
-    if trace is None or not trace.holds():
-        with undisturbed(), _buffers_kept(module):
-            trace = traces[key] = Trace(module, example, part)
+def current(module: nn.Module, examples: Sequence[list[Array]], part: int | str | None) -> Parts:
+    """The parts of a `Network` for the module as it now is. There may be several sets of example points, or none."""
+    traces, key = TRACES.setdefault(module, {}), (part, *[each.shape[1:] for parts in examples[:1] for each in parts])
+    if (trace := traces.get(key)) is not None:
+        buffers = Buffers(module)
+        if trace.is_compiled or not is_undisturbed():
+            with undisturbed():
+                parts = trace.if_current(module, examples)
+        else:
+            parts = trace.if_current(module, examples)
+        if buffers.put_back() is None and parts is not None:
+            return parts
+    with undisturbed():
+        buffers = Buffers(module)
+        try:
+            trace = Trace(module, examples, part)
+        finally:
+            changed = buffers.put_back()
+            # That is the cause of whatever else went wrong.
+            if changed is not None:
+                raise Unsupported(f"the module's forward changes {changed}; {EVAL}")
+    traces[key] = trace
     return trace.filled()
 
 
-def _rows(example: list[Array] | None, width: int) -> Array:
-    """The caller's own points are the surest to lie where the module is defined."""
-    if example is None or example[0].ndim < 2 or len(example[0]) < 2:
-        return probes(width)
-    rows = join_inputs([part[:PROBES] for part in example], width)
-    return rows if np.isfinite(rows).all() and (rows != rows[0]).any() else probes(width)
+def _stride(count: int) -> int:
+    """One that shares no factor with the count, so that it does not keep to a few lines of a grid."""
+    stride = max(1, count // SPREAD)
+    while math.gcd(stride, count) > 1:
+        stride += 1
+    return stride
 
 
-@contextmanager
-def _buffers_kept(module: nn.Module) -> Iterator[None]:
-    """Puts back any buffer that `forward` replaces, as a running normalizer does, and refuses such a module."""
-    before = [(each._buffers, dict(each._buffers)) for each in module.modules()]
-    try:
-        yield
-    finally:
-        replaced = [name for now, old in before for name in old if now.get(name) is not old[name]]
-        for now, old in before:
-            now.update(old)
-        if replaced:
-            TRACES.pop(module, None)
-            raise Unsupported(f"the module's forward changes {replaced[0]}; {EVAL}")
+def _as_rows(outputs: Tensor, count: int) -> Array:
+    return to_floats(outputs).reshape(count, -1)
