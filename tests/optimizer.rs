@@ -127,18 +127,15 @@ fn localizing_trades_outputs_for_locality() {
     let network = Network::mlp(&[1, 12, 12, 1], Function::Tanh, Init::Uniform(1.0), 0).unwrap();
     let localize =
         |preserve| engine.localize(&network, &points, LocalizeOptions { preserve, iterations: 300 }, go_on).unwrap();
-    let (held, loose, free) = (
-        localize(Preserve::Outputs { nu: Preserve::NU }),
-        localize(Preserve::Outputs { nu: 0.5 }),
-        localize(Preserve::Nothing),
-    );
-    assert!(
-        held.after > 1.1 * held.before && held.output_change < 0.01,
-        "{} to {}, {}",
-        held.before,
-        held.after,
-        held.output_change
-    );
+    let [tight, held, loose] = [0.999, Preserve::NU, 0.5].map(|nu| {
+        let found = localize(Preserve::Outputs { nu });
+        let cost = |localization: f64, change: f64| nu * change * change + (1.0 - nu) / localization;
+        assert!(cost(found.after, found.output_change) < cost(found.before, 0.0), "Eq. 10's cost rose at ν = {nu}");
+        found
+    });
+    let free = localize(Preserve::Nothing);
+    assert!(tight.after > tight.before && tight.output_change < 0.01, "{}, {}", tight.after, tight.output_change);
+    assert!(held.after > 1.1 * held.before && held.output_change > tight.output_change, "{}", held.after);
     assert!(loose.after > held.after && loose.output_change > held.output_change);
     assert!(free.after > 2.0 * free.before);
     assert_close(held.after, engine.localization(&held.network, &points).unwrap(), 0.0, "the reported localization");

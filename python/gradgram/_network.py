@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cache
 from os import PathLike
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 from . import _core
@@ -212,14 +214,20 @@ def names_of(estimator: Any) -> list[str] | None:
     return None if names is None else [name.strip() for name in names]
 
 
+@cache
+def _traces() -> ModuleType:
+    """It needs torch. An import statement would take a fiftieth of every small call."""
+    from ._torch import traces
+
+    return traces
+
+
 def convert(model: NetworkLike, examples: Sequence[list[Array]], part: int | str | None = None) -> Network:
     """A `Network` of whatever may stand for one. A module is checked on each set of example points."""
     if isinstance(model, Network):
         return model
     if is_torch(model, "module"):
-        from ._torch.traces import current
-
-        return Network(*current(model, examples, part))
+        return Network(*_traces().current(model, examples, part))
     if hasattr(model, "coefs_"):
         return Network.from_sklearn(model)
     raise TypeError(

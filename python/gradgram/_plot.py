@@ -97,7 +97,7 @@ def _legible(classes: Array) -> list[str]:
     """Names that can be told apart: short, on one line, and with no letter that the fonts lack."""
     from matplotlib import font_manager, rcParams
 
-    paths = (font_manager.findfont(font_manager.FontProperties([family])) for family in rcParams["font.family"])
+    paths = (font_manager.findfont(font_manager.FontProperties(family=[family])) for family in rcParams["font.family"])
     known = {code for path in paths for code in font_manager.get_font(path).get_charmap()}
     names = [
         "".join(each if each.isprintable() and ord(each) in known else ascii(each)[1:-1] for each in str(name))

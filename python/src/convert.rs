@@ -1,11 +1,14 @@
 //! Arrays, names and errors, on their way between the two languages.
 
 use std::io;
+use std::iter::zip;
 
 use clap::ValueEnum;
 use gradgram::ndarray::Array2;
 use gradgram::{Error, Matrix, Points};
-use numpy::{Element, IntoPyArray, PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray2, PyUntypedArrayMethods};
+use numpy::{
+    Element, IntoPyArray, PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray2, PyUntypedArray, PyUntypedArrayMethods,
+};
 use pyo3::exceptions::{PyKeyboardInterrupt, PyOverflowError, PyRuntimeError, PyValueError};
 use pyo3::prelude::*;
 
@@ -38,20 +41,29 @@ impl<'py> Rows<'py> {
     }
 }
 
-/// Appends the values of a float32 or float64 array, row by row.
-pub fn append(array: &Bound<PyAny>, out: &mut Vec<f64>) -> PyResult<()> {
-    fn widen<T: Element + Copy + Into<f64>>(array: &Bound<PyArrayDyn<T>>, out: &mut Vec<f64>) -> PyResult<()> {
+/// Writes the values of float32 or float64 arrays end to end, each row by row.
+pub fn fill(out: &mut [f64], arrays: &[Bound<PyAny>]) -> PyResult<()> {
+    fn widen<T: Element + Copy + Into<f64>>(array: &Bound<PyArrayDyn<T>>, out: &mut [f64]) -> PyResult<()> {
         let array = array.try_readonly()?;
         match array.as_slice().ok().filter(|_| array.is_c_contiguous()) {
-            Some(values) => out.extend(values.iter().map(|&value| value.into())),
-            None => out.extend(array.as_array().iter().map(|&value| value.into())),
+            Some(values) => zip(out, values).for_each(|(out, &value)| *out = value.into()),
+            None => zip(out, array.as_array()).for_each(|(out, &value)| *out = value.into()),
         }
         Ok(())
     }
-    match array.cast::<PyArrayDyn<f32>>() {
-        Ok(single) => widen(single, out),
-        Err(_) => widen(array.cast::<PyArrayDyn<f64>>()?, out),
+    let mut given = 0;
+    for array in arrays {
+        let start = given.min(out.len());
+        match array.cast::<PyArrayDyn<f32>>() {
+            Ok(single) => widen(single, &mut out[start..])?,
+            Err(_) => widen(array.cast::<PyArrayDyn<f64>>()?, &mut out[start..])?,
+        }
+        given += array.cast::<PyUntypedArray>()?.len();
     }
+    if given != out.len() {
+        return Err(PyValueError::new_err(format!("there are {given} values for {} weights", out.len())));
+    }
+    Ok(())
 }
 
 /// NumPy takes over the matrix's memory, so nothing is copied.

@@ -13,7 +13,7 @@ use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pythonize::depythonize;
 
-use crate::convert::{Raise, Rows, append, hand_over, with_keywords};
+use crate::convert::{Raise, Rows, fill, hand_over, with_keywords};
 use crate::miss::miss;
 use crate::running::{UNKNOWN, run};
 
@@ -119,16 +119,13 @@ impl Network {
     fn with_weights(&self, tensors: Vec<Bound<PyAny>>, places: Option<PyReadonlyArray1<isize>>) -> PyResult<Self> {
         let mut model = self.0.clone();
         let own = model.network.parameters_mut();
-        let mut given = Vec::with_capacity(own.len());
-        for tensor in &tensors {
-            append(tensor, &mut given)?;
-        }
-        if own.len() != given.len() {
-            return Err(PyValueError::new_err(format!("there are {} values for {} weights", given.len(), own.len())));
-        }
         match places {
-            Some(places) => zip(own, places.as_slice()?).for_each(|(own, &place)| *own = given[place as usize]),
-            None => own.copy_from_slice(&given),
+            Some(places) => {
+                let mut given = vec![0.0; own.len()];
+                fill(&mut given, &tensors)?;
+                zip(own, places.as_slice()?).for_each(|(own, &place)| *own = given[place as usize]);
+            }
+            None => fill(own, &tensors)?,
         }
         Ok(Self(model))
     }

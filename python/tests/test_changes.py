@@ -9,7 +9,7 @@ import oracle
 import pytest
 import torch
 from architectures import Custom, around
-from oracle import assert_close
+from oracle import assert_close, perceptron
 from torch import nn
 
 import gradgram
@@ -52,7 +52,6 @@ NEW_VALUES = {
     "a training step": train,
     "through data": lambda m: m.first.weight.data.mul_(2),
     "through NumPy": lambda m: m.first.weight.detach().numpy().fill(0.3),
-    "a transposed view": lambda m: setattr(m.first.weight, "data", m.first.weight.data.t()),
     "one vector": from_one_vector,
     "a state dict": lambda m: m.load_state_dict(Changing().state_dict()),
     "statistics": lambda m: m.norm.running_var.data.mul_(3),
@@ -64,6 +63,7 @@ NEW_STRUCTURE = {
     "thawed": lambda m: m.frozen.requires_grad_(),
     "a submodule": lambda m: setattr(m, "unit", nn.Sigmoid()),
     "a parameter": lambda m: setattr(m.last, "weight", nn.Parameter(torch.randn(1, 3))),
+    "a transposed view": lambda m: setattr(m.first.weight, "data", m.first.weight.data.t()),
     "tied": lambda m: setattr(m.twin, "weight", m.first.weight),
     "a buffer": lambda m: setattr(m.norm, "running_mean", torch.ones(3)),
     "indices": lambda m: m.order.copy_(torch.tensor([2, 0, 1])),
@@ -201,3 +201,15 @@ def test_a_trace_does_not_keep_its_module_alive():
     del module
     gc.collect()
     assert alive() is None
+
+
+def test_a_compiled_module_is_checked_at_each_call_without_being_compiled():
+    module, x = perceptron(3, 4, 1), torch.randn(5, 3)
+
+    def refuse(*_):
+        raise AssertionError("the module was compiled")
+
+    compiled = torch.compile(module, backend=refuse)
+    for unit in (nn.Tanh(), nn.Tanh(), nn.Sigmoid()):
+        module[1] = unit
+        assert_close(gradgram.kernel(compiled, x), oracle.kernel(module, x))

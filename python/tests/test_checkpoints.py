@@ -30,6 +30,11 @@ class ReLU(Sine):
     """Not what its name says."""
 
 
+class Doubled(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
 class Wrapper(nn.Module):
     def __init__(self, *layers):
         super().__init__()
@@ -169,6 +174,10 @@ def test_what_a_file_cannot_say_is_refused(load):
     prune.l1_unstructured(pruned[0], "weight", 0.5)
     with pytest.raises(ValueError, match="hook.*ONNX"):
         load(pruned, activation="tanh")
+    with pytest.raises(ValueError, match="code of .*Doubled '0'.*state dict"):
+        load(nn.Sequential(Doubled(3, 4), nn.Tanh(), nn.Linear(4, 1)), activation="tanh")
+    with pytest.raises(ValueError, match="softmax is not supported.*ONNX"):
+        load(nn.Sequential(nn.Linear(3, 4), nn.Softmax(0)))
     with pytest.raises(ValueError, match="Softshrink '1' is not supported.*ONNX"):
         load(perceptron(3, 4, 1, unit=nn.Softshrink), activation="tanh")
     with pytest.raises(ValueError, match="softshrink is not supported.*ONNX"):

@@ -69,12 +69,41 @@ def scaled(value, how=lambda gain: gain):
 
 def rescaled():
     return Custom(
-        lambda m, x: m.net((x - m.mean) / m.spread) * m.reach,
+        lambda m, x: m.net((x - m.mean) / (m.var + 1e-8).sqrt()) * m.action_scale,
         net=perceptron(3, 4, 2),
         mean=torch.randn(3),
-        spread=torch.rand(3) + 1,
-        reach=torch.ones(2) * 2,
+        var=torch.rand(3) + 1,
+        action_scale=torch.ones(2) * 2,
     )
+
+
+def trained(module, **tensors):
+    for name, tensor in tensors.items():
+        module.register_parameter(name, nn.Parameter(tensor))
+    return module
+
+
+def low_rank():
+    module = Custom(lambda m, x: F.linear(x, m.base.weight + m.B @ m.A, m.base.bias).tanh(), base=nn.Linear(3, 4))
+    return trained(module, A=torch.randn(2, 3), B=torch.randn(4, 2))
+
+
+def noisy():
+    module = Custom(lambda m, x: F.linear(x, m.mu + m.sigma * m.noise).tanh(), noise=torch.randn(4, 3))
+    return trained(module, mu=torch.randn(4, 3), sigma=torch.rand(4, 3))
+
+
+def projected(is_buffer):
+    module = Custom(lambda m, x: m.net((x @ m.mixing).tanh()), net=perceptron(5, 4, 1))
+    (module.register_buffer if is_buffer else module.__setattr__)("mixing", torch.randn(3, 5))
+    return module
+
+
+def identities():
+    layers = [nn.Linear(3, 3, bias=False), nn.Tanh(), nn.Linear(3, 3, bias=False)]
+    for layer in layers[::2]:
+        nn.init.eye_(layer.weight)
+    return nn.Sequential(*layers)
 
 
 def twins():
@@ -144,6 +173,27 @@ MODULES = {
     "equal twins": (twins, "default"),
     "a spare head": (with_spare_head, ""),
     "attention": (attention, ""),
+    "a temperature": (
+        lambda: trained(Custom(lambda m, x: m.net(x) / m.t, net=perceptron(3, 4, 2)), t=torch.tensor(1.7)),
+        "older",
+    ),
+    "a trained gain on the inputs": (
+        lambda: trained(Custom(lambda m, x: m.net(x * m.scale), net=perceptron(3, 4, 2)), scale=torch.rand(3) + 1),
+        "older",
+    ),
+    "a layer written by hand": (
+        lambda: trained(Custom(lambda m, x: (x @ m.W1 + m.b1).tanh()), W1=torch.randn(3, 4), b1=torch.randn(4)),
+        "",
+    ),
+    "layers without biases": (
+        lambda: nn.Sequential(nn.Linear(3, 4, bias=False), nn.Tanh(), nn.Linear(4, 1, bias=False)),
+        "",
+    ),
+    "a low-rank update": (low_rank, "default older"),
+    "noisy weights": (noisy, "default older"),
+    "a projection in a buffer": (lambda: projected(True), "older"),
+    "a projection in an attribute": (lambda: projected(False), "older"),
+    "equal matrices": (identities, "older"),
 }
 
 

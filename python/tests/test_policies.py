@@ -132,3 +132,14 @@ def test_a_normalized_policy_says_so(load):
     environment = VecNormalize(DummyVecEnv([lambda: gymnasium.make("CartPole-v1")]))
     notes = [load(A2C("MlpPolicy", each).learn(5), "value_net").notes for each in (environment, "CartPole-v1")]
     assert ["VecNormalize" in "".join(each) for each in notes] == [True, False]
+
+
+def test_a_bare_policys_last_layer_does_not_pass_for_the_policy(tmp_path):
+    PPO("MlpPolicy", "Pendulum-v1", policy_kwargs=small()).policy.save(tmp_path / "policy.pt")
+    with pytest.raises(ValueError, match="only the last layer.*zip"):
+        Network.load(tmp_path / "policy.pt", part="action_net")
+
+
+def test_an_off_policy_algorithm_is_not_taken_for_a_normalized_one(load):
+    model = DQN("MlpPolicy", "MountainCar-v0", policy_kwargs=small()).learn(20)
+    assert not any("VecNormalize" in note for note in load(model, "q_net").notes)

@@ -299,7 +299,7 @@ impl<'a> Assembly<'a> {
             ("cos", _) => ("Cos", None),
             ("abs", _) => ("Abs", None),
             ("neg", _) => ("Neg", None),
-            _ => return Err(invalid!("{function} is not supported here")),
+            _ => return Err(invalid!("{function} is not supported here, or not with these arguments")),
         };
         let attributes = alpha.map(|alpha| ("alpha".into(), Attribute::Number(alpha))).into_iter().collect();
         activate(&mut self.builder.graph, &Node { operator: operator.into(), attributes, ..Node::default() }, x)

@@ -70,7 +70,8 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     if scales_pixels {
         model.notes.push("pixels are divided by 255, as the policy does".into());
     }
-    if !data["_last_original_obs"].is_null() && data["_last_original_obs"] != data["_last_obs"] {
+    // An off-policy algorithm fills this in whether or not it normalizes.
+    if !data["_last_original_obs"].is_null() && data["buffer_size"].is_null() {
         model.notes.push("it was trained behind VecNormalize, so its points are normalized observations".into());
         bounds = None;
     }

@@ -73,10 +73,15 @@ impl Weights {
             several => return Err(Error::SeveralParts(several.iter().map(|&path| path.into()).collect())),
         };
         chosen.retain(|weight| weight.path == path);
+        ensure!(
+            !self.is_a_policys_head(&chosen),
+            "this is only the last layer of a Stable-Baselines3 policy; pass the .zip that the algorithm's save() writes"
+        );
 
         let module = self.modules.iter().find(|(own, _)| own == path).map(|(_, module)| module.part(path, part));
         if let Some(layers) = module.map(|module| module.layers(&chosen, options)).transpose()?.flatten() {
-            return Ok(Model { parts, ..self.model(&chosen, layers.build()?, None) });
+            let network = layers.build().map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?;
+            return Ok(Model { parts, ..self.model(&chosen, network, None) });
         }
 
         let chain = chain::layers(&chosen).and_then(chain::order).map_err(|error| {
@@ -97,6 +102,12 @@ impl Weights {
             None => format!("{start}a linear output; --output-activation gives another"),
         };
         Ok(Model { parts, ..self.model(&chosen, layers.build()?, Some(assumed)) })
+    }
+
+    /// In a policy's archive these names stand for the layers before them too.
+    fn is_a_policys_head(&self, chosen: &[&Weight]) -> bool {
+        let is_head = |weight: &&Weight| ["action_net", "value_net"].iter().any(|head| is_under(&weight.name, head));
+        chosen.iter().all(is_head) && self.all.iter().any(|weight| is_under(&weight.name, "mlp_extractor"))
     }
 
     /// The model of a network that was made of the chosen weights, of which there is at least one.

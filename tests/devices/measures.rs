@@ -185,9 +185,11 @@ fn layers_add_up_under_any_step_sizes(backend: Backend) {
 /// Checks a map's spectrum, class averages and summary against its whole matrices.
 fn check_products(engine: &Engine, network: &Network, points: &Array2<f64>, measure: Measure, what: u64) {
     let (map, count) = (engine.map(network, points, &MapOptions::default()).unwrap(), points.nrows());
-    let [kernel, values, interference] =
-        [Measure::Kernel, measure, Measure::Interference].map(|measure| map.matrix(measure).unwrap().into_f64());
+    let [values, interference] =
+        [measure, Measure::Interference].map(|measure| map.matrix(measure).unwrap().into_f64());
 
+    // An f32 matrix's own rounding would pass for the eigenvalues that are left out.
+    let kernel = selected_kernel(&reference(), network, points, Selection::default());
     let mut exact = nalgebra::DMatrix::from_iterator(count, count, kernel.iter().copied())
         .symmetric_eigenvalues()
         .as_slice()

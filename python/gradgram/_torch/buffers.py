@@ -14,13 +14,16 @@ class Buffers:
         # `Module.modules` would take longer than a small module's `forward`.
         modules: list[nn.Module | None] = [module]
         for each in modules:
-            if each is None:
-                continue
-            modules += each._modules.values()
-            for name, buffer in each._buffers.items():
-                if buffer is not None and not buffer.is_inference():
-                    values = buffer.clone() if buffer.numel() <= MAX_VALUES else None
-                    self._kept.append((each._buffers, name, buffer, buffer._version, values))
+            if each is not None and each._modules:
+                modules += each._modules.values()
+            if each is not None and each._buffers:
+                self._keep(each._buffers)
+
+    def _keep(self, table: dict[str, Tensor | None]) -> None:
+        for name, buffer in table.items():
+            if buffer is not None and not buffer.is_inference():
+                values = buffer.clone() if buffer.numel() <= MAX_VALUES else None
+                self._kept.append((table, name, buffer, buffer._version, values))
 
     def put_back(self) -> str | None:
         """The name of a buffer that had been changed or replaced, if any had."""

@@ -82,7 +82,7 @@ class Trace:
         leaves = {name: leaf for name, leaf in recorder.cells.leaves.items() if name in depends_on}
         self._trainable = {name: leaf for name, leaf in leaves.items() if name in recorder.trainable}
         self._fixed = {name: leaf for name, leaf in leaves.items() if name not in recorder.trainable}
-        self._shared: tuple[list[Any], list[Array]] = [], []
+        self._shared: tuple[list[int], list[Array]] = [], []
         self.is_compiled = recorder.is_compiled
         self._lowered: tuple[list[bytes], _core.Network, Layout, dict[str, Any]] | None = None
 
@@ -99,10 +99,9 @@ class Trace:
 
     def _weights(self, parameters: dict[str, Tensor]) -> list[Array]:
         """Arrays that share the parameters' memory are kept for as long as they do."""
-        places = [(each.data_ptr(), each.stride()) for each in parameters.values()]
-        if places != self._shared[0]:
+        if [each.data_ptr() for each in parameters.values()] != self._shared[0]:
             arrays = [to_floats(each) for each in parameters.values()]
-            self._shared = [(array.ctypes.data, place[1]) for array, place in zip(arrays, places, strict=True)], arrays
+            self._shared = [array.ctypes.data for array in arrays], arrays
         return self._shared[1]
 
     def if_current(self, module: nn.Module, examples: Sequence[list[Array]]) -> Parts | None:
@@ -123,8 +122,13 @@ class Trace:
 
     def _spread(self, examples: Sequence[list[Array]]) -> Array:
         """Rows from all over each set of points."""
-        sets = [rows for parts in examples if (rows := join_inputs(parts, self._width)).shape[1] == self._width]
-        spreads = [rows[:: _stride(len(rows))] for rows in sets if len(rows)] or [probes(self._width)]
+        spreads = []
+        for parts in examples:
+            rows = join_inputs(parts, self._width)
+            if len(rows) and rows.shape[1] == self._width:
+                spreads.append(rows if len(rows) <= SPREAD else rows[:: _stride(len(rows))])
+        if not spreads:
+            return probes(self._width)
         return spreads[0] if len(spreads) == 1 else np.concatenate(spreads)
 
     def _run(self, module: nn.Module, rows: Array) -> tuple[Array, Tensor]:
@@ -147,7 +151,8 @@ TRACES: WeakKeyDictionary[nn.Module, dict[Any, Trace]] = WeakKeyDictionary()
 
 def current(module: nn.Module, examples: Sequence[list[Array]], part: int | str | None) -> Parts:
     """The parts of a `Network` for the module as it now is. There may be several sets of example points, or none."""
-    traces, key = TRACES.setdefault(module, {}), (part, *[each.shape[1:] for parts in examples[:1] for each in parts])
+    traces = TRACES.get(module) or TRACES.setdefault(module, {})
+    key = (part, *[each.shape[1:] for each in examples[0]]) if examples else (part,)
     if (trace := traces.get(key)) is not None:
         buffers = Buffers(module)
         if trace.is_compiled or not is_undisturbed():
@@ -172,7 +177,7 @@ def current(module: nn.Module, examples: Sequence[list[Array]], part: int | str 
 
 def _stride(count: int) -> int:
     """One that shares no factor with the count, so that it does not keep to a few lines of a grid."""
-    stride = max(1, count // SPREAD)
+    stride = count // SPREAD
     while math.gcd(stride, count) > 1:
         stride += 1
     return stride

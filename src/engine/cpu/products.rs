@@ -46,7 +46,8 @@ impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VEC
         assert!(first <= WIDTH - HEIGHT);
         let left = &left[..right.len()];
         match used.saturating_sub(lane).div_ceil(S::f32s::LEN).min(VECTORS) {
-            0 | 1 => Self::sum::<1>(simd, right, lane, |k, i| left[k][first + i]),
+            0 => Self([[S::f32s::splat(simd, 0.0); VECTORS]; HEIGHT]),
+            1 => Self::sum::<1>(simd, right, lane, |k, i| left[k][first + i]),
             2 => Self::sum::<2>(simd, right, lane, |k, i| left[k][first + i]),
             _ => Self::sum::<VECTORS>(simd, right, lane, |k, i| left[k][first + i]),
         }

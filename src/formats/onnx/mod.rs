@@ -1,5 +1,6 @@
 //! ONNX files, as graphs of operators.
 
+mod older;
 mod proto;
 mod record;
 mod restore;
@@ -34,14 +35,18 @@ impl Loss {
 }
 
 pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<Model> {
-    let (graph, losses, way_out) = decode(bytes, path)?;
-    let Lowered { mut network, mut notes, parts } = graph.lower(options.part.as_deref())?;
-    let output = graph.choose_output(options.part.as_deref())?;
+    let (mut graph, mut losses, way_out) = decode(bytes, path)?;
+    let part = options.part.as_deref();
+    let output = graph.choose_output(part)?;
     let needed = graph.ancestors(&output).1;
+    losses.retain(|loss| needed.contains(&*loss.result));
+    let Lowered { mut network, mut notes, parts } = match graph.lower(part) {
+        // Every recorded parameter may have been folded away. What stands in their place still predicts.
+        Err(_) if !losses.is_empty() && graph.trainable.take().is_some() => graph.lower(part),
+        lowered => lowered,
+    }?;
     let is_trained = |name: &String| network.tensors().iter().any(|tensor| tensor.name == *name);
-    let matters =
-        |loss: &&Loss| needed.contains(&*loss.result) && !loss.unless_trained.as_ref().is_some_and(is_trained);
-    match losses.iter().find(matters) {
+    match losses.iter().find(|loss| !loss.unless_trained.as_ref().is_some_and(is_trained)) {
         Some(Loss { reason, .. }) if options.as_exported => notes.push(format!("taken as exported, though {reason}")),
         Some(Loss { reason, .. }) => {
             let name = path.display();

@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::Loss;
+use super::{Loss, older};
 use crate::operators::{Array, Node, OperatorGraph, is_layers_own};
 
 /// `is_torch` says that the file is from PyTorch's older exporter.
@@ -13,20 +13,17 @@ pub(super) fn restore(graph: &mut OperatorGraph, is_torch: bool) -> Vec<Loss> {
     }
     let in_doubt = tie_transposes(graph);
     let phases = phases(graph);
-    let mut losses = if is_torch { inner_tensors(graph) } else { Vec::new() };
+    let mut losses = if is_torch { older::doubts(graph) } else { Vec::new() };
     for node in &graph.nodes {
         let is_product = matches!(&*node.operator, "MatMul" | "Gemm") && node.inputs.len() == 2;
         let is_phase = node.outputs.iter().any(|result| phases.contains(result));
-        for (place, name) in node.inputs.iter().enumerate().filter(|(_, name)| graph.constants.contains_key(*name)) {
+        for name in node.inputs.iter().filter(|name| graph.constants.contains_key(*name)) {
             let reason = match &*node.operator {
                 _ if in_doubt.contains(name) => {
                     format!("the file does not say whether {name} is tied to the matrix of which it is the transpose")
                 }
                 _ if is_product && is_phase && !is_layers_own(name) => {
                     format!("the file does not say whether the frequencies {name} are fixed or trained")
-                }
-                "Gemm" | "Conv" if is_torch && place == 1 && name.starts_with("onnx::") => {
-                    format!("the exporter worked the weights {name} out from other parameters")
                 }
                 // As TensorFlow names the gain and the variance in one, and the step that applies it.
                 "Mul" if name.ends_with("/batchnorm/mul:0") || node.name.ends_with("/batchnorm/mul_1") => {
@@ -35,51 +32,6 @@ pub(super) fn restore(graph: &mut OperatorGraph, is_torch: bool) -> Vec<Loss> {
                 _ => continue,
             };
             losses.extend(node.outputs.first().map(|result| Loss::new(result, &reason)));
-        }
-    }
-    losses
-}
-
-/// PyTorch's older exporter writes a module's own parameters just as it does its buffers. Before the
-/// first layer and after the last, such a tensor is taken for the data's units. Between them it could be either.
-fn inner_tensors(graph: &OperatorGraph) -> Vec<Loss> {
-    let is_layer = |node: &Node| matches!(&*node.operator, "MatMul" | "Gemm" | "Conv");
-    let mut before_a_layer = HashSet::new();
-    for node in graph.nodes.iter().rev() {
-        if is_layer(node) || node.outputs.iter().any(|result| before_a_layer.contains(result)) {
-            before_a_layer.extend(&node.inputs);
-        }
-    }
-    let is_modules_own = |name: &str| {
-        let is_numbered = name.starts_with("onnx::") || name.starts_with('/') || name.parse::<u64>().is_ok();
-        !is_numbered && !is_layers_own(name) && !name.contains("running_")
-    };
-    // The module's own tensors, and what is worked out from them alone.
-    let own = graph.constants.iter().filter(|(name, array)| !array.integer && is_modules_own(name));
-    let mut sources: HashMap<_, _> = own.map(|(name, _)| (name, name)).collect();
-    let mut varying: HashSet<_> = graph.inputs.iter().map(|input| &input.name).collect();
-    let (mut after_a_layer, mut losses) = (HashSet::new(), Vec::new());
-    for node in &graph.nodes {
-        let source = node.inputs.iter().find_map(|name| sources.get(name).copied());
-        if !node.inputs.iter().any(|name| varying.contains(name)) {
-            // `Identity` gives a merged tensor its own name back.
-            let is_renamed = |result: &str| node.operator == "Identity" && !result.starts_with('/');
-            for result in &node.outputs {
-                let own = if is_renamed(result) { is_modules_own(result).then_some(result) } else { source };
-                sources.extend(own.map(|own| (result, own)));
-            }
-            continue;
-        }
-        varying.extend(&node.outputs);
-        let is_after = node.inputs.iter().any(|name| after_a_layer.contains(name));
-        if let Some((name, result)) =
-            source.zip(node.outputs.first()).filter(|own| is_after && before_a_layer.contains(own.1))
-        {
-            let reason = format!("the file does not say whether {name} is a parameter or a buffer");
-            losses.push(Loss { unless_trained: Some(name.clone()), ..Loss::new(result, &reason) });
-        }
-        if is_after || is_layer(node) {
-            after_a_layer.extend(&node.outputs);
         }
     }
     losses

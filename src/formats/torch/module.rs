@@ -130,6 +130,12 @@ impl Module {
         let steps = self.steps();
         let own: Vec<_> = steps.iter().filter(|step| step.layer(&[]).is_none()).collect();
         let holds_weights = |module: &Self| weights.iter().any(|weight| module.holds(weight));
+        let is_own_layer =
+            |step: &&&&Self| step.torch_class().is_none() && step.name != self.name && holds_weights(step);
+        if let Some(step) = own.iter().find(is_own_layer) {
+            let otherwise = "save the state dict if it computes what Linear does";
+            return Err(invalid!("the file does not hold the code of {}; {otherwise}, or {WAY_OUT}", step.described()));
+        }
         if own.iter().any(|step| step.torch_class().is_none() && (!step.children.is_empty() || holds_weights(step))) {
             return Ok(None);
         }
