@@ -48,7 +48,8 @@ pub fn print(evaluation: &Evaluation) -> Result<()> {
     for class in shown {
         let [recall, precision, rejected] =
             [class.recall, class.precision, class.rejected].map(|share| share.map_or("-".into(), percent));
-        say!("{:<width$} {:>8} {recall:>9} {precision:>9} {rejected:>9}", class.class, class.rows)?;
+        let name = class.class.replace(char::is_control, " ");
+        say!("{name:<width$} {:>8} {recall:>9} {precision:>9} {rejected:>9}", class.rows)?;
     }
     say!("{}", if shown.len() < evaluation.classes.len() { "…\n" } else { "" })?;
     let is_neglected = |recall: f64| recall < 0.5 * (1.0 - evaluation.error);
