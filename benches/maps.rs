@@ -38,7 +38,7 @@ fn main() -> Result<()> {
 }
 
 fn time_files(folder: &Path, &Arguments { backend, activation, measure, .. }: &Arguments) -> Result<()> {
-    let network = Model::load(folder.join("model"), &LoadOptions { activation, part: None })?.network;
+    let network = Model::load(folder.join("model"), &LoadOptions { activation, ..LoadOptions::default() })?.network;
     let read =
         |name| Table::read(&folder.join(name), &TableOptions::default()).map(|table| table.values.mapv(|x| x as f32));
     let (points, against) =
