@@ -1,13 +1,17 @@
 //! Times an iteration of scaled conjugate gradient, a PNN and k-NN, and prints JSON.
 //! classifier_peers.py puts the peers' times beside them, and checks that the answers agree.
 
+#[path = "../src/cli/experiments/timing.rs"]
+mod timing;
+
 use std::ops::ControlFlow::Continue;
 
 use gradgram::classify::{Classifier, ClassifierModel, ClassifierOptions, FeatureKind};
-use gradgram::experiments::speed::best_seconds;
 use gradgram::ndarray::Array2;
 use gradgram::{Backend, Engine, Function, Init, Labels, Network, Result, Scg};
 use serde_json::json;
+
+use self::timing::best_seconds;
 
 const ITERATIONS: usize = 20;
 

@@ -3,18 +3,20 @@
 //! `cargo bench --bench maps` compares the backends, as `gradgram benchmark` does. peers.py runs it
 //! on files of its own.
 
+#[path = "../src/cli/experiments/timing.rs"]
+mod timing;
+
 use std::path::{Path, PathBuf};
 
 use clap::Parser;
-use gradgram::experiments::speed::{Comparison, best_seconds};
-use gradgram::formats::{LoadOptions, Model, Table, TableOptions, write_file, write_npy};
+use gradgram::formats::{LoadOptions, Model, Table, TableOptions, write_npy};
 use gradgram::ndarray::s;
 use gradgram::{Backend, Engine, Function, MapOptions, Matrix, Measure, Result};
 
+use self::timing::best_seconds;
+
 #[derive(Parser)]
 struct Arguments {
-    #[command(flatten)]
-    comparison: Comparison,
     #[arg(long, default_value = "auto")]
     backend: Backend,
     /// Times the file `model` on points.npy and any against.npy in this folder, writes rows.npy there, and prints JSON
@@ -33,7 +35,10 @@ fn main() -> Result<()> {
     let arguments = Arguments::parse();
     match &arguments.folder {
         Some(folder) => time_files(folder, &arguments),
-        None => arguments.comparison.run(arguments.backend, &mut std::io::stdout()),
+        None => {
+            let words = ["gradgram", "benchmark", "--backend", &arguments.backend.to_string()].map(Into::into);
+            std::process::exit(gradgram::cli::execute(words.into_iter()).into())
+        }
     }
 }
 
@@ -47,10 +52,9 @@ fn time_files(folder: &Path, &Arguments { backend, activation, measure, .. }: &A
         (Engine::new(backend)?, MapOptions { against: against.as_ref().map(Into::into), ..Default::default() });
     let map = || engine.map(&network, &points, &options);
     let rows = map()?.matrix(measure)?.into_f32().slice(s![..;61, ..]).to_owned();
-    write_file(&folder.join("rows.npy"), |out| write_npy(out, &Matrix::F32(rows)))?;
+    write_npy(&mut std::fs::File::create(folder.join("rows.npy"))?, &Matrix::F32(rows))?;
     let report = serde_json::json!({
         "matrix": best_seconds(|| map()?.matrix(measure))?,
-        "on_device": if backend == Backend::Gpu { Some(best_seconds(|| map()?.rehearse(measure))?) } else { None },
         "ran": map()?.ran().to_string(),
     });
     println!("{report}");

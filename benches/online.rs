@@ -1,11 +1,19 @@
 //! Times the online learners' updates, and prints JSON. online_peers.py puts JAX's times beside them.
 
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../src/cli/experiments/sweep.rs"]
+mod sweep;
+
+#[path = "../src/cli/experiments/timing.rs"]
+mod timing;
+
 use std::f64::consts::TAU;
 
-use gradgram::experiments::speed::best_seconds;
-use gradgram::experiments::sweep::{self, PERIOD, Way};
-use gradgram::{Backend, Engine, Function, Init, LearnOptions, Learner, Network, Result};
+use gradgram::*;
 use rayon::prelude::*;
+
+use self::sweep::{PERIOD, Way};
+use self::timing::best_seconds;
 
 /// Of all seeds together, on Example 2.
 fn steps_per_second(way: Way, seeds: u64) -> Result<f64> {

@@ -192,12 +192,6 @@ def floor(workload: Workload) -> float:
     return max((pairs * depth + points * passes) / product_rate(), min(map(best_seconds, fills)))
 
 
-def cuda_left(model: nn.Sequential, points: Tensor, *_: object) -> Any:
-    result = with_torch(model, points.cuda())
-    torch.cuda.synchronize()
-    return result
-
-
 def cuda_read_back(model: nn.Sequential, points: Tensor, *_: object) -> Any:
     return with_torch(model, points.cuda()).cpu()
 
@@ -239,13 +233,9 @@ def compare(program: Path, workload: Workload, peers: dict[str, Callable[..., An
             raise SystemExit(f"{workload.name}: {peer} and gradgram disagree")
         seconds[peer] = best_seconds(call)
 
-    own = ours["on_device" if cuda else "matrix"]
+    own = ours["matrix"]
     ratio = min(seconds.values()) / own
-    verdict = f"gradgram {own * 1e3:.2f} ({ratio:.1f}x), "
-    if cuda:
-        verdict += f"read back {ours['matrix'] * 1e3:.2f} ({seconds['read back'] / ours['matrix']:.1f}x)"
-    else:
-        verdict += f"floor {floor(workload) * 1e3:.2f}"
+    verdict = f"gradgram {own * 1e3:.2f} ({ratio:.1f}x)" + ("" if cuda else f", floor {floor(workload) * 1e3:.2f}")
     times = ", ".join(f"{peer} {time * 1e3:.2f}" for peer, time in seconds.items())
     shape = " x ".join(str(len(points)) for points in sets)
     print(f"{workload.name}, N = {shape}, {workload.measure}, on {ours['ran']}\n    ms: {times}; {verdict}", flush=True)
@@ -259,7 +249,7 @@ def main() -> None:
     options = parser.parse_args()
     program = options.program or build("maps")
     if options.cuda:
-        peers = {"on device": cuda_left, "read back": cuda_read_back, "pinned": cuda_pinned}
+        peers = {"read back": cuda_read_back, "pinned": cuda_pinned}
         for workload in (workload._replace(points=count) for count in (4096, 16384) for workload in WORKLOADS[1:]):
             compare(program, workload._replace(name=workload.name.removesuffix("-8k")), dict(peers), cuda=True)
     else:

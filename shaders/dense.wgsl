@@ -1,6 +1,6 @@
 // A dense layer, forward or backward. A thread computes eight outputs for four points.
 //
-// `a` is the first input row. From `b` on, the table holds the eight weights of each input row, and
+// `a` is the first input row. From `b` on, the constants hold the eight weights of each input row, and
 // just before `b` the eight biases. Threads that run together share a step, so a weight is fetched
 // once for all of them.
 
@@ -17,12 +17,12 @@ fn add_outer(sums: mat4x4f, w: vec4f, x: vec4f) -> mat4x4f {
 }
 
 fn add_input(sums: Sums, weights: u32, x: vec4f) -> Sums {
-    return Sums(add_outer(sums.low, table[weights], x), add_outer(sums.high, table[weights + 1], x));
+    return Sums(add_outer(sums.low, constants[weights], x), add_outer(sums.high, constants[weights + 1], x));
 }
 
 fn write(step: Step, row: u32, points: u32, sum: vec4f) {
     if row < step.rows {
-        let at = (step.out + row) * dispatch.stride + points;
+        let at = (step.out + row) * job.stride + points;
         if step.kind == BEGIN {
             values[at] = sum;
         } else {
@@ -33,11 +33,11 @@ fn write(step: Step, row: u32, points: u32, sum: vec4f) {
 
 @compute @workgroup_size(32, 4)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.y >= dispatch.steps {
+    if id.y >= job.steps {
         return;
     }
-    let step = steps[dispatch.first_step + id.y];
-    let stride = dispatch.stride;
+    let step = steps[job.first_step + id.y];
+    let stride = job.stride;
     var weights = step.b / 4;
     var input = step.a * stride + id.x;
 

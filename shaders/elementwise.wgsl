@@ -6,24 +6,24 @@ const MULTIPLY = 2u;
 // The kinds from here on are the functions, in the order of functions.wgsl.
 const APPLY = 3u;
 
-// An operand's top bits say that it lies in the table, and that its first row serves for all.
-const IN_TABLE = 1u << 31;
+// An operand's top bits say that it lies in the constants, and that its first row serves for all.
+const CONSTANT = 1u << 31;
 const REPEATED = 1u << 30;
 
 fn operand(source: u32, row: u32, points: u32) -> vec4f {
     let at = (source & (REPEATED - 1)) + select(row, 0, (source & REPEATED) != 0);
-    if (source & IN_TABLE) != 0 {
-        return vec4f(table[at / 4][at % 4]);
+    if (source & CONSTANT) != 0 {
+        return vec4f(constants[at / 4][at % 4]);
     }
-    return values[at * dispatch.stride + points];
+    return values[at * job.stride + points];
 }
 
 @compute @workgroup_size(32, 4)
 fn main(@builtin(global_invocation_id) id: vec3u) {
-    if id.y >= dispatch.steps {
+    if id.y >= job.steps {
         return;
     }
-    let step = steps[dispatch.first_step + id.y];
+    let step = steps[job.first_step + id.y];
     for (var row = 0u; row < step.rows; row++) {
         var value = operand(step.a, row, id.x);
         switch step.kind {
@@ -35,6 +35,6 @@ fn main(@builtin(global_invocation_id) id: vec3u) {
                 value = select(select(all[0], all[1], step.order == 1), all[2], step.order == 2);
             }
         }
-        values[(step.out + row) * dispatch.stride + id.x] = value;
+        values[(step.out + row) * job.stride + id.x] = value;
     }
 }

@@ -5,7 +5,7 @@
 // stage is fetched while the one before is multiplied. Of a symmetric matrix only the upper half is
 // computed, and each value is written to both of its places.
 
-struct Stage {
+struct GramStage {
     first_row: u32,
     rows: u32,
     then: u32,
@@ -36,7 +36,7 @@ struct Job {
 var<immediate> job: Job;
 @group(0) @binding(0) var<storage> left: array<vec4f>;
 @group(0) @binding(1) var<storage> right: array<vec4f>;
-@group(0) @binding(2) var<storage> stages: array<Stage>;
+@group(0) @binding(2) var<storage> stages: array<GramStage>;
 // The left points' scales as trained at, then as felt at; then the same for the right points.
 @group(0) @binding(3) var<storage> scales: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> tile: array<vec4f>;
@@ -68,7 +68,7 @@ fn add_four_rows(sums: Strip, buffer: u32, row: u32, own: vec2u) -> Strip {
 }
 
 // A thread's share of a stage: two vectors of the left side and one of the right.
-fn fetch(stage: Stage, corner: vec2u, thread: u32) -> mat3x4f {
+fn fetch(stage: GramStage, corner: vec2u, thread: u32) -> mat3x4f {
     if thread / 16 >= stage.rows {
         return mat3x4f();
     }

@@ -26,15 +26,15 @@ fn combine(own: vec4f, thread: vec3u, largest: bool) -> vec4f {
 
 @compute @workgroup_size(8, LANES)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) thread: vec3u) {
-    let step = steps[dispatch.first_step + group.y];
+    let step = steps[job.first_step + group.y];
     let points = group.x * 8 + thread.x;
-    let first = step.a * dispatch.stride + points;
+    let first = step.a * job.stride + points;
 
     var result = vec4f(1);
     if step.kind != SUM {
         var largest = vec4f(select(0x1p-126, -3e38, step.kind == MAX));
         for (var row = thread.y; row < step.depth; row += LANES) {
-            let x = values[first + row * dispatch.stride];
+            let x = values[first + row * job.stride];
             largest = max(largest, select(abs(x), x, step.kind == MAX));
         }
         result = combine(largest, thread, true);
@@ -44,13 +44,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) threa
         let scale = 1 / result;
         var sum = vec4f(0);
         for (var row = thread.y; row < step.depth; row += LANES) {
-            let x = values[first + row * dispatch.stride] * scale;
+            let x = values[first + row * job.stride] * scale;
             sum += select(x * x, x, step.kind == SUM);
         }
         sum = combine(sum, thread, false);
         result = select(result * sqrt(sum), sum, step.kind == SUM);
     }
     if thread.y == 0 {
-        values[step.out * dispatch.stride + points] = result;
+        values[step.out * job.stride + points] = result;
     }
 }

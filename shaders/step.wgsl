@@ -9,7 +9,7 @@ struct Step {
     // The first row written, and the number of rows.
     out: u32,
     rows: u32,
-    // The operands: a first row, or a place in the table.
+    // The operands: a first row, or a place in the constants.
     a: u32,
     b: u32,
     // The number of input rows, where it is not that of the output.
@@ -19,15 +19,15 @@ struct Step {
     constant: f32,
 }
 
-struct Dispatch {
+struct Job {
     first_step: u32,
     steps: u32,
     // The vectors in a row.
     stride: u32,
 }
 
-var<immediate> dispatch: Dispatch;
+var<immediate> job: Job;
 @group(0) @binding(0) var<storage> steps: array<Step>;
 // What is the same for every point: weights and constants.
-@group(0) @binding(1) var<storage> table: array<vec4f>;
+@group(0) @binding(1) var<storage> constants: array<vec4f>;
 @group(0) @binding(2) var<storage, read_write> values: array<vec4f>;

@@ -11,8 +11,6 @@ struct Job {
     // Where the rows' two scales start.
     trained: u32,
     felt: u32,
-    // Where the three rows of sums go.
-    out: u32,
 }
 
 var<immediate> job: Job;
@@ -41,6 +39,6 @@ fn main(@builtin(global_invocation_id) id: vec3u, @builtin(local_invocation_id) 
     }
     workgroupBarrier();
     if thread.y < 3 {
-        sums[job.out + thread.y * job.stride + id.x] = parts[0][thread.x][thread.y];
+        sums[thread.y * job.stride + id.x] = parts[0][thread.x][thread.y];
     }
 }

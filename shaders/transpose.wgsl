@@ -1,13 +1,13 @@
 // Turns points, one after another, into rows of one value for every point, padded with zeros.
 
-struct Shape {
+struct Job {
     points: u32,
     width: u32,
     // The length of a padded row.
     stride: u32,
 }
 
-var<immediate> shape: Shape;
+var<immediate> job: Job;
 @group(0) @binding(0) var<storage> points: array<f32>;
 @group(0) @binding(1) var<storage, read_write> rows: array<f32>;
 
@@ -19,13 +19,13 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) threa
     let corner = group.xy * 16;
     let read = corner + thread.yx;
     var value = 0.0;
-    if read.x < shape.points && read.y < shape.width {
-        value = points[read.x * shape.width + read.y];
+    if read.x < job.points && read.y < job.width {
+        value = points[read.x * job.width + read.y];
     }
     square[thread.y][thread.x] = value;
     workgroupBarrier();
     let written = corner + thread.xy;
-    if written.y < shape.width {
-        rows[written.y * shape.stride + written.x] = square[thread.x][thread.y];
+    if written.y < job.width {
+        rows[written.y * job.stride + written.x] = square[thread.x][thread.y];
     }
 }

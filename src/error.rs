@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use crate::setting::Setting;
+
 /// Why a job could not be done. The message says what was found and what would work.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -13,7 +15,7 @@ pub enum Error {
     #[error("{0}; the reference backend works in float64")]
     Range(String),
     /// A file holds several networks, of these names, and none was chosen.
-    #[error("there are several networks; choose one with --part: {}", .0.join(", "))]
+    #[error("there are several networks; choose one with {}: {}", Setting::Part, .0.join(", "))]
     SeveralParts(Vec<String>),
     /// The gradient at this row lies outside the range of 64-bit floats too.
     #[error("the gradient at row {0} (counted from 0) overflows, even in float64")]

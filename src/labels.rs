@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::{BTreeSet, HashMap};
 
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 
 /// A class for each point.
 #[derive(Clone, Debug, PartialEq)]
@@ -34,6 +34,25 @@ impl Labels {
         let mut counts = vec![0; self.classes.len()];
         self.of_points.iter().for_each(|&class| counts[class] += 1);
         counts
+    }
+
+    /// The points, class by class.
+    pub fn order(&self) -> Vec<usize> {
+        let mut order = Vec::from_iter(0..self.of_points.len());
+        order.sort_by_key(|&point| self.of_points[point]);
+        order
+    }
+
+    /// A label for each of a map's `rows`, where each point has so many. They may be given for the
+    /// points or for the rows.
+    pub fn of_rows(&self, rows: usize, rows_per_point: usize) -> Result<Self> {
+        let given = self.of_points.len();
+        let fits = given == rows || given * rows_per_point == rows;
+        ensure!(fits, "there are {given} labels for {} points", rows / rows_per_point);
+        Ok(Self {
+            classes: self.classes.clone(),
+            of_points: (0..rows).map(|row| self.of_points[row / (rows / given)]).collect(),
+        })
     }
 
     /// The same labels as places among other classes, which must include them.

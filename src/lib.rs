@@ -12,38 +12,69 @@
 //! println!("localization {:.2}", engine.localization(&network, &points)?);
 //! # Ok::<(), gradgram::Error>(())
 //! ```
+//!
+//! | feature | adds |
+//! |---|---|
+//! | `gpu` | the GPU backend, through wgpu |
+//! | `formats` | reading and writing models and tables |
+//! | `plot` | pictures |
+//! | `cli` | the command, and the three above |
+//!
+//! All are on by default. The maps on the CPU, the learners and the classifiers need none.
 
 #![warn(missing_docs)]
+#![cfg_attr(not(feature = "cli"), allow(dead_code, reason = "the core has helpers that only the features call"))]
 
 pub mod classify;
+#[cfg(feature = "cli")]
+pub mod cli;
+mod compile;
+mod device;
 pub mod dynamics;
+mod eigen;
 mod engine;
 mod error;
-pub mod experiments;
+#[cfg(feature = "formats")]
 pub mod formats;
 mod interference;
 mod labels;
+mod matrix;
+mod memory;
 mod network;
+#[cfg(feature = "formats")]
 pub mod operators;
+#[cfg(feature = "plot")]
 pub mod plot;
 mod points;
 mod pointwise;
+mod probabilities;
+mod ranges;
+mod setting;
 mod train;
+mod watch;
 
 pub use ndarray;
 
-pub use self::engine::{Adapter, Backend, Engine, Limits, Loss, Matrix, Measure, Objective, Ran, Targets, Task, Watch};
+#[cfg(feature = "gpu")]
+pub use self::device::gpu::adapter::Adapter;
+pub use self::engine::{Backend, Engine, Limits, Loss, MapInputs, Measure, Objective, Ran, Targets};
 pub use self::error::{Error, Result};
-pub use self::interference::{Affected, Averages, Grid, Map, MapOptions, PointSummary, Spread, Summary, Survey};
+pub use self::interference::{
+    Affected, Averages, Grid, Map, MapOptions, Order, Picture, PointSummary, Report, Request, Spread, Summary, Survey,
+    Views,
+};
 pub use self::labels::Labels;
+pub use self::matrix::Matrix;
 pub use self::network::{
     Activation, Builder, Function, Goals, Init, Layer, Network, Outputs, Selection, Tensor, TensorId, Value,
 };
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;
+pub use self::setting::Setting;
 pub use self::train::{
     Damping, LearnOptions, Learner, LocalizeOptions, Localized, Method, Preserve, Progress, Scg, Stop,
 };
+pub use self::watch::{Task, Watch};
 
 /// The manual's examples, run as tests.
 #[cfg(doctest)]

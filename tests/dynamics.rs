@@ -4,7 +4,6 @@ mod common;
 
 use common::{Random, assert_close};
 use gradgram::dynamics::{Flow, Quadratic, SineUnits};
-use gradgram::experiments::dynamics::competing_species;
 use gradgram::ndarray::{Array1, Array2, array};
 
 #[test]
@@ -82,6 +81,6 @@ fn sine_units_settle_where_newton_says() {
 
 #[test]
 fn four_species_are_chaotic() {
-    let (flow, start) = competing_species().unwrap();
+    let (flow, start) = Quadratic::competing_species().unwrap();
     assert_close(flow.lyapunov_exponent(start.view(), 10.0, 2000).unwrap(), 0.020, 0.003, "Lyapunov exponent");
 }

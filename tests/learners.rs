@@ -1,5 +1,9 @@
 //! The online learners.
 
+#[allow(dead_code, reason = "the command uses the rest")]
+#[path = "../src/cli/experiments/sweep.rs"]
+mod sweep;
+
 mod common;
 
 use std::alloc::{GlobalAlloc, Layout, System};
@@ -7,10 +11,9 @@ use std::cell::Cell;
 use std::f64::consts::TAU;
 
 use common::{Random, assert_close};
-use gradgram::experiments::sweep::{Trial, Way};
 use gradgram::formats::{LoadOptions, Model};
 use gradgram::ndarray::{Array1, Array2, array, aview1};
-use gradgram::{Backend, Engine, Function, Grid, Init, LearnOptions, Learner, Method, Network, Pointwise};
+use gradgram::*;
 use rayon::prelude::*;
 
 const METHODS: [Method; 3] = [Method::Backprop, Method::Localizing, Method::LeastInterference];
@@ -130,7 +133,7 @@ fn one_glitch_does_not_wipe_out_what_was_learned() {
 fn the_rule_stays_local_when_there_is_nothing_left_to_learn() {
     let (engine, points) = (Engine::new(Backend::Cpu).unwrap(), Grid::line(0.0..1.0, 50).points().unwrap());
     for seed in 20..25 {
-        let learner = Trial::new(Way::LeastInterference, seed).run(&engine).unwrap().learner;
+        let learner = sweep::Trial::new(sweep::Way::LeastInterference, seed).run(&engine).unwrap().learner;
         assert!(learner.interference(&engine, &points).unwrap().pow2().mean().unwrap() < 0.2, "seed {seed}");
     }
 }

@@ -41,7 +41,7 @@ fn weights_that_do_not_say_enough_are_refused() {
         |tensors: &[(&str, &[usize], &[f32])]| load(&state_dict(tensors), Some(Function::Relu), None).unwrap_err();
     let (square, wide) = ((&[2, 2], &[1.0; 4]), (&[1, 3], &[1.0; 3]));
     let two = state_dict(&[("0.weight", square.0, square.1), ("2.weight", square.0, square.1)]);
-    assert!(load(&two, None, None).unwrap_err().contains("pass --activation (relu, tanh"));
+    assert!(load(&two, None, None).unwrap_err().contains("pass `LoadOptions::activation` (relu, tanh"));
     assert!(
         refusal(&[("fc1.weight", square.0, square.1), ("fc2.weight", wide.0, wide.1)])
             .contains("do not make one chain")

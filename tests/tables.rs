@@ -83,8 +83,8 @@ fn what_is_wrong_or_ambiguous_is_named() {
     assert_refused("1,2\n3\n5,6\n7,8\n", "line 2, column 1 is empty");
     assert_refused("1\n3,4\n5,6\n7,8\n", "line 1, column 1 is empty");
     assert_refused("1,2\n3,4,5\n5,6\n7,8\n", "line 2 has 3 cells");
-    assert_refused("1,x\n3,4\n5,6\n", "--header");
-    assert_refused("0,1\n0.5,0.25\n1.5,2.5\n", "--header");
+    assert_refused("1,x\n3,4\n5,6\n", "`TableOptions::header`");
+    assert_refused("0,1\n0.5,0.25\n1.5,2.5\n", "`TableOptions::header`");
     assert_refused("x\ty\n1,234\t2\n5,678\t3\n", "could mean 1234 or 1.234");
     assert_refused("x;y\n1.5;2\n2,5;3\n", "line 3, column x is '2,5', but the rows above have decimal points");
     assert_refused(b"PK\x03\x04", "workbook");
@@ -189,7 +189,7 @@ fn examples(contents: impl AsRef<[u8]>, ignore: &[&str], encoding: Option<&str>)
 fn words_that_were_not_decoded_are_never_merged() {
     let (labels, words) = (b"x \xb0C,who\n1,M\xfcller\n2,M\xf6ller\n", b"who,x,y\nM\xfcller,1,a\nM\xf6ller,2,b\n");
     assert!(examples(labels, &[], None).unwrap_err().contains("line 2, column who"));
-    assert!(examples(words, &[], None).unwrap_err().contains("--encoding"));
+    assert!(examples(words, &[], None).unwrap_err().contains("`TableOptions::encoding`"));
     assert_eq!(examples(labels, &[], Some("windows-1252")).unwrap().labels, ["Müller", "Möller"]);
     assert_eq!(examples(words, &[], Some("latin1")).unwrap().schema.words[0], ["müller", "möller"]);
     assert_eq!(examples(words, &["who"], None).unwrap().inputs, array![[1.0], [2.0]]);
@@ -198,7 +198,7 @@ fn words_that_were_not_decoded_are_never_merged() {
 
     let folder = Folder::new();
     let read = |encoding| Labels::read(&folder.write("labels", b"M\xfcller\nM\xf6ller\n"), 2, encoding);
-    assert!(read(None).unwrap_err().to_string().contains("--encoding"));
+    assert!(read(None).unwrap_err().to_string().contains("`TableOptions::encoding`"));
     assert_eq!(read("windows-1252".parse().ok()).unwrap().classes.len(), 2);
 }
 
@@ -246,7 +246,10 @@ fn dates_and_names_are_not_words() {
         "09:30",
         "2024-03-01T09:30:00Z",
     ] {
-        assert!(with(&[date]).unwrap_err().contains("a date or a time; leave it out with --ignore"), "{date}");
+        assert!(
+            with(&[date]).unwrap_err().contains("a date or a time; leave it out with `TableOptions::ignore`"),
+            "{date}"
+        );
     }
     let names = ["Al", "Bo", "Cy", "Di", "Ed", "Flo", "Gus", "Hal", "Ida", "Jo", "Kit", "Lu"];
     assert!(with(&names).unwrap_err().contains("column when has another word in nearly every row"));

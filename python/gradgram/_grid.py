@@ -26,8 +26,7 @@ class Grid:
         self.at: Array = np.mean(self.ranges, axis=1) if at is None else to_floats(at).reshape(-1)
         if not (len(self.at) >= len(self.vary) == len(set(self.vary)) > 0):
             raise ValueError(f"the varied inputs are {self.vary}; name one or more of the {len(self.at)}, each once")
-        varied = [(index, *ends) for index, ends in zip(self.vary, self.ranges, strict=True)]
-        self.points = _core.grid(count, varied, self.at.tolist())
+        self.points = _core.grid_points(self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.points, dtype) if copy else np.asarray(self.points, dtype)

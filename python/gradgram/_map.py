@@ -31,7 +31,8 @@ class Map:
     """A network's gradients at some points, to be compared pair by pair.
 
     Training is done at x′, which is a row, and felt at x″, which is a column. Only `matrix` holds
-    all pairs at once. A map has a copy of the weights, but only refers to the points.
+    all pairs at once. A map has a copy of the weights, but only refers to the points. It keeps their
+    gradients and its other views for as long as the points stay the same, within 1 GB.
 
     Args:
         network: a `Network`, a torch module, or a fitted scikit-learn MLP.
@@ -62,95 +63,70 @@ class Map:
         self.network, self.points, self.against = with_points(network, x, against)
         self.backend = backend
         #: The grid that both sides' points make up, if they do.
-        self.grid = x if isinstance(x, Grid) and against is None else None
-        if isinstance(output, str) and output == "pairs":
-            output = self._list_each_output(options.get("targets"))
+        is_pairs = isinstance(output, str) and output == "pairs"
+        self.grid = x if isinstance(x, Grid) and against is None and not is_pairs else None
         self._question = Question.ask(self.network, output, **options)
+        self._made: _core.Map | None = None
 
-    def _list_each_output(self, targets: Any) -> Array:
-        if targets is not None:
-            raise ValueError("a loss is one number, so targets and output='pairs' do not go together")
-        outputs = self.network.outputs
-        self.points, self.grid = self.points.repeat(outputs, axis=0), None
-        self.against = None if self.against is None else self.against.repeat(outputs, axis=0)
-        return np.arange(self._count) % outputs
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy, or a worker, makes its own gradients."""
+        return vars(self) | {"_made": None}
 
     @property
-    def _count(self) -> int:
-        return len(self.points) + (0 if self.against is None else len(self.against))
-
-    @property
-    def measure(self) -> Measure:
-        """What the views show unless they are told: interference, or the cosine if there are targets."""
-        return "interference" if self._question.targets is None else "cosine"
-
-    def _job(self) -> _core.Job:
-        return _core.Job(self.network._native, self.points, self.against, self._question, self.backend)
+    def _native(self) -> _core.Map:
+        if self._made is None:
+            self._made = _core.Map(self.network._native, self.points, self.against, self._question, self.backend)
+        return self._made
 
     def _changed(self, **attributes: Any) -> Self:
         changed = copy.copy(self)
         vars(changed).update(attributes)
         return changed
 
-    def _reordered(self, rows: Array) -> Self:
-        """With the points x′ in this order, and the points x″ too if they are the same."""
-        self._question.check(self._count)
-        question = self._question.at(np.concatenate([rows, np.arange(len(rows), self._count)]))
-        return self._changed(points=self.points[rows], _question=question, grid=None)
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and of columns."""
+        return self._native.shape
+
+    @property
+    def measure(self) -> Measure:
+        """What the views show unless they are told: interference, or the cosine if there are targets."""
+        return self._native.measure
 
     def matrix(self, measure: Measure | None = None) -> Array:
         """The measure for every pair: float32, or float64 from the reference."""
-        return self._job().matrix(measure or self.measure)
+        return self._native.matrix(measure)
 
     def summary(self, measure: Measure | None = None) -> dict[str, Any]:
         """What `gradgram localization` prints. With many points and few weights, it takes linear time."""
-        job = self._job()
-        return self._described(job, measure, *job.summary())
+        return self._native.summary(measure)
 
     def survey(self, pixels: int | None = None, measure: Measure | None = None) -> Survey:
         """The summary, each point's figures and, with `pixels`, a picture of at most so many on a side."""
-        job = self._job()
-        summary, points, against, picture = job.survey(None if pixels is None else (measure or self.measure, pixels))
-        return Survey(self._described(job, measure, *summary), points, against, picture)
-
-    def _described(
-        self, job: _core.Job, measure: Measure | None, ran: dict[str, str], summary: dict[str, Any]
-    ) -> dict[str, Any]:
-        against = {} if self.against is None else {"against": len(self.against)}
-        measure = measure or self.measure
-        averages = {} if measure == "interference" else job.averages(measure)
-        return {
-            "points": len(self.points),
-            **against,
-            "parameters": job.parameter_count(),
-            **ran,
-            **averages,
-            **summary,
-        }
+        return Survey(**self._native.survey(measure, pixels, "given")[0])
 
     def top(self, count: int, measure: Measure | None = None) -> dict[str, Array]:
         """For each point, the others that its training moves most: columns `point`, `other`, `value`, `cosine`."""
         if count < 1:
             raise ValueError(f"count is {count}, and must be at least 1")
-        return self._job().top(measure or self.measure, count)
+        return self._native.top(measure, count)
 
     def spectrum(self, count: int) -> Array:
         """The kernel's largest eigenvalues, in falling order. Those that are lost in rounding are left out."""
-        return self._job().spectrum(count)
+        return self._native.spectrum(count)
 
     def class_averages(self, labels: Any, measure: Measure | None = None) -> Array:
         """The mean over each two classes' pairs, without a point's own. The classes are `np.unique(labels)`."""
         _, classes = np.unique(to_numpy(labels).reshape(-1), return_inverse=True)
-        return self._job().class_averages(measure or self.measure, classes.tolist())
+        return self._native.class_averages(measure, classes.tolist())
 
     def layers(self) -> dict[str, Self]:
         """For each layer, the map if it alone were trained. Their kernels add up to the whole."""
         return {
             name: self._changed(_question=self._question._replace(step_sizes=sizes))
-            for name, sizes in self._job().layers().items()
+            for name, sizes in self._native.layers().items()
         }
 
     def similarity_order(self) -> Array:
         """The indices of the points x′, in an order that puts those with similar gradients side by side."""
-        self._question.check(self._count)
-        return np.array(self._job().similarity_order())
+        return np.array(self._native.similarity_order())

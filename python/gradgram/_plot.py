@@ -1,6 +1,6 @@
 """Maps on matplotlib's axes, in the colours of the command's pictures."""
 
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,13 +22,20 @@ NAMED_CLASSES = 30
 LONGEST_NAME = 24
 LETTERS_ACROSS = 40
 
-#: Each measure's title, and the label of its colour bar.
-WORDS = {
-    "interference": ("Interference", "change at x″ per unit change at x′"),
-    "kernel": ("The tangent kernel", "g(x′) · g(x″)"),
-    "cosine": ("Gradient cosines", "cosine between g(x′) and g(x″)"),
-    "caused": ("Interference caused by training at each place", "root mean square of I(x′, ·)"),
-}
+SHOWN = ("interference", "kernel", "cosine", "caused")
+
+
+class Look(NamedTuple):
+    """How the command draws a quantity."""
+
+    title: str
+    #: Of the colour bar.
+    label: str
+    #: The value of the deepest red.
+    limit: float
+    signed: bool
+    #: Whether no value passes the limit.
+    bounded: bool
 
 
 def plot(
@@ -55,8 +62,8 @@ def plot(
     """
     is_map = isinstance(values, Map)
     measure = measure or (values.measure if is_map else "interference")
-    if measure not in WORDS:
-        raise ValueError(f"there is no measure {measure!r}; choose from {', '.join(WORDS)}")
+    if measure not in SHOWN:
+        raise ValueError(f"there is no measure {measure!r}; choose from {', '.join(SHOWN)}")
     grid = values.grid if is_map else grid
     labels = None if labels is None else to_numpy(labels).reshape(-1)
     values = values if is_map else to_floats(values)
@@ -70,18 +77,19 @@ def plot(
     if measure == "caused":
         raise ValueError("what each place causes is drawn over a plane, and so needs a Grid of two inputs")
     if grid is not None and len(grid.vary) == 1 and labels is None and order in (None, "given"):
-        _pairs(ax, values, measure, limit, [_span(grid, 0)] * 2, [f"input {grid.vary[0]}"] * 2)
+        _pairs(ax, values, "given", measure, limit, [_span(grid, 0)] * 2, [f"input {grid.vary[0]}"] * 2)
         return ax
 
     if not is_map and values.ndim != 2:
         raise ValueError(f"the values have shape {values.shape}; give a matrix, or the plane grid that they lie on")
     is_square = values.against is None if is_map else values.shape[0] == values.shape[1]
     order = order or ("label" if labels is not None else "similar" if is_map else "given")
+    if is_map and labels is not None and len(labels) == len(values.points):
+        labels = labels.repeat(values.shape[0] // len(labels))
     rows = _order(values, order, labels)
-    values = values._reordered(rows) if is_map else values[rows][:, rows if is_square else slice(None)]
-    counts = [len(rows), len(rows) if is_square else len(values.against if is_map else values.T)]
     name = {"similar": "points by similarity", "label": "points by class", "given": "points"}[order]
-    _pairs(ax, values, measure, limit, [(-0.5, n - 0.5) for n in counts], [name, name if is_square else "points"])
+    names = [name, name if is_square or order == "similar" else "points"]
+    _pairs(ax, values, rows, measure, limit, [(-0.5, count - 0.5) for count in values.shape], names)
     if order == "label":
         classes, sizes = np.unique(labels, return_counts=True)
         step = -(-len(classes) // NAMED_CLASSES)
@@ -108,15 +116,13 @@ def _legible(classes: Array) -> list[str]:
     return short if len(set(short)) == len(short) else [f"{number}: {name}" for number, name in enumerate(short, 1)]
 
 
-def _order(values: Map | Array, order: str, labels: Array | None) -> Array:
-    count = len(values.points if isinstance(values, Map) else values)
-    if order == "given":
-        return np.arange(count)
-    if order == "similar" and isinstance(values, Map):
-        return values.similarity_order()
-    if order == "label" and labels is not None and len(labels) == count:
+def _order(values: Map | Array, order: str, labels: Array | None) -> str | Array:
+    """The rows in turn, or the word for an order that needs no list."""
+    if order == "given" or (order == "similar" and isinstance(values, Map)):
+        return order
+    if order == "label" and labels is not None and len(labels) == values.shape[0]:
         return labels.argsort(kind="stable")
-    raise ValueError(f"order is {order!r}; give 'given', 'similar' for a Map, or 'label' with {count} labels")
+    raise ValueError(f"order is {order!r}; give 'given', 'similar' for a Map, or 'label' with {values.shape[0]} labels")
 
 
 def _span(grid: Grid, axis: int) -> tuple[float, float]:
@@ -129,53 +135,53 @@ def _span(grid: Grid, axis: int) -> tuple[float, float]:
 def _pairs(
     ax: "Axes",
     values: Map | Array,
+    rows: str | Array,
     measure: Measure,
     limit: float | None,
     spans: list[tuple[float, float]],
     names: list[str],
 ) -> None:
     """`spans` and `names` are the rows', and then the columns'."""
-    title, meaning = WORDS[measure]
+    headline = ""
     if isinstance(values, Map):
-        survey = values.survey(PIXELS, measure)
-        headline = "localization" if measure == "interference" else f"mean_{measure}"
-        title = f"{title}: {headline.replace('_', ' ')} {survey.summary[headline]:.3g}"
-        values = np.asarray(survey.picture)
-    _heatmap(ax, values, (*spans[1], *spans[0]), measure, limit, meaning)
-    ax.set(title=title, ylabel=f"trained at x′ ({names[0]})", xlabel=f"felt at x″ ({names[1]})")
+        survey, (name, figure) = values._native.survey(
+            measure, PIXELS, rows if isinstance(rows, str) else rows.tolist()
+        )
+        values, headline = np.asarray(survey["picture"]), f": {name} {figure:.3g}"
+    elif not isinstance(rows, str):
+        values = values[rows][:, rows if len(rows) == values.shape[1] else slice(None)]
+    title = _heatmap(ax, values, (*spans[1], *spans[0]), measure, limit)
+    ax.set(title=title + headline, ylabel=f"trained at x′ ({names[0]})", xlabel=f"felt at x″ ({names[1]})")
 
 
 def _plane(ax: "Axes", values: Map | Array, measure: Shown, grid: Grid, limit: float | None) -> "Axes":
-    title, meaning = WORDS[measure]
-    if measure == "caused":
-        values = values.survey(measure="interference").points["caused"] if isinstance(values, Map) else values
+    headline = ""
+    if isinstance(values, Map) and measure == "caused":
+        coarser = _core.coarser_points(grid)
+        compared = values if coarser is None or values._question.per_point else values._changed(against=coarser)
+        values = compared.survey(measure="interference").points["caused"]
     elif isinstance(values, Map):
-        if values._question.per_point:
-            raise ValueError("a footprint's source is not one of the points, so it has no target or output of its own")
-        values = values._changed(points=grid.at[None], against=values.points).matrix(measure)
-        title = f"{title}: footprint of training at the dot"
+        values, headline = values._native.footprint(grid, measure), ": footprint of training at the dot"
         ax.plot(*grid.at[grid.vary], "o", color="black", markeredgecolor="white")
-    _heatmap(ax, values.reshape(grid.count, grid.count).T, (*_span(grid, 0), *_span(grid, 1)), measure, limit, meaning)
-    ax.set(title=title, xlabel=f"input {grid.vary[0]}", ylabel=f"input {grid.vary[1]}")
+    title = _heatmap(ax, values.reshape(grid.count, grid.count).T, (*_span(grid, 0), *_span(grid, 1)), measure, limit)
+    ax.set(title=title + headline, xlabel=f"input {grid.vary[0]}", ylabel=f"input {grid.vary[1]}")
     return ax
 
 
 def _heatmap(
-    ax: "Axes",
-    values: Array,
-    extent: tuple[float, float, float, float],
-    measure: Shown,
-    limit: float | None,
-    meaning: str,
-) -> None:
+    ax: "Axes", values: Array, extent: tuple[float, float, float, float], measure: Shown, limit: float | None
+) -> str:
+    """Returns the picture's title."""
     from matplotlib.colors import ListedColormap, SymLogNorm
 
-    limit = limit or (_core.fitting_limit(to_doubles(values)) if measure in ("kernel", "caused") else 1.0)
-    low, high = {"cosine": (-1, 1), "caused": (0, 10)}.get(measure, (-10, 10))
+    look = Look(**_core.look(measure, to_doubles(values)))
+    limit, high = limit or look.limit, 1 if look.bounded else 10
+    low = -high if look.signed else 0
     multiples = [multiple for multiple in (-10, -3, -1, -0.5, 0, 0.5, 1, 3, 10) if low <= multiple <= high]
     # The way from 0 to the limit is four times as long as the decade beyond it.
     scale = SymLogNorm(limit, linscale=3.6, vmin=low * limit, vmax=high * limit)
     colours = ListedColormap(_core.colours((scale.inverse(np.linspace(0, 1, 511)) / limit).tolist()))
     image = ax.imshow(values, colours, scale, aspect="auto", origin="lower", extent=extent, interpolation_stage="data")
-    bar = ax.figure.colorbar(image, ax=ax, label=meaning, ticks=np.multiply(multiples, limit), format="{x:g}")
+    bar = ax.figure.colorbar(image, ax=ax, label=look.label, ticks=np.multiply(multiples, limit), format="{x:g}")
     bar.minorticks_off()
+    return look.title

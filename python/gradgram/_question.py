@@ -38,6 +38,8 @@ class Question(NamedTuple):
         step_sizes: Mapping[str, Any] | Path | None = None,
         optimizer: Any = None,
     ) -> Self:
+        if targets is not None and isinstance(output, str) and output == "pairs":
+            raise ValueError("a loss is one number, so targets and output='pairs' do not go together")
         if targets is not None and output is None:
             targets = by_name(targets, network._native.names[1])
         return cls(
@@ -64,7 +66,7 @@ class Question(NamedTuple):
 
 def _output(output: Any) -> int | str | Array:
     if isinstance(output, str):
-        if output != "max":
+        if output not in ("max", "pairs"):
             raise ValueError(f"output is {output!r}; give a number, 'max', 'pairs', or a number for each point")
         return output
     indices = to_indices(output, "outputs")

@@ -6,6 +6,7 @@ is the number of points on a side of a block.
 
 import math
 import uuid
+from collections.abc import Callable
 from itertools import combinations_with_replacement, product
 from typing import Any, Unpack
 
@@ -15,6 +16,7 @@ import numpy as np
 
 from ._arrays import Array, Backend, Measure, Points, to_rows
 from ._map import Map
+from ._measures import named
 from ._names import like
 from ._network import Network, NetworkLike
 from ._question import Options
@@ -22,60 +24,28 @@ from ._question import Options
 __all__ = ["cosine", "interference", "kernel", "localization"]
 
 
-def interference(
-    network: NetworkLike,
-    x: Points,
-    against: Points = None,
-    output: Any = None,
-    backend: Backend = "auto",
-    *,
-    chunks: int = 4096,
-    **options: Unpack[Options],
-) -> Any:
-    """`gradgram.interference`, as a lazy Dask array."""
-    return _Blocks(network, x, against, output, backend, chunks, options).matrix("interference")
+def _lazy(name: str, view: Callable[["_Blocks"], Any], description: str) -> Callable[..., Any]:
+    def call(
+        network: NetworkLike,
+        x: Points,
+        against: Points = None,
+        output: Any = None,
+        backend: Backend = "auto",
+        *,
+        chunks: int = 4096,
+        **options: Unpack[Options],
+    ) -> Any:
+        return view(_Blocks(network, x, against, output, backend, chunks, options))
+
+    return named(call, name, f"`gradgram.{name}`, as {description}.")
 
 
-def kernel(
-    network: NetworkLike,
-    x: Points,
-    against: Points = None,
-    output: Any = None,
-    backend: Backend = "auto",
-    *,
-    chunks: int = 4096,
-    **options: Unpack[Options],
-) -> Any:
-    """`gradgram.kernel`, as a lazy Dask array."""
-    return _Blocks(network, x, against, output, backend, chunks, options).matrix("kernel")
-
-
-def cosine(
-    network: NetworkLike,
-    x: Points,
-    against: Points = None,
-    output: Any = None,
-    backend: Backend = "auto",
-    *,
-    chunks: int = 4096,
-    **options: Unpack[Options],
-) -> Any:
-    """`gradgram.cosine`, as a lazy Dask array."""
-    return _Blocks(network, x, against, output, backend, chunks, options).matrix("cosine")
-
-
-def localization(
-    network: NetworkLike,
-    x: Points,
-    against: Points = None,
-    output: Any = None,
-    backend: Backend = "auto",
-    *,
-    chunks: int = 4096,
-    **options: Unpack[Options],
-) -> Any:
-    """`gradgram.localization`, as a lazy Dask scalar. No worker holds a block: each is reduced as it is made."""
-    return _Blocks(network, x, against, output, backend, chunks, options).localization()
+interference = _lazy("interference", lambda blocks: blocks.matrix("interference"), "a lazy Dask array")
+kernel = _lazy("kernel", lambda blocks: blocks.matrix("kernel"), "a lazy Dask array")
+cosine = _lazy("cosine", lambda blocks: blocks.matrix("cosine"), "a lazy Dask array")
+localization = _lazy(
+    "localization", lambda blocks: blocks.localization(), "a lazy Dask scalar, for which no worker holds a block"
+)
 
 
 class _Blocks:

@@ -5,7 +5,7 @@ use std::iter::zip;
 
 use clap::ValueEnum;
 use gradgram::ndarray::Array2;
-use gradgram::{Error, Matrix, Points};
+use gradgram::{Error, Grid, Matrix, Points, Setting};
 use numpy::{
     Element, IntoPyArray, PyArray2, PyArrayDyn, PyArrayMethods, PyReadonlyArray2, PyUntypedArray, PyUntypedArrayMethods,
 };
@@ -66,6 +66,21 @@ pub fn fill(out: &mut [f64], arrays: &[Bound<PyAny>]) -> PyResult<()> {
     Ok(())
 }
 
+/// `_grid.Grid`.
+#[derive(FromPyObject)]
+pub struct PyGrid {
+    count: usize,
+    vary: Vec<usize>,
+    ranges: Vec<(f64, f64)>,
+    at: Vec<f64>,
+}
+
+impl From<PyGrid> for Grid {
+    fn from(PyGrid { count, vary, ranges, at }: PyGrid) -> Self {
+        Self { count, varied: zip(vary, ranges).map(|(input, (low, high))| (input, low..high)).collect(), at }
+    }
+}
+
 /// NumPy takes over the matrix's memory, so nothing is copied.
 pub fn hand_over(py: Python, matrix: Matrix) -> Bound<PyAny> {
     match matrix {
@@ -105,18 +120,19 @@ fn exception(error: &Error, message: String) -> PyErr {
     }
 }
 
-/// Messages name the command's options, which are keywords here.
+/// A message of the library's, with each setting that it names spelled as a keyword.
 pub fn with_keywords(message: String) -> String {
-    KEYWORDS.into_iter().fold(message, |message, (option, keyword)| message.replace(option, keyword))
+    Setting::respell(&message, |setting| match setting {
+        Setting::OutputActivation => "output_activation=",
+        Setting::HiddenActivation => "activation=",
+        Setting::Part => "part=",
+        Setting::AsExported => "as_exported=True (--as-exported in the command)",
+        Setting::SavedOptimizer => "optimizer=",
+        Setting::GivenStepSizes => "step_sizes=",
+        Setting::HeaderRow => "header=",
+        Setting::TextEncoding => "encoding=",
+        Setting::IgnoredColumns => "ignore=",
+        Setting::InputRanges => "ranges=",
+        Setting::ProtectedPoints => "protect=",
+    })
 }
-
-const KEYWORDS: [(&str, &str); 8] = [
-    ("--activation", "activation="),
-    ("--as-exported", "as_exported=True (--as-exported in the command)"),
-    ("--optimizer", "optimizer="),
-    ("--output-activation", "output_activation="),
-    ("--part", "part="),
-    ("--protect", "protect="),
-    ("--range", "ranges="),
-    ("--step-sizes", "step_sizes="),
-];

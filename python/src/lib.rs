@@ -3,31 +3,36 @@
 
 mod classifier;
 mod convert;
+mod held;
 mod history;
-mod job;
 mod learner;
+mod map;
 mod miss;
 mod network;
 mod running;
 
 #[pyo3::pymodule]
 mod _core {
+    use std::collections::HashMap;
     use std::ffi::OsString;
     use std::io::Write;
 
-    use gradgram::plot::Colours;
-    use numpy::{IntoPyArray, PyArray2, PyReadonlyArray2};
+    use gradgram::Grid;
+    use gradgram::formats::Moments;
+    use gradgram::plot::{Colours, Quantity};
+    use numpy::{IntoPyArray, PyArray2, PyArrayDyn, PyReadonlyArray2, PyReadonlyArrayDyn};
     use pyo3::prelude::*;
+    use pyo3::types::PyDict;
 
     #[pymodule_export]
     use crate::classifier::Classifier;
-    use crate::convert::Raise;
+    use crate::convert::{PyGrid, Raise, choice};
     #[pymodule_export]
     use crate::history::history;
     #[pymodule_export]
-    use crate::job::Job;
-    #[pymodule_export]
     use crate::learner::Learner;
+    #[pymodule_export]
+    use crate::map::Map;
     #[pymodule_export]
     use crate::network::Network;
 
@@ -36,16 +41,37 @@ mod _core {
 
     #[pyfunction]
     fn command(py: Python, words: Vec<OsString>) -> u8 {
-        let status = py.detach(|| gradgram_command::execute(words.into_iter()));
+        let status = py.detach(|| gradgram::cli::execute(words.into_iter()));
         // Python's exit knows nothing of Rust's buffer.
         _ = std::io::stdout().flush();
         status
     }
 
     #[pyfunction]
-    fn grid(py: Python, count: usize, varied: Vec<(usize, f64, f64)>, at: Vec<f64>) -> PyResult<Bound<PyArray2<f64>>> {
-        let varied = varied.into_iter().map(|(input, low, high)| (input, low..high)).collect();
-        Ok(gradgram::Grid { count, varied, at }.points().or_raise()?.into_pyarray(py))
+    fn grid_points(py: Python, grid: PyGrid) -> PyResult<Bound<PyArray2<f64>>> {
+        Ok(Grid::from(grid).points().or_raise()?.into_pyarray(py))
+    }
+
+    /// The points that each of a large plane's is compared with, in place of all of them.
+    #[pyfunction]
+    fn coarser_points(py: Python, grid: PyGrid) -> PyResult<Option<Bound<PyArray2<f64>>>> {
+        Grid::from(grid).coarser().map(|coarser| Ok(coarser.points().or_raise()?.into_pyarray(py))).transpose()
+    }
+
+    /// Each tensor's step sizes, from the entries of its state and of its group in a torch optimizer.
+    #[pyfunction]
+    fn step_sizes<'py>(
+        py: Python<'py>,
+        entries: Vec<HashMap<String, PyReadonlyArrayDyn<'py, f64>>>,
+    ) -> PyResult<Vec<Bound<'py, PyArrayDyn<f64>>>> {
+        let mut all = Vec::new();
+        for own in entries {
+            all.extend(
+                Moments::from_torch(|key| Ok(own.get(key).map(|array| array.as_array().to_owned()))).or_raise()?,
+            );
+        }
+        let have_run_out = Moments::have_run_out(&all);
+        Ok(all.iter().map(|moments| moments.step_sizes(have_run_out).into_pyarray(py)).collect())
     }
 
     /// Where a model's inputs are among a table's columns, unless it has none of their names.
@@ -61,8 +87,17 @@ mod _core {
         multiples.into_iter().map(|value| colours.of(value).map(|channel| f64::from(channel) / 255.0)).collect()
     }
 
+    /// How the command draws these values of a measure, or of "caused": the fields of `_plot.Look`.
     #[pyfunction]
-    fn fitting_limit(values: PyReadonlyArray2<f64>) -> f64 {
-        Colours::fitting("", values.as_array().iter().copied()).limit
+    fn look<'py>(py: Python<'py>, shown: &str, values: PyReadonlyArray2<f64>) -> PyResult<Bound<'py, PyDict>> {
+        let quantity = if shown == "caused" { Quantity::Caused } else { Quantity::Pairs(choice("measure", shown)?) };
+        let Colours { label, limit, signed, bounded } = quantity.colours(values.as_array().iter().copied());
+        let fields = PyDict::new(py);
+        fields.set_item("title", quantity.title())?;
+        fields.set_item("label", label)?;
+        fields.set_item("limit", limit)?;
+        fields.set_item("signed", signed)?;
+        fields.set_item("bounded", bounded)?;
+        Ok(fields)
     }
 }

@@ -52,22 +52,33 @@ pub fn run<T: Send>(
     work: f64,
     job: impl FnOnce(&Engine) -> Result<T> + Send,
 ) -> PyResult<T> {
+    run_watched(py, backend, work, &Watch::default(), job)
+}
+
+/// The same, where Ctrl-C cancels this watch.
+pub fn run_watched<T: Send>(
+    py: Python,
+    backend: &str,
+    work: f64,
+    watch: &Watch,
+    job: impl FnOnce(&Engine) -> Result<T> + Send,
+) -> PyResult<T> {
     let (engine, pool) = kept(choice("backend", backend)?)?;
-    let job = |engine: &Engine| match &pool {
-        Some(pool) => pool.install(|| job(engine)),
-        None => job(engine),
+    let engine = engine.watched(watch);
+    let job = || match &pool {
+        Some(pool) => pool.install(|| job(&engine)),
+        None => job(&engine),
     };
-    py.detach(|| if work < BRIEF { job(&engine).or_raise() } else { interruptibly(&engine, job) })
+    py.detach(|| if work < BRIEF { job().or_raise() } else { interruptibly(watch, job) })
 }
 
 /// Python handles signals only on its main thread, so that one listens while another works.
-fn interruptibly<T: Send>(engine: &Engine, job: impl FnOnce(&Engine) -> Result<T> + Send) -> PyResult<T> {
-    let watch = Watch::default();
-    let (engine, (working, ended)) = (engine.watched(&watch), mpsc::channel::<()>());
+fn interruptibly<T: Send>(watch: &Watch, job: impl FnOnce() -> Result<T> + Send) -> PyResult<T> {
+    let (working, ended) = mpsc::channel::<()>();
     thread::scope(|scope| {
         let worker = scope.spawn(move || {
             let _until_it_ends = working;
-            job(&engine)
+            job()
         });
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             // A daemon thread cannot attach while the interpreter shuts down.

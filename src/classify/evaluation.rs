@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::curve::{Answer, RejectCurve};
 use super::options::class_weights;
-use crate::engine::largest;
 use crate::labels::Labels;
+use crate::probabilities::largest;
 
 /// A classifier's answers for some rows.
 #[derive(Clone, Debug, PartialEq)]

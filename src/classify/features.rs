@@ -6,7 +6,7 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, CowArray, Ix2, Zip};
 use rayon::prelude::*;
 
 use super::options::{ClassifierModel, ClassifierOptions, FeatureKind};
-use crate::engine::eigen;
+use crate::eigen;
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Function, Value};
 

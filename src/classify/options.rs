@@ -73,7 +73,7 @@ pub enum ClassifierModel {
 }
 
 /// What is made of a classifier's inputs.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum FeatureKind {
     /// Karhunen–Loève: the directions of greatest variance, for inputs that share a unit

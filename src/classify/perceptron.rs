@@ -7,9 +7,10 @@ use ndarray::{Array2, ArrayView2};
 
 use super::features::Features;
 use super::recipe::Unit;
-use crate::engine::{Engine, softmax};
+use crate::engine::Engine;
 use crate::error::Result;
 use crate::network::{Builder, Function, Init, Network, Value};
+use crate::probabilities::softmax;
 
 /// A unit is silent when the sum of its squared weights is below this share of what it was at first.
 const SILENT: f64 = 1e-3;

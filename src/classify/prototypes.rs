@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::Problem;
 use super::evaluation::Evaluation;
 use super::options::ClassifierModel;
-use crate::engine::{Engine, Search, softmax};
+use crate::engine::{Engine, Search};
 use crate::error::{Result, ensure};
+use crate::probabilities::softmax;
 
 /// The numbers of neighbours that are tried.
 const NEIGHBOURS: [usize; 9] = [1, 3, 5, 7, 10, 15, 20, 30, 50];

@@ -70,3 +70,17 @@ impl Flow for SineUnits {
         &self.weights * &slopes.insert_axis(Axis(1)) - Array2::from_diag(&self.time_constants.recip())
     }
 }
+
+impl Quadratic {
+    /// Four competing species in chaos, with the coefficients of Vano and others (2006), and a state near their attractor.
+    pub fn competing_species() -> Result<(Self, Array1<f64>)> {
+        let rates = Array2::from_diag(&ndarray::array![1.0, 0.72, 1.53, 1.27]);
+        let competition = ndarray::array![
+            [1.0, 1.09, 1.52, 0.0],
+            [0.0, 1.0, 0.44, 1.36],
+            [2.33, 0.0, 1.0, 0.47],
+            [1.21, 0.51, 0.35, 1.0]
+        ];
+        Ok((Self::new(-rates.dot(&competition), rates)?, ndarray::array![0.3, 0.45, 0.15, 0.35]))
+    }
+}

@@ -1,68 +1,70 @@
 //! Under `auto`, a job whose GPU fails is done again on the CPU.
 
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use super::choice::{Backend, Engine};
+use super::backend::Backend;
+use super::engine::Engine;
 use super::objective::Objective;
 use crate::error::{Error, Result};
 
 impl Engine {
-    /// What the GPU said when it failed, if `auto` has since given its work to the CPU.
+    /// What the GPU said when it failed or would not open, if `auto` has since given its work to the CPU.
     pub fn gpu_failure(&self) -> Option<&str> {
-        self.gpu_failure.get().map(String::as_str)
+        self.gpu.failure.get().map(String::as_str)
     }
 
-    /// Whether this result calls for the CPU. If so, the GPU is never chosen again.
-    fn gives_up_gpu<T>(&self, result: &Result<T>) -> bool {
-        let Err(Error::Gpu(cause)) = result else { return false };
-        let automatic = self.backend == Backend::Auto;
-        if automatic {
-            self.gpu_failure.get_or_init(|| cause.clone());
+    /// Runs a job, and once more if a GPU fails under it. The job is told whether this is its second
+    /// try. The GPU is never chosen again.
+    pub(super) fn retrying<T>(&self, mut job: impl FnMut(bool) -> Result<T>) -> Result<T> {
+        match job(false) {
+            Err(Error::Gpu(cause)) if self.backend == Backend::Auto => {
+                self.gpu.failure.get_or_init(|| cause);
+                job(true)
+            }
+            result => result,
         }
-        automatic
-    }
-
-    /// Runs a job that chooses its own device.
-    pub(super) fn retrying<T>(&self, job: impl Fn() -> Result<T>) -> Result<T> {
-        let result = job();
-        if self.gives_up_gpu(&result) { job() } else { result }
     }
 }
 
-/// Something that lives on a device, and is made again on the CPU if that device fails.
+type Make<'a, T> = Box<dyn Fn(&Engine) -> Result<T> + Send + Sync + 'a>;
+
+/// Something that lives on a device, and is made again for a job's second try.
 pub(crate) struct Replaceable<'a, T> {
-    engine: &'a Engine,
-    make: Box<dyn Fn() -> Result<T> + Send + Sync + 'a>,
+    engine: Engine,
+    make: Make<'a, T>,
     first: T,
     second: OnceLock<T>,
 }
 
 impl<'a, T> Replaceable<'a, T> {
-    pub fn new(engine: &'a Engine, make: impl Fn() -> Result<T> + Send + Sync + 'a) -> Result<Self> {
-        Ok(Self { engine, first: engine.retrying(&make)?, make: Box::new(make), second: OnceLock::new() })
+    pub fn new(engine: &Engine, make: impl Fn(&Engine) -> Result<T> + Send + Sync + 'a) -> Result<Self> {
+        let first = engine.retrying(|_| make(engine))?;
+        Ok(Self { engine: engine.clone(), make: Box::new(make), first, second: OnceLock::new() })
     }
 
     pub fn current(&self) -> &T {
         self.second.get().unwrap_or(&self.first)
     }
 
-    pub fn with<R>(&self, job: impl Fn(&T) -> Result<R>) -> Result<R> {
-        let result = job(self.current());
-        if !self.engine.gives_up_gpu(&result) {
-            return result;
-        }
-        let made = (self.make)()?;
-        job(self.second.get_or_init(|| made))
+    pub fn with<R>(&self, mut job: impl FnMut(&T) -> Result<R>) -> Result<R> {
+        self.engine.retrying(|is_second_try| {
+            if is_second_try {
+                let made = (self.make)(&self.engine)?;
+                self.second.get_or_init(|| made);
+            }
+            job(self.current())
+        })
     }
 }
 
-impl Objective for Replaceable<'_, Box<dyn Objective + Send + '_>> {
-    fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let result = self.first.evaluate(weights, gradient);
-        if !self.engine.gives_up_gpu(&result) {
-            return result;
-        }
-        self.first = (self.make)()?;
-        self.first.evaluate(weights, gradient)
+type Boxed = Box<dyn Objective + Send>;
+
+impl Engine {
+    /// An objective that `make` builds on whichever device it chooses.
+    pub(super) fn replaceable(&self, make: impl Fn(&Self) -> Result<Boxed> + Send + Sync + 'static) -> Result<Boxed> {
+        let held = Replaceable::new(self, move |engine| make(engine).map(Mutex::new))?;
+        Ok(Box::new(move |weights: &[f64], gradient: &mut [f64]| {
+            held.with(|objective| objective.lock().unwrap_or_else(PoisonError::into_inner).evaluate(weights, gradient))
+        }))
     }
 }

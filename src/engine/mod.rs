@@ -1,50 +1,31 @@
-//! The calculus for many points at a time, in f32, on the CPU or a GPU.
+//! The calculus for many points at a time.
 //!
-//! `passes` and `factors` derive a graph from the network's, `program` compiles it, and a device
-//! runs it. `tiles` then takes the device through all pairs of points.
+//! An [`Engine`] compiles a job, chooses a device for it, cuts it into batches that fit the memory
+//! limit, and checks the results against f64. Each file here adds one kind of job to it.
 
-mod choice;
-mod cpu;
-pub(crate) mod eigen;
-mod evaluate;
-mod factors;
+mod backend;
+mod batch_error;
+mod cotangents;
+#[allow(clippy::module_inception, reason = "a type lives in the file of its name")]
+mod engine;
 mod fallback;
-mod fit;
-mod gather;
-mod gpu;
-mod kernels;
-mod linear;
-mod locality;
-mod memory;
-pub(crate) mod moments;
+mod gpu_slot;
+mod linearization;
+mod mean_interference;
 mod neighbours;
 mod objective;
-mod origin;
 pub(crate) mod pairs;
-mod passes;
 mod precision;
-mod prepare;
-mod program;
-mod recent;
-mod reference;
-mod scales;
-mod seeds;
-mod shares;
-mod stages;
-mod table;
+mod predict;
 #[cfg(test)]
 mod tests;
-mod tiles;
-mod watch;
 
-pub use self::choice::{Backend, Engine, Limits, Ran};
+pub use self::backend::{Backend, Limits, Ran};
+pub use self::batch_error::{Loss, Targets};
+pub use self::engine::Engine;
 pub(crate) use self::fallback::Replaceable;
-pub use self::fit::{Loss, Targets};
-pub use self::gpu::Adapter;
-pub(crate) use self::linear::Linearization;
+pub(crate) use self::linearization::Linearization;
 pub(crate) use self::neighbours::Search;
 pub use self::objective::Objective;
-pub use self::pairs::{Matrix, Measure};
-pub(crate) use self::seeds::{largest, softmax};
-pub(crate) use self::stages::pieces;
-pub use self::watch::{Task, Watch};
+pub use self::pairs::job::MapInputs;
+pub use self::pairs::measure::Measure;

@@ -9,13 +9,16 @@ use std::ops::Range;
 use ndarray::{Array2, ArrayView1, ArrayView2};
 use rayon::prelude::*;
 
-use super::choice::{Chosen, Engine};
-use super::kernels::{Device, Gather, Keep, Pair, Place, Side};
-use super::program::Program;
-use super::stages::{Block, pieces};
+use super::engine::{Engine, on_device};
+use crate::compile::block::Block;
+use crate::compile::program::Program;
+use crate::device::Device;
+use crate::device::keep::{Gather, Keep};
+use crate::device::pair::{Pair, Place, Side};
 use crate::error::{Error, Result};
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::points::Points;
+use crate::ranges::pieces;
 
 /// Prototypes and queries, which should be centred and of moderate size.
 #[derive(Clone, Copy)]
@@ -92,12 +95,13 @@ impl Engine {
         exact: impl Fn(Vec<(usize, f64)>) -> T + Sync,
     ) -> Result<Vec<T>> {
         let programs = search.programs()?;
-        self.retrying(|| {
-            match self.choose(&programs[0], search.prototypes.len() as f64 * search.queries().nrows() as f64) {
-                Chosen::Cpu(cpu) => self.search_on(cpu, &programs, search, groups, kept, &found),
-                Chosen::Gpu(gpu) => self.search_on(gpu, &programs, search, groups, kept, &found),
-                Chosen::Reference => Ok(search.exactly(groups, &exact)),
-            }
+        let work = search.prototypes.len() as f64 * search.queries().nrows() as f64;
+        self.retrying(|_| {
+            on_device!(
+                self.choose(&programs[0], work),
+                device => self.search_on(device, &programs, search, groups, kept, &found),
+                reference => Ok(search.exactly(groups, &exact)),
+            )
         })
     }
 
@@ -115,21 +119,19 @@ impl Engine {
         let factors = |side: usize, points: &Range<usize>| {
             let set = Points::from([search.prototypes, search.queries()][side]);
             let source = programs[side].narrowed(set.rows(points.clone()));
-            device.run(&programs[side], &programs[side].table(&[]), &[&device.load(source.view())?])
+            device.run(&programs[side], &programs[side].constants(&[]), &[&device.load(source.view())?])
         };
         let (blocks, scales) = ([Block { sensitivities: 0..depth, inputs: None }], vec![scale as f32; size]);
         let mut results = vec![T::default(); search.queries().nrows() * groups.len()];
         for columns in pieces(0..search.queries().nrows(), size) {
             let queries = factors(1, &columns)?;
             for (index, group) in groups.iter().enumerate() {
-                let mut kept = keep.start(device, columns.len())?;
+                let mut kept = device.load(keep.start(columns.len()).view())?;
                 for rows in pieces(group.clone(), size) {
                     self.watch().check()?;
                     let gather = Gather { keep, scales: &scales[..rows.len()], without_own: search.queries.is_none() };
-                    let sides = [
-                        Side { batch: &factors(0, &rows)?, points: rows, about: () },
-                        Side { batch: &queries, points: columns.clone(), about: () },
-                    ];
+                    let prototypes = factors(0, &rows)?;
+                    let sides = [Side::new(&prototypes, rows), Side::new(&queries, columns.clone())];
                     device.gather(&Pair { blocks: &blocks, sides, place: Place::Across }, gather, &mut kept)?;
                 }
                 for (query, kept) in zip(columns.clone(), device.read(&kept, 0..keep.rows())?.rows()) {

@@ -5,8 +5,9 @@
 
 use ndarray::{Array2, ArrayView2};
 
-use super::choice::{Backend, Engine};
-use super::program::Program;
+use super::backend::Backend;
+use super::engine::Engine;
+use crate::compile::program::Program;
 use crate::points::Points;
 
 /// The points of each set that a check takes, and the fewest that are worth taking.
@@ -38,11 +39,11 @@ impl Engine {
         self.always_checks || self.backend == Backend::Auto
     }
 
-    /// The points of each set at which to check a job of about `work` multiply-adds. `table` has its weights.
-    pub(super) fn sample_size(&self, program: &Program, table: &[f32], sets: &[Points], work: f64) -> usize {
+    /// The points of each set at which to check a job of about `work` multiply-adds. `constants` has its weights.
+    pub(super) fn sample_size(&self, program: &Program, constants: &[f32], sets: &[Points], work: f64) -> usize {
         let cheap = (CHEAP_SHARE * work).max(CHEAP_WORK) / (SLOWNESS * program.work() as f64 * sets.len() as f64);
         let has_large_numbers = || {
-            table.iter().fold(false, |found, weight| found | (weight.abs() > LARGE as f32))
+            constants.iter().fold(false, |found, weight| found | (weight.abs() > LARGE as f32))
                 || sets.iter().any(|points| points.greatest() > LARGE)
         };
         match cheap as usize {

@@ -2,16 +2,20 @@
 //! lost or faulty.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2};
 
-use super::cpu::Cpu;
-use super::factors::Factors;
-use super::kernels::{Destination, Device, Gather, Pair, Patch, Side, Weights};
-use super::pairs::Scale;
-use super::program::Program;
-use super::shares::Shares;
-use super::tiles::Tiles;
+use super::pairs::Pairs;
+use super::pairs::tiles::Tiles;
+use crate::compile::factors::Factors;
+use crate::compile::outer_products::OuterProducts;
+use crate::compile::program::Program;
+use crate::device::Device;
+use crate::device::cpu::Cpu;
+use crate::device::keep::Gather;
+use crate::device::pair::{Destination, Pair, Scale, Side};
+use crate::device::reduction::{Patch, TileReduction};
 use crate::{Backend, Engine, Error, Function, Init, Limits, MapOptions, Measure, Network, Result, Selection};
 
 /// Numbers from every CPU kernel.
@@ -85,13 +89,14 @@ fn every_vector_width_solves_the_small_systems() {
     }
 }
 
+/// It cannot be listed as ignored only where there is no adapter, as those in tests/devices are.
 #[test]
+#[cfg(feature = "gpu")]
+#[ignore = "needs a GPU adapter; run it with --include-ignored"]
 fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
     // With one thread, these jobs are large enough for a GPU that is already open.
     let run = |backend: Backend| {
-        let Ok(mut engine) = Engine::new(Backend::Gpu) else {
-            return assert!(std::env::var_os("GRADGRAM_REQUIRE_GPU").is_none(), "there is no GPU adapter");
-        };
+        let mut engine = Engine::new(Backend::Gpu).unwrap();
         engine.backend = backend;
         let network = Network::mlp(&[100, 300, 1], Function::Tanh, Init::FanIn, 0).unwrap();
         let points = Array2::from_shape_fn((1000, 100), |(row, column)| ((row * 37 + column * 11) as f64).sin());
@@ -100,7 +105,7 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
         let mut errors = [&engine, &cpu].map(|engine| engine.batch_error(&network, &points, &targets).unwrap());
         assert_eq!(map.ran().backend, Backend::Gpu);
 
-        engine.gpu.get().unwrap().0.as_ref().unwrap().lose();
+        engine.gpu.get().unwrap().lose();
         let [error, expected] =
             errors.each_mut().map(|error| error.evaluate(network.parameters(), &mut network.parameters().to_vec()));
         let (matrix, outputs) = (map.matrix(Measure::Interference), engine.predict(&network, &points));
@@ -110,6 +115,7 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
                 (expected.unwrap(), cpu.interference(&network, &points).unwrap())
             );
             assert_eq!([map.ran().backend, outputs.unwrap().1.backend], [Backend::Cpu; 2]);
+            assert!(map.ran().adapter.contains("because the GPU failed"));
             assert!(engine.gpu_failure().unwrap().contains("the GPU failed"));
         } else {
             assert!(
@@ -122,15 +128,32 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
     rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| [Backend::Auto, Backend::Gpu].map(run));
 }
 
-/// The CPU, but for a Gram kernel that leaves a term out, as a driver that cuts loops short would.
-struct Faulty(Cpu);
+/// The CPU, but for a fault in its Gram kernel.
+#[derive(Clone)]
+struct Faulty(Cpu, Fault);
+
+#[derive(Clone, Copy)]
+enum Fault {
+    /// As from a driver that cuts loops short.
+    DropsATerm,
+    SkipsARow,
+}
 
 impl Device for Faulty {
     type Batch = <Cpu as Device>::Batch;
 
-    fn matrix(&self, pair: &Pair<Self::Batch, &[Scale]>, out: Option<Destination>) -> Result<()> {
-        let sides = pair.sides.each_ref().map(|side| Side { points: side.points.clone(), ..*side });
-        self.0.matrix(&Pair { blocks: &pair.blocks[1..], sides, place: pair.place }, out)
+    fn matrix(&self, pair: &Pair<Self::Batch, &[Scale]>, mut out: Destination) -> Result<usize> {
+        let (sides, mut blocks) =
+            (pair.sides.each_ref().map(|side| Side { points: side.points.clone(), ..*side }), pair.blocks);
+        match self.1 {
+            Fault::DropsATerm => blocks = &blocks[1..],
+            Fault::SkipsARow => out.direct.slice_collapse(ndarray::s![..-1, ..]),
+        }
+        self.0.matrix(&Pair { blocks, sides, place: pair.place }, out)
+    }
+
+    fn pick(&self, batches: &[Side<Self::Batch, ()>], rows: usize, points: &[usize]) -> Result<Self::Batch> {
+        self.0.pick(batches, rows, points)
     }
 
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
@@ -153,20 +176,32 @@ impl Device for Faulty {
         self.0.read(batch, rows)
     }
 
-    fn run(&self, program: &Program, table: &[f32], inputs: &[&Self::Batch]) -> Result<Self::Batch> {
-        self.0.run(program, table, inputs)
+    fn run(&self, program: &Program, constants: &[f32], inputs: &[&Self::Batch]) -> Result<Self::Batch> {
+        self.0.run(program, constants, inputs)
     }
 
-    fn accumulate(&self, shares: &Shares, table: &[f32], inputs: &[&Self::Batch], sums: &mut [f64]) -> Result<()> {
-        self.0.accumulate(shares, table, inputs, sums)
+    fn accumulate(
+        &self,
+        contributions: &OuterProducts,
+        constants: &[f32],
+        inputs: &[&Self::Batch],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        self.0.accumulate(contributions, constants, inputs, sums)
     }
 
-    fn survey(&self, pair: &Pair<Self::Batch, Weights>, take: &mut dyn FnMut(Patch)) -> Result<()> {
-        self.0.survey(pair, take)
+    fn reduce(
+        &self,
+        pair: &Pair<Self::Batch, ()>,
+        reductions: &[TileReduction],
+        heaps: &mut [&mut Self::Batch],
+        take: &mut dyn FnMut(Patch),
+    ) -> Result<()> {
+        self.0.reduce(pair, reductions, heaps, take)
     }
 
-    fn pull(&self, pair: &Pair<Self::Batch, &[Scale]>, pulls: &mut Self::Batch) -> Result<()> {
-        self.0.pull(pair, pulls)
+    fn gram_backward(&self, pair: &Pair<Self::Batch, &[Scale]>, gradients: &mut Self::Batch) -> Result<()> {
+        self.0.gram_backward(pair, gradients)
     }
 
     fn gather(&self, pair: &Pair<Self::Batch, ()>, gather: Gather, kept: &mut Self::Batch) -> Result<()> {
@@ -174,13 +209,23 @@ impl Device for Faulty {
     }
 }
 
+fn faulty_tiles(fault: Fault) -> Tiles<'static, Faulty> {
+    let network = Network::mlp(&[3, 8, 8, 1], Function::Tanh, Init::FanIn, 0).unwrap();
+    let points = Array2::from_shape_fn((50, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
+    let inputs = Arc::new((Arc::new(network), Arc::new(points)));
+    let job = Engine::new(Backend::Cpu).unwrap().job(inputs, &Selection::default()).unwrap();
+    let factors = Factors::new(job.network(), job.cotangent, &job.rates).unwrap();
+    Tiles::new(&Faulty(Cpu::new(), fault), job.into(), factors.into(), Limits::default()).unwrap()
+}
+
 /// [`Error::Gpu`] is what makes `auto` turn to the CPU.
 #[test]
 fn a_device_with_wrong_products_fails_its_check() {
-    let network = Network::mlp(&[3, 8, 8, 1], Function::Tanh, Init::FanIn, 0).unwrap();
-    let points = Array2::from_shape_fn((50, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
-    let job = Engine::new(Backend::Cpu).unwrap().job(&network, &[(&points).into()], &Selection::default()).unwrap();
-    let (factors, device) = (Factors::new(&network, job.seeds, &job.rates).unwrap(), Faulty(Cpu::new()));
-    let mut tiles = Tiles::new(&device, job.into(), factors.into(), Limits::default()).unwrap();
-    assert!(matches!(tiles.check(8), Err(Error::Gpu(_))));
+    assert!(matches!(faulty_tiles(Fault::DropsATerm).check(8), Err(Error::Gpu(_))));
+}
+
+#[test]
+#[should_panic(expected = "left some of the matrix unwritten")]
+fn memory_that_a_device_did_not_write_is_never_handed_over() {
+    _ = faulty_tiles(Fault::SkipsARow).rows(Measure::Cosine, 0..50);
 }

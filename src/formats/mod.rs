@@ -1,29 +1,22 @@
 //! Reading and writing files: models, tables of points, and results.
 
-mod archive;
-mod chain;
-mod classifier;
-mod element;
-mod given_steps;
-mod idx;
+mod arrays;
 mod import;
-mod layers;
 mod model;
-mod npy;
-mod npz;
-mod onnx;
 mod output;
-mod ownership;
-mod safetensors;
-mod sb3;
-mod step_sizes;
 mod table;
-mod torch;
-mod weights;
 
-pub use self::classifier::ClassifierFile;
-pub use self::model::{LoadOptions, Model};
-pub use self::npy::{write_npy, write_npy_strip};
-pub use self::output::{Staged, check_room, write_file};
-pub use self::step_sizes::StepSizes;
-pub use self::table::{Column, Encoding, Examples, Header, Numbers, Row, Schema, Table, TableOptions, find_inputs};
+pub use self::arrays::npy::write_npy;
+#[cfg(feature = "cli")]
+pub(crate) use self::arrays::npy::write_npy_strip;
+pub use self::import::options::LoadOptions;
+pub use self::model::Model;
+pub use self::model::classifier::ClassifierFile;
+#[cfg(feature = "cli")]
+pub(crate) use self::model::metadata::check_name;
+pub use self::model::moments::Moments;
+pub use self::model::step_sizes::StepSizes;
+#[cfg(feature = "cli")]
+pub(crate) use self::output::{Staged, check_room, write_file};
+pub use self::table::options::{Column, Encoding, Header, TableOptions};
+pub use self::table::{Examples, Numbers, Row, Schema, Table, find_inputs};

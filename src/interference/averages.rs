@@ -1,11 +1,15 @@
 //! A measure's means over all pairs.
 
-use ndarray::{Array2, aview1};
+use std::ops::Range;
+
+use ndarray::Array2;
 use serde::ser::{Serialize, SerializeMap, Serializer};
 
-use super::Map;
-use crate::engine::pairs::sides;
-use crate::engine::{Measure, moments};
+use super::kept::Key;
+use super::map::Map;
+use super::moments;
+use crate::engine::Measure;
+use crate::engine::pairs::view::{Found, Grouping, Sums, View};
 use crate::error::Result;
 
 /// A measure's means over all pairs, each point with itself included.
@@ -30,26 +34,54 @@ impl Serialize for Averages {
     }
 }
 
+impl Averages {
+    /// What a pass must find for them: each point's sums, and the total over one group of all the points.
+    pub(super) fn views(map: &Map, measure: Measure) -> [View; 2] {
+        let (rows, columns) = map.dim();
+        [
+            View::Sums(measure),
+            View::Totals(measure, Grouping { groups: [vec![0; rows], vec![0; columns]], shape: [1, 1] }),
+        ]
+    }
+
+    /// From the answers to those views.
+    pub(super) fn of(map: &Map, measure: Measure, sums: &Found, totals: &Found) -> Self {
+        Self::with_diagonal(map, measure, totals.totals()[[0, 0]], &sums.sums()[0])
+    }
+
+    /// `total` and `sums` leave out each point's pair with itself.
+    fn with_diagonal(map: &Map, measure: Measure, total: f64, sums: &[Sums]) -> Self {
+        let (rows, columns) = map.dim();
+        let pairs = rows as f64 * columns as f64;
+        let own = || diagonal(map, measure);
+        let squares = sums.iter().map(|sums| sums.caused).chain(own().map(|value| value * value));
+        Self { measure, mean: (total + own().sum::<f64>()) / pairs, mean_squared: squares.sum::<f64>() / pairs }
+    }
+}
+
 impl Map<'_> {
     /// The measure's means. With many points and few parameters, they take time linear in the points.
     pub fn averages(&self, measure: Measure) -> Result<Averages> {
-        let lengths = self.pairs().lengths();
-        let pairs = sides(lengths).map(|set| set.len() as f64).iter().product::<f64>();
-        let (sum, squares) = if self.is_quicker_by_moments() {
-            let scales =
-                Array2::from_shape_fn((2, lengths[0].len()), |(side, point)| measure.scale(lengths[0][point])[side]);
-            let weigh =
-                |points: std::ops::Range<usize>, _: &Array2<f64>| scales.slice(ndarray::s![.., points]).to_owned();
-            let totals = self.run(|pairs| moments::combine(pairs, 2, weigh))?;
-            let rows = self.run(|pairs| moments::weighted_squares(pairs, &scales.row(1).pow2().to_vec()))?;
-            (totals.row(0).dot(&totals.row(1)), aview1(&rows).dot(&scales.row(0).pow2()))
-        } else {
-            let reduced = self.run(|pairs| pairs.survey(measure, Some((measure, 1))))?;
-            let mean = reduced.picture.map_or(f64::NAN, |pixel| pixel[[0, 0]]);
-            (mean * pairs, reduced.sums[0].iter().map(|sums| sums.caused).sum())
-        };
-        let own = lengths[0].iter().map(|&length| measure.value(1.0, length, length).powi(2));
-        let diagonal = if lengths.len() == 1 { own.sum() } else { 0.0 };
-        Ok(Averages { measure, mean: sum / pairs, mean_squared: (squares + diagonal) / pairs })
+        if !self.is_quicker_by_moments(measure) {
+            let found = self.pass(Averages::views(self, measure).into(), None, None)?;
+            return Ok(Averages::of(self, measure, &found[0], &found[1]));
+        }
+        let total = self.kept.get_or(Key::Total(measure), size_of::<f64>(), || {
+            let lengths = self.gradient_norms();
+            let scales = |points: Range<usize>, _: &Array2<f64>| {
+                Array2::from_shape_fn((2, points.len()), |(side, index)| {
+                    measure.scale(lengths[points.start + index])[side]
+                })
+            };
+            let sums = self.run(|pairs| moments::combine(pairs, 2, scales))?;
+            Ok(sums.row(0).dot(&sums.row(1)) - diagonal(self, measure).sum::<f64>())
+        })?;
+        Ok(Averages::with_diagonal(self, measure, *total, &self.sums_by_moments(measure)?))
     }
+}
+
+/// The measure of each point with itself, if both sides have the same points.
+fn diagonal<'a>(map: &'a Map, measure: Measure) -> impl Iterator<Item = f64> + 'a {
+    let lengths = if map.is_one_set() { map.gradient_norms() } else { &[] };
+    lengths.iter().map(move |&length| measure.value(1.0, length, length))
 }

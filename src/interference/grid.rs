@@ -9,6 +9,10 @@ use crate::error::{Result, ensure};
 /// The most numbers in a grid's points.
 const MAX_VALUES: usize = 1 << 28;
 
+/// A plane with more points than this on a side is compared with a grid that has only so many.
+const WHOLE_PLANE: usize = 128;
+const SAMPLE_SIDE: usize = 64;
+
 /// Evenly spaced points, both ends included, on each of some inputs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Grid {
@@ -44,6 +48,11 @@ impl Grid {
             }
         }
         Ok(points)
+    }
+
+    /// For a plane with too many points to compare each with all, a coarser grid to compare each with.
+    pub fn coarser(&self) -> Option<Self> {
+        (self.varied.len() == 2 && self.count > WHOLE_PLANE).then(|| Self { count: SAMPLE_SIDE, ..self.clone() })
     }
 
     /// What a picture's axis spans if each point along the `axis`th varied input is a cell's centre.

@@ -2,13 +2,19 @@
 
 use std::ops::Range;
 
-use ndarray::{Array1, Array2, aview1, s};
+use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
+use rayon::prelude::*;
 
-use super::Map;
-use super::products::MAX_VECTORS;
-use crate::engine::pairs::Extremes;
-use crate::engine::{Backend, Measure, eigen, moments};
+use super::kept::Key;
+use super::map::Map;
+use super::moments;
+use crate::eigen;
+use crate::engine::pairs::scales::Extremes;
+use crate::engine::{Backend, Measure};
 use crate::error::{Result, ensure};
+use crate::matrix::Matrix;
+
+const MAX_VECTORS: usize = 500;
 
 /// About as many products as the leading eigenvalues take.
 const PRODUCTS: f64 = 8.0;
@@ -36,9 +42,14 @@ impl Map<'_> {
             (1..=MAX_VECTORS).contains(&count),
             "{count} eigenvalues were asked for; the limits are 1 and {MAX_VECTORS}"
         );
+        ensure!(self.is_one_set(), "a spectrum needs the same points on both sides");
+        Ok(self.kept.get_or(Key::Spectrum(count), count * size_of::<f64>(), || self.eigenvalues(count))?.to_vec())
+    }
+
+    fn eigenvalues(&self, count: usize) -> Result<Vec<f64>> {
         let unit = Extremes::of(self.gradient_norms()).greatest;
         let (lengths, vectors) = (&aview1(self.gradient_norms()) / unit, 2 * (count + 8));
-        let values = if self.is_quicker_by_parameters(vectors, PRODUCTS)? {
+        let values = if self.is_quicker_by_parameters(vectors, PRODUCTS) {
             self.by_parameters(&lengths, count)?
         } else {
             let (values, size) = (self.by_pairs(&lengths, count)?, moments::gradient_size(self.pairs()) as f64);
@@ -69,6 +80,29 @@ impl Map<'_> {
             Ok(self.cosines_times((&vectors * lengths).view(), kept.as_ref())? * lengths)
         })?;
         resolved(found, noise)
+    }
+
+    /// Each row of `vectors` times the cosines, which are made strip by strip unless they were `kept`.
+    fn cosines_times(&self, vectors: ArrayView2<f64>, kept: Option<&Matrix>) -> Result<Array2<f64>> {
+        const SHARE: usize = 128;
+        let (mut images, mut done, narrow) = (Array2::zeros(vectors.dim()), 0, vectors.mapv(|x| x as f32));
+        let mut take = |strip: &Matrix| {
+            let shares = images.slice_mut(s![.., done..done + strip.dim().0]).into_axis_chunks_iter_mut(Axis(1), SHARE);
+            Vec::from_iter(shares).into_par_iter().enumerate().for_each(|(index, mut share)| {
+                let rows = s![SHARE * index..SHARE * index + share.ncols(), ..];
+                match strip {
+                    Matrix::F32(strip) => share.assign(&strip.slice(rows).dot(&narrow.t()).t().mapv(f64::from)),
+                    Matrix::F64(strip) => share.assign(&vectors.dot(&strip.slice(rows).t())),
+                }
+            });
+            done += strip.dim().0;
+            self.pairs().watch().check()
+        };
+        match kept {
+            Some(whole) => take(whole)?,
+            None => self.strips(Measure::Cosine, take)?,
+        }
+        Ok(images)
     }
 }
 

@@ -5,7 +5,8 @@ use std::iter::zip;
 use ndarray::Array2;
 use serde::Serialize;
 
-use crate::engine::pairs::{Reduced, Sums, sides};
+use crate::engine::pairs::job::sides;
+use crate::engine::pairs::view::Sums;
 
 /// One point's part in a map.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
@@ -75,12 +76,12 @@ impl Summary {
 }
 
 impl Survey {
-    pub(super) fn new(lengths: &[Vec<f64>], Reduced { mut sums, picture }: Reduced) -> Self {
-        let same = lengths.len() == 1;
+    pub(super) fn new(lengths: &[Vec<f64>], sums: &[Vec<Sums>]) -> Self {
+        let (mut sums, same) = (sums.to_vec(), lengths.len() == 1);
         let [rows, columns] = sides(lengths).map(|set| set.len() as f64);
         let off_diagonal: f64 = sums[0].iter().map(|sums| sums.caused).sum();
         for (sums, _) in zip(&mut sums[0], &lengths[0]).filter(|(_, length)| same && **length > 0.0) {
-            *sums = Sums { caused: sums.caused + 1.0, absolute: sums.absolute + 1.0, received: sums.received + 1.0 };
+            *sums += Sums { caused: 1.0, absolute: 1.0, received: 1.0 };
         }
 
         let caused = sorted(sums[0].iter().map(|sums| sums.caused / columns));
@@ -111,7 +112,7 @@ impl Survey {
             };
             zip(&sums[set], &lengths[set]).map(point).collect()
         };
-        Self { summary, points: each(0, columns), against: (!same).then(|| each(1, rows)), picture }
+        Self { summary, points: each(0, columns), against: (!same).then(|| each(1, rows)), picture: None }
     }
 }
 

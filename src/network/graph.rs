@@ -2,8 +2,6 @@
 
 use std::ops::Range;
 
-use serde::{Deserialize, Serialize};
-
 use super::Function;
 use crate::error::{Result, ensure, invalid};
 
@@ -11,11 +9,11 @@ use crate::error::{Result, ensure, invalid};
 const MAX_WIDTH: usize = 1 << 26;
 
 /// A node of a graph: one vector for each point.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub(crate) usize);
 
 /// Refers to one of a network's tensors.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct TensorId(pub(crate) usize);
 
 /// A named, trainable array. Matrices are stored as `[outputs, inputs]`.
@@ -30,8 +28,7 @@ pub struct Tensor {
 }
 
 /// How a vector becomes one number.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Reduction {
     Sum,
     /// The largest element. It serves shifts that cancel, so no derivative flows through it.
@@ -41,9 +38,8 @@ pub(crate) enum Reduction {
     Length,
 }
 
-/// A primitive. These names and fields are part of the model file format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+/// A primitive.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
     /// The caller's `index`th array. The points are the first.
     Input {

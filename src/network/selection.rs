@@ -3,7 +3,7 @@
 use std::iter::zip;
 use std::sync::Arc;
 
-use ndarray::{Array2, Axis};
+use ndarray::Array2;
 
 use super::Network;
 use crate::error::{Result, ensure};
@@ -21,6 +21,8 @@ pub enum Outputs {
     Largest,
     /// One for each point. With two sets of points, the first set's come first.
     PerPoint(Vec<usize>),
+    /// Each apart. With O outputs, a map's row `i O + a` is that of output a at point i, and so are its columns.
+    Pairs,
 }
 
 /// What each point should give. With two sets of points, the first set's come first.
@@ -96,25 +98,14 @@ impl Selection {
         network.tensors().iter().map(rate).collect()
     }
 
+    /// How many of a map's rows each point has.
+    pub fn rows_per_point(&self, network: &Network) -> usize {
+        if self.outputs == Outputs::Pairs { network.outputs() } else { 1 }
+    }
+
     /// Whether it says something of each point, and so belongs to particular points.
     pub fn is_per_point(&self) -> bool {
         matches!(self.outputs, Outputs::PerPoint(_)) || self.targets.is_some()
-    }
-
-    /// The same choice for these of the points, in this order.
-    pub fn at(&self, points: &[usize]) -> Self {
-        let pick = |picks: &[usize]| points.iter().filter_map(|&point| picks.get(point).copied()).collect();
-        let outputs = match &self.outputs {
-            Outputs::PerPoint(picks) => Outputs::PerPoint(pick(picks)),
-            other => other.clone(),
-        };
-        let targets = self.targets.as_ref().map(|targets| match targets {
-            Goals::Classes(classes) => Goals::Classes(pick(classes)),
-            Goals::Values(values) => Goals::Values(
-                values.select(Axis(0), &Vec::from_iter(points.iter().copied().filter(|&point| point < values.nrows()))),
-            ),
-        });
-        Self { outputs, targets, only: self.only.clone(), step_sizes: self.step_sizes.clone() }
     }
 
     /// The same choice for each layer alone, by name, if any of it counts. Their kernels add up to the whole.

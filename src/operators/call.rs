@@ -1,7 +1,7 @@
 //! A node with its operands at hand.
 
 use super::cells::Cells;
-use super::{Attribute, Node};
+use super::graph::{Attribute, Node};
 use crate::error::{Result, ensure, invalid};
 
 pub(super) struct Call<'a> {

@@ -1,7 +1,7 @@
 //! Matrix products. One with a trainable matrix becomes a dense layer, which has the fast path.
 
 use super::call::Call;
-use super::cells::{Cell, Cells, Source, common_shape};
+use super::cells::{Cell, Cells, Home, common_shape};
 use super::lowering::Lowering;
 use crate::error::{Result, ensure};
 use crate::network::Value;
@@ -102,8 +102,8 @@ impl<'a> Lowering<'a> {
         let (outputs, inputs) = (matrices.shape[last - 1], matrices.shape[last]);
         if self.varies(vectors) && !self.varies(matrices) && self.graph.trainable.is_none() {
             let is_known = |cell: &Cell| match cell.source {
-                Source::Stored(_) => true,
-                Source::Node(node) => self.builder.graph.node(Value(node as usize)).trainable,
+                Home::Stored(_) => true,
+                Home::Node(node) => self.builder.graph.node(Value(node as usize)).trainable,
             };
             let advice = "export with constant folding";
             ensure!(matrices.cells.iter().all(is_known), "its matrix is computed from other weights; {advice}");

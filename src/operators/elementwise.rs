@@ -2,8 +2,8 @@
 
 use super::call::Call;
 use super::cells::{Cells, VAST, common_shape};
+use super::graph::{Node, TIE};
 use super::lowering::Lowering;
-use super::{Node, TIE};
 use crate::error::{Error, Result, invalid};
 use crate::network::graph::{Graph, Op};
 use crate::network::{Function, Value};

@@ -1,10 +1,10 @@
 //! Operators that are worked out at once, such as the arithmetic that exporters do on shapes.
 
-use super::Attribute;
 use super::call::Call;
-use super::cells::{Cell, Cells, Source};
+use super::cells::is_layers_own;
+use super::cells::{Cell, Cells, Home};
+use super::graph::Attribute;
 use super::lowering::Lowering;
-use super::roles::is_layers_own;
 use crate::error::{Result, ensure, invalid};
 use crate::network::Value;
 
@@ -56,7 +56,7 @@ impl<'a> Lowering<'a> {
     fn cast(&mut self, call: &Call, to: i64) -> Result<Cells> {
         let (array, integer) = (call.operand(0)?, !matches!(to, FLOAT | FLOAT16 | DOUBLE | BFLOAT16));
         let is_truth =
-            |cell: &Cell| matches!(cell.source, Source::Node(node) if self.truths.contains(&Value(node as usize)));
+            |cell: &Cell| matches!(cell.source, Home::Node(node) if self.truths.contains(&Value(node as usize)));
         if (!integer && !self.is_integer(array)) || (array.len() > 0 && array.cells.iter().all(is_truth)) {
             return Ok(array.clone());
         }

@@ -1,9 +1,9 @@
 //! Operators that work along axes: reductions, softmax and normalization.
 
-use super::FIRST;
 use super::call::{Call, position, positions};
 use super::cells::Cells;
 use super::fold::exactly;
+use super::graph::FIRST;
 use super::lowering::Lowering;
 use crate::error::{Result, ensure, invalid};
 use crate::network::graph::{Graph, Reduction};

@@ -1,20 +1,22 @@
-//! The walk through a graph's nodes, for a batch of one point.
+//! A network while it is being made of a graph's operators.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::borrow::Cow;
+use std::collections::{HashMap, HashSet};
 
 use super::call::Call;
-use super::cells::Cells;
-use super::endings::as_softmax;
-use super::outputs::way_around;
-use super::roles::{Stored, is_layers_own};
-use super::{Input, Node, OperatorGraph};
+use super::cells::{Cell, Cells, Home, finite, size};
+use super::cells::{Stored, is_layers_own};
+use super::graph::{Input, OperatorGraph};
 use crate::error::{Result, ensure, invalid};
-use crate::network::{Builder, Network, Value};
+use crate::network::{Builder, Value};
 
 /// A graph may make this many cells, and so many more for each value that it stores. A damaged
 /// shape then cannot claim memory out of proportion to the file.
 const FREE_CELLS: usize = 1 << 23;
 const CELLS_PER_VALUE: usize = 8;
+
+/// The most nodes that a graph may lower to.
+const MAX_NODES: usize = 1 << 18;
 
 pub(super) struct Lowering<'a> {
     pub graph: &'a OperatorGraph,
@@ -32,41 +34,11 @@ pub(super) struct Lowering<'a> {
     pub budget: usize,
     /// The name of the array that is being made.
     pub result_name: &'a str,
-    known: HashMap<&'a str, Cells>,
+    pub known: HashMap<&'a str, Cells>,
 }
 
 impl<'a> Lowering<'a> {
-    /// The network, and notes. `batched` says whether a first axis of fixed length counts points.
-    pub fn run(graph: &'a OperatorGraph, output: &'a str, batched: bool) -> Result<(Network, Vec<String>)> {
-        let (nodes, needed) = graph.ancestors(output);
-        let inputs: Vec<_> = graph.inputs.iter().filter(|input| needed.contains(input.name.as_str())).collect();
-        let mut lowering = Self::new(graph, &inputs, batched)?;
-        for node in nodes {
-            lowering.evaluate(node).map_err(|error| invalid!("{node}: {error}"))?;
-        }
-        let result = lowering.find(output)?;
-        ensure!(lowering.varies(&result), "'{output}' does not depend on the input");
-        ensure!(
-            lowering.batch == 1 || result.shape.len() < 2 || result.shape[0] != lowering.batch,
-            "the graph is tied to batches of {}; export it with a batch of 1, or with a free first axis",
-            lowering.batch
-        );
-        let result = lowering.vector(&result.cells)?;
-        let result = as_softmax(&mut lowering.builder, result)?;
-
-        let mut notes = Vec::new();
-        if graph.inputs.len() > 1 {
-            let sizes = inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len()));
-            notes.push(format!("a point holds the inputs {}", sizes.collect::<Vec<_>>().join(", then ")));
-        }
-        if lowering.batch > 1 {
-            notes.push(format!("the input's first axis, of {}, is taken to count points", lowering.batch));
-        }
-        notes.extend(lowering.left_out(output, &needed));
-        Ok((lowering.builder.finish(result)?.pruned()?, notes))
-    }
-
-    fn new(graph: &'a OperatorGraph, inputs: &[&'a Input], batched: bool) -> Result<Self> {
+    pub fn new(graph: &'a OperatorGraph, inputs: &[&'a Input], batched: bool) -> Result<Self> {
         let batch = match inputs.first().ok_or_else(|| invalid!("the output depends on no input"))?.shape[..] {
             [Some(batch), _, ..] if batched => batch.max(1),
             _ => 1,
@@ -100,7 +72,7 @@ impl<'a> Lowering<'a> {
         Ok(lowering)
     }
 
-    fn find(&mut self, name: &'a str) -> Result<Cells> {
+    pub fn find(&mut self, name: &'a str) -> Result<Cells> {
         if let Some(known) = self.known.get(name) {
             return Ok(known.clone());
         }
@@ -119,22 +91,6 @@ impl<'a> Lowering<'a> {
         Ok(cells)
     }
 
-    fn evaluate(&mut self, node: &'a Node) -> Result<()> {
-        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.find(name)).transpose());
-        let call = Call { node, operands: operands.collect::<Result<_>>()? };
-        self.result_name = node.outputs.first().map_or("", String::as_str);
-        let results = if call.operator() == "Split" { self.split(&call)? } else { vec![self.single_result(&call)?] };
-        self.known.extend(node.outputs.iter().map(String::as_str).zip(results));
-        Ok(())
-    }
-
-    fn single_result(&mut self, call: &Call<'a>) -> Result<Cells> {
-        // Each family of operators passes over those that are not its own.
-        let families = [Self::constant, Self::layout, Self::dense, Self::along_lanes, Self::elementwise];
-        let result = families.into_iter().find_map(|family| family(self, call).transpose());
-        result.unwrap_or_else(|| Err(invalid!("this operator is not supported; {}", way_around(call.node))))
-    }
-
     /// Whole numbers that older operator sets give as an attribute, and newer ones as an operand.
     pub fn integers(&self, call: &Call, attribute: &str, operand: usize) -> Result<Option<Vec<i64>>> {
         let numbers = match call.optional(operand) {
@@ -147,20 +103,128 @@ impl<'a> Lowering<'a> {
     pub fn required(&self, call: &Call, attribute: &str, operand: usize) -> Result<Vec<i64>> {
         self.integers(call, attribute, operand)?.ok_or_else(|| invalid!("it has no {attribute}"))
     }
+}
 
-    /// Notes that name each stored array of real numbers that is not a parameter.
-    fn left_out(&self, output: &str, needed: &HashSet<&str>) -> impl Iterator<Item = String> {
-        let trained: HashSet<_> =
-            self.stored.iter().filter(|array| array.trainable).map(|array| &*array.name).collect();
-        let arrays = self.graph.constants.iter().filter(|(_, array)| !array.integer && array.values.len() > 1);
-        // Where the parameters are listed, a constant that nothing uses is only the exporter's leftover.
-        let is_listed = |name: &str| self.graph.trainable.as_ref().is_none_or(|trainable| trainable.contains(name));
-        let is_worth_naming = |name: &&str| !trained.contains(name) && (needed.contains(name) || is_listed(name));
-        let others = arrays.map(|(name, _)| name.as_str()).filter(is_worth_naming);
-        let (fixed, unused): (BTreeSet<_>, _) = others.partition(|name| needed.contains(name));
-        [(fixed, "are fixed, not parameters".into()), (unused, format!("play no part in {output}"))]
-            .into_iter()
-            .filter(|(names, _)| !names.is_empty())
-            .map(|(names, what)| format!("these tensors {what}: {}", Vec::from_iter(names).join(", ")))
+/// Making and reading cells.
+impl<'a> Lowering<'a> {
+    /// Counts an array against the budget, before it is made. Gives its size.
+    pub fn afford(&mut self, shape: &[usize]) -> Result<usize> {
+        let size = size(shape)?;
+        let left = self.budget.checked_sub(size).filter(|_| self.builder.graph.nodes.len() <= MAX_NODES);
+        self.budget = left.ok_or_else(|| invalid!("at an array of shape {shape:?}, the graph grows too large"))?;
+        Ok(size)
+    }
+
+    pub fn fill(&mut self, shape: Vec<usize>, cell: impl FnMut(usize) -> Cell) -> Result<Cells> {
+        Ok(Cells { cells: (0..self.afford(&shape)?).map(cell).collect(), shape })
+    }
+
+    /// Takes in an array of numbers. It has the name of the current node's result, and is fixed.
+    pub fn store(&mut self, shape: Vec<usize>, values: impl Into<Cow<'a, [f64]>>, integer: bool) -> Result<Cells> {
+        let (values, source) = (values.into(), Home::Stored(self.stored.len() as u32));
+        ensure!(size(&shape)? == values.len(), "an array of shape {shape:?} has {} values", values.len());
+        self.stored.push(Stored::new(self.result_name, shape.clone(), values, integer));
+        self.fill(shape, |index| Cell { source, index: index as u32 })
+    }
+
+    pub fn scalar(&mut self, number: f64) -> Result<Cells> {
+        self.store(Vec::new(), vec![number], false)
+    }
+
+    /// Nodes of equal width, end to end. If they are too few for the shape, they are repeated.
+    pub fn of_nodes(&mut self, shape: Vec<usize>, nodes: &[Value]) -> Result<Cells> {
+        let width = nodes.first().map(|&node| self.builder.width(node)).ok_or_else(|| invalid!("an array is empty"))?;
+        self.fill(shape, |at| Cell {
+            source: Home::Node(nodes[at / width % nodes.len()].0 as u32),
+            index: (at % width) as u32,
+        })
+    }
+
+    /// An array of this shape whose cells lie in `from` at the sum of `offset(axis, position)`.
+    pub fn rearrange(
+        &mut self,
+        from: &Cells,
+        shape: Vec<usize>,
+        offset: impl Fn(usize, usize) -> usize,
+    ) -> Result<Cells> {
+        let mut places = vec![0; self.afford(&shape)?.min(1)];
+        for (axis, &length) in shape.iter().enumerate() {
+            let offset = &offset;
+            places = places.iter().flat_map(|place| (0..length).map(move |at| place + offset(axis, at))).collect();
+        }
+        Ok(Cells { cells: places.iter().map(|&place| from.cells[place]).collect(), shape })
+    }
+
+    /// `order` has each axis once.
+    pub fn transpose(&mut self, from: &Cells, order: &[usize]) -> Result<Cells> {
+        let strides: Vec<_> = order.iter().map(|&axis| from.stride(axis)).collect();
+        self.rearrange(from, order.iter().map(|&axis| from.shape[axis]).collect(), |axis, at| at * strides[axis])
+    }
+
+    /// `count` positions along one axis.
+    pub fn take(
+        &mut self,
+        from: &Cells,
+        axis: usize,
+        count: usize,
+        position: impl Fn(usize) -> usize,
+    ) -> Result<Cells> {
+        let mut shape = from.shape.clone();
+        shape[axis] = count;
+        self.rearrange(from, shape, |own, at| from.stride(own) * if own == axis { position(at) } else { at })
+    }
+
+    /// `shape` comes from [`common_shape`].
+    pub fn stretch(&mut self, from: &Cells, shape: &[usize]) -> Result<Cells> {
+        if size(shape)? == from.len() {
+            return from.reshaped(shape.to_vec());
+        }
+        let added = shape.len() - from.shape.len();
+        self.rearrange(from, shape.to_vec(), |axis, at| match axis.checked_sub(added) {
+            Some(own) if from.shape[own] > 1 => at * from.stride(own),
+            _ => 0,
+        })
+    }
+
+    /// The cell's number, unless it depends on the point or on a parameter.
+    pub fn fixed(&self, cell: Cell) -> Option<f64> {
+        self.stored_at(cell).filter(|stored| !stored.trainable).map(|stored| stored.values[cell.index as usize])
+    }
+
+    pub fn all_fixed(&self, array: &Cells) -> Option<Vec<f64>> {
+        array.cells.iter().map(|&cell| self.fixed(cell)).collect()
+    }
+
+    pub fn is_integer(&self, array: &Cells) -> bool {
+        array.cells.first().and_then(|&cell| self.stored_at(cell)).is_some_and(|stored| stored.integer)
+    }
+
+    pub fn varies(&self, array: &Cells) -> bool {
+        let graph = &self.builder.graph;
+        array.cells.iter().any(|cell| matches!(cell.source, Home::Node(node) if graph.nodes[node as usize].varies))
+    }
+
+    /// A node that holds these cells.
+    pub fn vector(&mut self, cells: &[Cell]) -> Result<Value> {
+        self.afford(&[cells.len()])?;
+        let located = cells.iter().map(|&cell| self.locate(cell)).collect::<Result<Vec<_>>>()?;
+        let adjacent = |a: &Cell, b: &Cell| match a.source {
+            Home::Node(_) => a.source == b.source && a.index + 1 == b.index,
+            Home::Stored(_) => matches!(b.source, Home::Stored(_)),
+        };
+        let mut parts = Vec::new();
+        for run in located.chunk_by(adjacent) {
+            self.afford(&[])?;
+            let start = run[0].index as usize;
+            parts.push(match run[0].source {
+                Home::Node(node) if run.len() == self.builder.width(Value(node as usize)) => Value(node as usize),
+                Home::Node(node) => self.builder.slice(Value(node as usize), start..start + run.len())?,
+                Home::Stored(_) => {
+                    let numbers = run.iter().filter_map(|&cell| self.fixed(cell)).map(finite).collect();
+                    self.builder.graph.constant(numbers)?
+                }
+            });
+        }
+        self.builder.concat(&parts)
     }
 }

@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{Node, OperatorGraph};
+use super::graph::{Node, OperatorGraph};
 use crate::error::{Error, Result, ensure, invalid};
+use crate::setting::Setting::Part;
 
 /// Whether the node draws at random or picks an index, so that no gradient passes it.
 fn is_choice(node: &Node) -> bool {
@@ -69,7 +70,7 @@ impl Node {
 /// What to do about a node that cannot be lowered.
 pub(super) fn way_around(node: &Node) -> String {
     match node.inputs.first() {
-        Some(before) => format!("export the network without it, or stop before it with --part '{before}'"),
+        Some(before) => format!("export the network without it, or stop before it with {Part} '{before}'"),
         None => "export the network without it".into(),
     }
 }

@@ -2,11 +2,10 @@
 //!
 //! Where a graph does not list them, they are told from their names and from what they are used for.
 
-use std::borrow::Cow;
-
 use ndarray::ArrayD;
 
-use super::cells::{Cell, Cells, Source};
+use super::cells::{Cell, Cells, Home};
+use super::cells::{Placed, Stored, is_layers_own};
 use super::lowering::Lowering;
 use crate::error::{Result, invalid};
 use crate::network::graph::{Graph, Op};
@@ -15,44 +14,17 @@ use crate::network::{Function, TensorId, Value};
 /// How far back the factors of a product are looked for.
 const FACTOR_DEPTH: usize = 8;
 
-/// An array of numbers: a constant of the graph, or one that was worked out from such.
-pub(super) struct Stored<'a> {
-    pub name: String,
-    /// Whether the graph stores it under a name of its own.
-    pub named: bool,
-    pub shape: Vec<usize>,
-    pub values: Cow<'a, [f64]>,
-    pub integer: bool,
-    pub trainable: bool,
-    placed: Option<Placed>,
-}
-
-/// A stored array that has become one of the network's tensors.
-struct Placed {
-    tensor: TensorId,
-    /// The tensor as a vector.
-    node: Value,
-    /// Where each of the array's values lies in the tensor.
-    places: Vec<u32>,
-}
-
-impl<'a> Stored<'a> {
-    pub fn new(name: &str, shape: Vec<usize>, values: Cow<'a, [f64]>, integer: bool) -> Self {
-        Self { name: name.into(), named: false, shape, values, integer, trainable: false, placed: None }
-    }
-}
-
 impl<'a> Lowering<'a> {
     pub fn stored_at(&self, cell: Cell) -> Option<&Stored<'a>> {
         match cell.source {
-            Source::Stored(array) => Some(&self.stored[array as usize]),
-            Source::Node(_) => None,
+            Home::Stored(array) => Some(&self.stored[array as usize]),
+            Home::Node(_) => None,
         }
     }
 
     /// The stored array of which these cells hold every value once.
     pub fn whole(&self, cells: &[Cell]) -> Option<usize> {
-        let source @ Source::Stored(array) = cells.first()?.source else { return None };
+        let source @ Home::Stored(array) = cells.first()?.source else { return None };
         let mut seen = vec![false; cells.len()];
         let is_new = |cell: &Cell| cell.source == source && !std::mem::replace(&mut seen[cell.index as usize], true);
         (self.stored[array as usize].values.len() == cells.len() && cells.iter().all(is_new)).then_some(array as usize)
@@ -61,7 +33,7 @@ impl<'a> Lowering<'a> {
     /// Makes parameters of the stored arrays in these cells, unless the graph lists its own.
     pub fn adopt(&mut self, array: &Cells) {
         for cell in array.cells.iter().filter(|_| self.graph.trainable.is_none()) {
-            if let Source::Stored(array) = cell.source {
+            if let Home::Stored(array) = cell.source {
                 self.stored[array as usize].trainable = true;
             }
         }
@@ -87,7 +59,7 @@ impl<'a> Lowering<'a> {
     /// Adopts `other` if, as an operand of `operator` beside `flow`, it is a bias, or part of a
     /// normalization layer that was written out in arithmetic.
     pub fn adopt_beside(&mut self, operator: &str, flow: &Cells, other: &Cells) {
-        let Some(Source::Node(node)) = flow.cells.first().map(|cell| cell.source) else { return };
+        let Some(Home::Node(node)) = flow.cells.first().map(|cell| cell.source) else { return };
         let (graph, flow) = (&self.builder.graph, Value(node as usize));
         let is_normalized = other.len() > 1 && has_factor(graph, flow, is_inverse_deviation, FACTOR_DEPTH);
         let has_gain =
@@ -114,14 +86,14 @@ impl<'a> Lowering<'a> {
 
     /// The same cell, but a parameter's as an element of its node.
     pub fn locate(&mut self, cell: Cell) -> Result<Cell> {
-        let Source::Stored(array) = cell.source else { return Ok(cell) };
+        let Home::Stored(array) = cell.source else { return Ok(cell) };
         let stored = &self.stored[array as usize];
         if !stored.trainable {
             return Ok(cell);
         }
         let (shape, length) = (stored.shape.clone(), stored.values.len());
         let placed = self.place(array as usize, &shape, 0..length)?;
-        Ok(Cell { source: Source::Node(placed.node.0 as u32), index: placed.places[cell.index as usize] })
+        Ok(Cell { source: Home::Node(placed.node.0 as u32), index: placed.places[cell.index as usize] })
     }
 
     /// Makes a tensor of a stored array's values in this order, unless it has been made.
@@ -140,13 +112,6 @@ impl<'a> Lowering<'a> {
         let node = self.builder.graph.push(Op::Parameter(tensor))?;
         Ok(placed.insert(Placed { tensor, node, places }))
     }
-}
-
-/// Whether the name is one that PyTorch gives to a layer's parameter, whatever the layer does with it.
-pub(crate) fn is_layers_own(name: &str) -> bool {
-    // Weight normalization, pruning and other parametrizations rename it.
-    let endings = [".weight", ".bias", ".weight_g", ".weight_v", ".weight_orig", ".bias_orig"];
-    endings.iter().any(|ending| name.ends_with(ending)) || name.contains("parametrizations.weight.original")
 }
 
 /// Whether the value is a product, of which some factor passes the test.

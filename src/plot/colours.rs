@@ -3,7 +3,7 @@
 use plotters::prelude::*;
 
 use super::axis::tick_label;
-use super::{Area, Drawn, INK, text};
+use super::style::{Area, Drawn, INK, text};
 use plotters::style::text_anchor::{HPos, VPos};
 
 /// Diverging colours: white at 0, red up to `limit` and blue down to its negative. Values beyond

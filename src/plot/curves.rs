@@ -3,7 +3,7 @@
 use plotters::prelude::*;
 use plotters::series::DashedLineSeries;
 
-use super::{Chart, Drawn, FONT, INK};
+use super::style::{Chart, Drawn, FONT, INK, palette};
 
 /// How a curve is drawn. The number picks one of ten colours.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -41,11 +41,6 @@ impl Curve {
         let (Stroke::Solid(index) | Stroke::Dashed(index) | Stroke::Dots(index)) = self.stroke else { return INK };
         palette(index)
     }
-}
-
-pub(super) fn palette(index: usize) -> RGBColor {
-    let [red, green, blue] = colorous::CATEGORY10[index % 10].as_array();
-    RGBColor(red, green, blue)
 }
 
 pub(super) fn draw<'a, 'b: 'a>(curves: &[Curve], chart: &mut Chart<'a, 'b>) -> Drawn {

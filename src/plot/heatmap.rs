@@ -6,7 +6,8 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, VPos};
 use rayon::prelude::*;
 
-use super::{Chart, Colours, Drawn, INK, text};
+use super::Colours;
+use super::style::{Chart, Drawn, INK, text};
 
 /// A matrix that fills a panel, with its first row at the bottom.
 #[derive(Clone, Debug, PartialEq)]

@@ -6,8 +6,9 @@ use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, VPos};
 
 use super::canvas::{legible, width_of};
-use super::territories::class_colour;
-use super::{Area, Axis, Content, Drawn, Figure, Ticks, text};
+use super::figure::{Content, Figure};
+use super::style::{Area, Drawn, class_colour, text};
+use super::{Axis, Ticks};
 
 /// The size of the type, and the height of one of the key's lines.
 const TYPE: u32 = 19;

@@ -4,35 +4,32 @@ mod axis;
 mod canvas;
 mod colours;
 mod curves;
+mod figure;
 mod heatmap;
 mod key;
+mod quantity;
+mod style;
 mod territories;
 
 use std::io::{self, Write};
 
 use image::codecs::png::{CompressionType, FilterType, PngEncoder};
 use image::{ExtendedColorType, ImageEncoder};
-use plotters::coord::Shift;
 use plotters::prelude::*;
-use plotters::style::text_anchor::{HPos, Pos, VPos};
+use plotters::style::text_anchor::{HPos, VPos};
 
 pub use self::axis::{Axis, Ticks, short};
-use self::canvas::{Canvas, Fault};
+use self::canvas::Canvas;
 use self::colours::BAR_WIDTH;
 pub use self::colours::Colours;
 pub use self::curves::{Curve, Stroke};
+pub use self::figure::{Content, Figure, Panel};
 pub use self::heatmap::Heatmap;
 use self::key::Key;
+pub use self::quantity::Quantity;
+use self::style::{Area, Drawn, FONT, INK, text};
 pub use self::territories::Territories;
 use crate::error::Result;
-
-type Area<'a> = DrawingArea<Canvas<'a>, Shift>;
-type Chart<'a, 'b> = ChartContext<'a, Canvas<'b>, Cartesian2d<Axis, Axis>>;
-type Drawn = Result<(), DrawingAreaErrorKind<Fault>>;
-
-/// The canvas has one face, whatever is asked for.
-const FONT: &str = "sans-serif";
-const INK: RGBColor = RGBColor(30, 30, 30);
 
 /// The pixels around a plot, and above the first row.
 const LEFT: u32 = 105;
@@ -40,47 +37,6 @@ const RIGHT: u32 = 25;
 const TOP: u32 = 50;
 const BOTTOM: u32 = 75;
 const HEADING: u32 = 85;
-
-/// Panels in rows, under a title.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Figure {
-    /// What the figure shows.
-    pub title: String,
-    /// A line under the title that says how.
-    pub subtitle: String,
-    /// A row of curves fills the figure's width.
-    pub rows: Vec<Vec<Panel>>,
-    /// The height of every plot in pixels, and the least width.
-    pub size: u32,
-}
-
-/// One plot.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Panel {
-    /// Shown above it.
-    pub title: String,
-    /// The horizontal axis.
-    pub x: Axis,
-    /// The vertical axis.
-    pub y: Axis,
-    /// What is plotted.
-    pub content: Content,
-}
-
-/// What a panel plots.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Content {
-    /// A matrix.
-    Heatmap(Heatmap),
-    /// Lines.
-    Curves(Vec<Curve>),
-    /// Classes over a plane.
-    Territories(Territories),
-}
-
-fn text(size: u32, across: HPos, down: VPos) -> TextStyle<'static> {
-    (FONT, size).into_font().color(&INK).pos(Pos::new(across, down))
-}
 
 /// Draws a line of text around a point, in smaller type if it would be wider than `room`.
 fn centred(area: &Area, line: &str, size: u32, room: u32, at: (u32, u32)) -> Drawn {
@@ -172,7 +128,7 @@ impl Panel {
             .draw()?;
         match &self.content {
             Content::Heatmap(heatmap) => heatmap.draw(&mut chart),
-            Content::Territories(territories) => territories.draw(&mut chart, key),
+            Content::Territories(territories) => territories.draw(&mut chart, |name| key.mark(name)),
             Content::Curves(curves) => curves::draw(curves, &mut chart),
         }
     }

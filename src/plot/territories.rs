@@ -4,10 +4,8 @@ use ndarray::Array2;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, VPos};
 
-use super::curves::palette;
 use super::heatmap::paint;
-use super::key::Key;
-use super::{Chart, Drawn, text};
+use super::style::{Chart, Drawn, class_colour, text};
 
 /// Which class holds each place of a panel.
 #[derive(Clone, Debug, PartialEq)]
@@ -20,17 +18,9 @@ pub struct Territories {
     pub dots: Vec<((f64, f64), usize)>,
 }
 
-/// One of `count` different colours. Beyond ten, hues go round the circle, dark and light in turn.
-pub(super) fn class_colour(class: usize, count: usize) -> RGBColor {
-    if count <= 10 {
-        return palette(class);
-    }
-    let (red, green, blue) = HSLColor(class as f64 / count as f64, 0.8, [0.3, 0.55][class % 2]).rgb();
-    RGBColor(red, green, blue)
-}
-
 impl Territories {
-    pub(super) fn draw(&self, chart: &mut Chart, key: &Key) -> Drawn {
+    /// `mark` gives what stands for a name in the figure's key.
+    pub(super) fn draw(&self, chart: &mut Chart, mark: impl Fn(&str) -> String) -> Drawn {
         let (rows, columns) = self.cells.dim();
         let colours: Vec<_> = (0..self.names.len()).map(|class| class_colour(class, self.names.len())).collect();
         let palette = |class: usize| colours.get(class).copied().unwrap_or(BLACK);
@@ -50,7 +40,7 @@ impl Territories {
                 range.start + (range.end - range.start) * (cell as f64 + 0.5) / count as f64
             };
             let place = (at(&across, column, columns), at(&up, row, rows));
-            chart.draw_series([Text::new(key.mark(name), place, text(34, HPos::Center, VPos::Center))])?;
+            chart.draw_series([Text::new(mark(name), place, text(34, HPos::Center, VPos::Center))])?;
         }
         Ok(())
     }

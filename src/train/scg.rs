@@ -49,7 +49,7 @@ impl fmt::Display for Stop {
 }
 
 /// How λ follows the trust that each step earns.
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Damping {
     /// Møller's rule, from a start that suits the objective's scale
     #[default]

@@ -142,7 +142,9 @@ fn similarity_puts_like_points_together() {
     for count in [30, 1500] {
         let mut order = Engine::new(Backend::Cpu)
             .unwrap()
-            .similarity_order(&desk.network, points.slice(s![..count, ..]), &Default::default())
+            .map(&desk.network, points.slice(s![..count, ..]), &Default::default())
+            .unwrap()
+            .similarity_order()
             .unwrap();
         assert_eq!(order.chunk_by(|a, b| a % 3 == b % 3).count(), 3);
         order.sort();
@@ -176,6 +178,11 @@ fn grids_over_a_line_and_a_plane() {
         desk.run(&format!("map --model net --points {file} --save-matrix --out file"));
         assert_eq!(desk.table("grid/matrix.npy"), desk.table("file/matrix.npy"));
         let printed: Value = serde_json::from_str(&desk.run(&format!("localization --model net {grid}"))).unwrap();
+        // With the matrix at hand the sums are taken in f64, and otherwise in f32.
+        let [in_f32, in_f64] =
+            [&printed, &desk.json("grid/summary.json")].map(|own| own["localization"].as_f64().unwrap());
+        assert_close(in_f32, in_f64, 1e-6 * in_f64, "the localization");
+        desk.run(&format!("map --model net {grid} --out grid"));
         assert_eq!(printed["localization"], desk.json("grid/summary.json")["localization"]);
         assert!(desk.colour("grid/interference.png") > 0.3);
     }

@@ -10,6 +10,7 @@ mod measures;
 mod objectives;
 mod precision;
 mod properties;
+mod views;
 
 use gradgram::ndarray::Array2;
 use gradgram::{Adapter, Backend, Engine, MapOptions, Measure, Network, Selection};
@@ -29,10 +30,17 @@ fn main() -> std::process::ExitCode {
     println!("GPU adapter: {}", adapter.map_or("none".into(), |adapter| adapter.to_string()));
     let mut trials = Vec::new();
     for backend in [Backend::Cpu, Backend::Gpu] {
-        for &(name, test) in
-            [properties::TESTS, cases::TESTS, objectives::TESTS, classifiers::TESTS, measures::TESTS, precision::TESTS]
-                .into_iter()
-                .flatten()
+        for &(name, test) in [
+            properties::TESTS,
+            cases::TESTS,
+            objectives::TESTS,
+            classifiers::TESTS,
+            measures::TESTS,
+            precision::TESTS,
+            views::TESTS,
+        ]
+        .into_iter()
+        .flatten()
         {
             let ignored = backend == Backend::Gpu && skip_gpu;
             let trial = Trial::test(format!("{backend}::{name}"), move || {

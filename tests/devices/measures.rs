@@ -312,6 +312,7 @@ fn a_cancelled_map_stops(backend: Backend) {
     assert_eq!((watch.task().done, watch.task().total), (2500, 2500));
     watch.cancel();
     assert!(
-        matches!(map.survey(), Err(Error::Cancelled)) && matches!(map.top(Measure::Cosine, 1), Err(Error::Cancelled))
+        matches!(map.averages(Measure::Cosine), Err(Error::Cancelled))
+            && matches!(map.top(Measure::Cosine, 1), Err(Error::Cancelled))
     );
 }

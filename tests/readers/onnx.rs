@@ -87,7 +87,7 @@ fn the_one_deterministic_output_is_chosen() {
     assert_says(model.notes.concat(), &["only y is used", "play no part in y: sigma"]);
 
     let two = graph.file(9, "y h");
-    assert_says(load(&two).unwrap_err(), &["--part: y, h"]);
+    assert_says(load(&two).unwrap_err(), &["`LoadOptions::part`: y, h"]);
     assert_eq!(names(&load_with(&two, None, Some("z")).unwrap().network), ["0.weight", "0.bias"]);
     assert_says(load_with(&two, None, Some("q")).unwrap_err(), &["no part 'q'", "y, h"]);
 }
@@ -120,7 +120,10 @@ fn a_classifier_gives_probabilities_and_is_mapped_before_them() {
     let network = load(&classifier().file(21, "label probabilities")).unwrap().network;
     assert!(network.ends_in_softmax());
     assert_same(&network, &expected);
-    assert_says(load(&classifier().file(21, "label")).unwrap_err(), &["ArgMax node 'node best'", "--part 'p'"]);
+    assert_says(
+        load(&classifier().file(21, "label")).unwrap_err(),
+        &["ArgMax node 'node best'", "`LoadOptions::part` 'p'"],
+    );
 }
 
 /// A scaled input, LayerNorm in these nodes from `z` to `n`, a residual sum, and shape arithmetic.
@@ -257,5 +260,8 @@ fn external_data_must_lie_in_the_models_folder() {
 #[test]
 fn an_unsupported_operator_is_named_with_its_node() {
     let file = start().nodes(&PERCEPTRON.replace("Tanh", "LSTM")).file(13, "y");
-    assert_says(load(&file).unwrap_err(), &["model: the LSTM node 'node h'", "not supported", "--part 'z'"]);
+    assert_says(
+        load(&file).unwrap_err(),
+        &["model: the LSTM node 'node h'", "not supported", "`LoadOptions::part` 'z'"],
+    );
 }

@@ -40,7 +40,7 @@ pub fn dqn(family: &str, settings: Json) -> Vec<(String, Vec<u8>)> {
 #[test]
 fn a_dqn_has_two_parts_bounds_and_step_sizes() {
     let file = zip(&dqn("stable_baselines3.dqn", json!({})));
-    assert_says(load(&file).unwrap_err(), &["--part: q_net, q_net_target"]);
+    assert_says(load(&file).unwrap_err(), &["`LoadOptions::part`: q_net, q_net_target"]);
     assert_says(load_with(&file, None, Some("actor")).unwrap_err(), &["the parts are q_net, q_net_target"]);
     let model = load_with(&file, None, Some("q_net")).unwrap();
     assert_same(&model.network, &q_network(Function::Relu));
@@ -56,7 +56,7 @@ fn the_activation_follows_from_the_class_and_its_arguments() {
     };
     let elu = json!({"activation_fn": "<class 'torch.nn.modules.activation.ELU'>"});
     assert_same(&network("stable_baselines3.dqn", elu, None).unwrap(), &q_network(Function::Elu(1.0)));
-    assert_says(network("my_own", json!({}), None).unwrap_err(), &["pass --activation"]);
+    assert_says(network("my_own", json!({}), None).unwrap_err(), &["pass `LoadOptions::activation`"]);
     assert_same(&network("my_own", json!({}), Some(Function::Gelu)).unwrap(), &q_network(Function::Gelu));
     let extractor = json!({"features_extractor_class": "<class 'my_own.Whitening'>"});
     assert_says(network("stable_baselines3.dqn", extractor, None).unwrap_err(), &["not a plain MlpPolicy", "ONNX"]);
@@ -99,7 +99,7 @@ fn an_actor_is_squashed_and_a_critic_takes_the_action() {
         1e-12,
         "action",
     );
-    assert_says(part("critic").unwrap_err(), &["--part: critic.qf0, critic.qf1"]);
+    assert_says(part("critic").unwrap_err(), &["`LoadOptions::part`: critic.qf0, critic.qf1"]);
     assert_same(&part("critic.qf1").unwrap().network, &critic);
     assert_eq!(part("critic.qf1").unwrap().bounds.unwrap()[2], -1.0..1.0);
 }

@@ -34,7 +34,7 @@ fn both_containers_in_every_precision() {
             let model = load(&file, None).unwrap();
             assert_same(&model.network, &network());
             assert_says(model.notes.concat(), &["the chain fc1.weight → fc2.weight, with relu"]);
-            assert_says(load_with(&file, None, None).unwrap_err(), &["pass --activation"]);
+            assert_says(load_with(&file, None, None).unwrap_err(), &["pass `LoadOptions::activation`"]);
         }
     }
 }
@@ -106,7 +106,7 @@ fn other_optimizers_give_step_sizes_or_a_reason() {
 #[test]
 fn one_of_several_state_dicts_is_chosen() {
     let file = dict([("target", state()), ("online", state()), ("optimizer", adam(&network(), 4, 0.5))]).zipped();
-    assert_says(load(&file, None).unwrap_err(), &["--part: online, target"]);
+    assert_says(load(&file, None).unwrap_err(), &["`LoadOptions::part`: online, target"]);
     let [online, target] = ["online", "target"].map(|part| load(&file, Some(part)).unwrap());
     assert_says(online.notes.concat(), &["left out: target.fc1.bias"]);
     assert!(online.step_sizes.is_ok() && target.step_sizes.is_err());

@@ -1,9 +1,12 @@
 """How far a torch optimizer now moves each parameter for a unit of its gradient."""
 
+from numbers import Real
 from typing import Any
 
-import torch
 from torch import Tensor, optim
+
+from .. import _core
+from .._arrays import Array, to_doubles, to_floats
 
 KINDS = (optim.Adam, optim.AdamW, optim.RMSprop)
 
@@ -18,21 +21,12 @@ def step_sizes(optimizer: Any, parameters: dict[str, Tensor]) -> dict[str, Any]:
         raise ValueError(
             "the optimizer has yet to take a step on any of the network's parameters; pass the module that it trains"
         )
-    # A schedule that has run out leaves a rate of 0. The ratios still hold.
-    has_run_out = all(groups[parameter]["lr"] <= 0 for parameter in stepped.values())
-    sizes: dict[str, Any] = dict.fromkeys(parameters, 0.0)
-    for name, parameter in stepped.items():
-        group = groups[parameter]
-        squares = _mean_squares(optimizer.state[parameter], group)
-        rate = 1.0 if has_run_out else max(float(group["lr"]), 0.0)
-        sizes[name] = torch.where(squares <= 0, 0.0, rate / (squares.sqrt() + group["eps"]))
-    return sizes
+    sizes = _core.step_sizes([_entries(groups[each] | optimizer.state[each]) for each in stepped.values()])
+    return dict.fromkeys(parameters, 0.0) | dict(zip(stepped, sizes, strict=True))
 
 
-def _mean_squares(state: dict[str, Any], group: dict[str, Any]) -> Tensor:
-    moments: dict[str, Tensor] = {name: torch.as_tensor(value).cpu().double() for name, value in state.items()}
-    if "square_avg" in moments:
-        return moments["square_avg"] - (moments["grad_avg"].square() if "grad_avg" in moments else 0)
-    # AMSGrad divides by the greatest mean square so far. Adam corrects either for its start at 0.
-    squares = moments.get("max_exp_avg_sq", moments["exp_avg_sq"])
-    return squares / (1 - torch.pow(float(group["betas"][1]), moments["step"]))
+def _entries(state: dict[str, Any]) -> dict[str, Array]:
+    """The settings and the moments that are numbers. Adam's two betas become one array."""
+    numbers = {key: value for key, value in state.items() if isinstance(value, Tensor | Real)}
+    betas = {"betas": [float(each) for each in state["betas"]]} if "betas" in state else {}
+    return {key: to_doubles(to_floats(value)) for key, value in (numbers | betas).items()}

@@ -5,9 +5,9 @@ use std::io::Read;
 
 use ndarray::{ArrayD, ShapeBuilder};
 
-use super::Input;
+use super::options::Input;
 use crate::error::{Result, ensure, invalid};
-use crate::formats::element::Layout;
+use crate::formats::arrays::element::Layout;
 
 pub(super) struct Binary {
     input: Input,

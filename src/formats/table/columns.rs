@@ -1,23 +1,10 @@
 //! Naming and choosing a table's columns.
 
-use std::convert::Infallible;
-use std::str::FromStr;
-
-use super::text::NOT_DECODED;
+use super::options::Column;
+use super::text::not_decoded;
 use super::{Source, Table};
 use crate::error::{Result, ensure, invalid};
-
-/// A column as a user names it: by its header, by its number counted from 0, or as `last`.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Column(pub String);
-
-impl FromStr for Column {
-    type Err = Infallible;
-
-    fn from_str(text: &str) -> Result<Self, Infallible> {
-        Ok(Self(text.trim().to_owned()))
-    }
-}
+use crate::setting::Setting::HeaderRow;
 
 /// The columns of this name or, if there are none, of this name in any letter case.
 fn named(names: &[String], wanted: &str) -> Vec<usize> {
@@ -36,7 +23,7 @@ pub fn find_inputs(names: &[String], inputs: &[String]) -> Result<Option<Vec<usi
     let only = |(input, matches): (&String, Vec<usize>)| match matches[..] {
         [column] => Ok(column),
         [] if names.iter().chain([input]).any(|name| name.contains('\u{fffd}')) => {
-            Err(invalid!("there is no column '{input}'. A name was read {NOT_DECODED}"))
+            Err(invalid!("there is no column '{input}'. A name was read {}", not_decoded()))
         }
         [] => Err(invalid!("there is no column '{input}', which the model takes; the columns are {}", listed(names))),
         _ => Err(invalid!("columns {matches:?} are all named '{input}', which the model takes")),
@@ -94,8 +81,8 @@ impl Table {
                 let is_garbled =
                     self.names().into_iter().flatten().chain([wanted]).any(|name| name.contains('\u{fffd}'));
                 let hint = match (is_bare, is_garbled) {
-                    (true, _) => ". If the first row holds names, pass --header yes".into(),
-                    (_, true) => format!(". A name was read {NOT_DECODED}"),
+                    (true, _) => format!(". If the first row holds names, pass {HeaderRow} yes"),
+                    (_, true) => format!(". A name was read {}", not_decoded()),
                     _ => String::new(),
                 };
                 invalid!(

@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use super::Header;
 use super::comments::Line;
 use super::numbers::{Mark, Reading, has_unit, is_missing, is_number};
+use super::options::Header;
 use super::records::{Record, Records, SEPARATORS};
 use crate::error::{Result, ensure, invalid};
+use crate::setting::Setting::HeaderRow;
 
 #[derive(Clone, Debug)]
 pub(super) struct Dialect {
@@ -173,7 +174,7 @@ fn find_header(sample: &Sample, header: Option<Header>) -> Result<(Option<Vec<St
             let numbered = width > 1 && fractional && is_counting(top.cells.iter());
             ensure!(
                 words(top) == 0 && !numbered,
-                "line {} could be a header or a row of data; pass --header yes or --header no",
+                "line {} could be a header or a row of data; pass {HeaderRow} yes or {HeaderRow} no",
                 top.line
             );
         }

@@ -9,6 +9,7 @@ use super::numbers::{is_date, is_missing, is_number};
 use super::{Row, Source, Table};
 use crate::error::{Result, invalid};
 use crate::labels::fold_case;
+use crate::setting::Setting::IgnoredColumns;
 
 /// The most different words in a column. One with more holds names or free text.
 const MAX_WORDS: usize = 100;
@@ -98,13 +99,14 @@ impl Field {
             }
             true if self.settled => self.strangers += 1,
             true if is_date(cell) => {
-                let advice = "leave it out with --ignore, or turn it into a number";
+                let advice = format!("leave it out with {IgnoredColumns}, or turn it into a number");
                 return Err(row.fault(column, invalid!("is '{cell}', which is a date or a time; {advice}")));
             }
             true if place == MAX_WORDS => {
-                return Err(
-                    row.fault(column, invalid!("has over {MAX_WORDS} different words; leave it out with --ignore"))
-                );
+                return Err(row.fault(
+                    column,
+                    invalid!("has over {MAX_WORDS} different words; leave it out with {IgnoredColumns}"),
+                ));
             }
             true => self.words.push(word),
             false => {}
@@ -142,8 +144,9 @@ impl Table {
         if let Some((_, &column)) = zip(&fields, columns).find(|(field, _)| known.is_none() && field.holds_names(rows))
         {
             let name = self.name(column);
-            let error =
-                invalid!("column {name} has another word in nearly every row, as names do; leave it out with --ignore");
+            let error = invalid!(
+                "column {name} has another word in nearly every row, as names do; leave it out with {IgnoredColumns}"
+            );
             return Err(error.in_file(&self.path));
         }
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::path::Path;
 
-use super::{Encoding, Header, Table, TableOptions};
+use super::Table;
+use super::options::{Encoding, Header, TableOptions};
 use crate::error::{Result, ensure, invalid};
 use crate::labels::{Labels, fold_case};
 

@@ -7,60 +7,24 @@ mod dialect;
 mod examples;
 mod labels;
 mod numbers;
+pub mod options;
 mod records;
 mod text;
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Seek};
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use flate2::bufread::MultiGzDecoder;
 use ndarray::Array2;
 
 use self::binary::Binary;
-pub use self::columns::{Column, find_inputs};
+pub use self::columns::find_inputs;
 pub use self::examples::{Examples, Schema};
+use self::options::{Input, TableOptions};
 use self::text::Text;
-use super::{idx, npy};
+use super::arrays::{idx, npy};
 use crate::error::{Error, Result, ensure, invalid};
-
-type Input = Box<dyn BufRead + Send>;
-
-/// Whether a text table's first row holds names, for when that cannot be told.
-#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
-pub enum Header {
-    /// It does
-    Yes,
-    /// It is data
-    No,
-}
-
-/// A text's encoding. It is parsed from a WHATWG label, such as `windows-1252`.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Encoding(&'static encoding_rs::Encoding);
-
-impl FromStr for Encoding {
-    type Err = Error;
-
-    fn from_str(label: &str) -> Result<Self> {
-        let known = encoding_rs::Encoding::for_label_no_replacement(label.as_bytes()).map(Self);
-        known.ok_or_else(|| invalid!("'{label}' is not an encoding's WHATWG label, such as windows-1252 or shift_jis"))
-    }
-}
-
-/// How to read a table of points.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct TableOptions {
-    /// `None` to work it out.
-    pub header: Option<Header>,
-    /// Of text with no byte order mark. The default is UTF-8.
-    pub encoding: Option<Encoding>,
-    /// The columns to use, in order. If there are none, all.
-    pub inputs: Vec<Column>,
-    /// Columns to leave out.
-    pub ignore: Vec<Column>,
-}
 
 /// Some of a table's columns, whole.
 #[derive(Clone, Debug, PartialEq)]

@@ -7,9 +7,10 @@ use encoding_rs_io::DecodeReaderBytesBuilder;
 use super::comments::Line;
 use super::dialect::Dialect;
 use super::numbers::{Mark, Reading, is_number};
+use super::options::{Input, TableOptions};
 use super::records::{LineFeeds, Record, Records, SEPARATORS};
-use super::{Input, TableOptions};
 use crate::error::{Result, ensure, invalid};
+use crate::setting::Setting::TextEncoding;
 
 /// The lines and the bytes from which the layout is worked out: at least so many of both.
 const SAMPLE: (usize, usize) = (40, 1 << 15);
@@ -17,8 +18,11 @@ const SAMPLE: (usize, usize) = (40, 1 << 15);
 /// The longest line, in bytes.
 const LONGEST_LINE: u64 = 1 << 26;
 
-pub(super) const NOT_DECODED: &str = "with bytes that are not of the encoding it was read in (UTF-8 by default); \
-    name the file's own with --encoding, such as windows-1252";
+/// The end of a message about a cell that could not be decoded.
+pub(super) fn not_decoded() -> String {
+    let way_out = format!("name the file's own with {TextEncoding}, such as windows-1252");
+    format!("with bytes that are not of the encoding it was read in (UTF-8 by default); {way_out}")
+}
 
 pub(super) struct Text {
     records: Records<Box<dyn Read + Send>>,
@@ -77,7 +81,7 @@ impl Text {
     /// A cell that is told from others by its spelling, which bytes that were not decoded would lose.
     pub fn word(&self, column: usize) -> Result<&str> {
         let cell = self.cell(column);
-        ensure!(!cell.contains(char::REPLACEMENT_CHARACTER), "is '{}', {NOT_DECODED}", cell.escape_debug());
+        ensure!(!cell.contains(char::REPLACEMENT_CHARACTER), "is '{}', {}", cell.escape_debug(), not_decoded());
         Ok(cell)
     }
 

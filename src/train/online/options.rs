@@ -4,22 +4,22 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::State;
 use super::anchors::{Anchors, distance};
 use super::descent::{Descent, Domain, Localizing};
 use super::least::LeastInterference;
 use super::units::{Unit, Units};
-use super::{MAX_ROWS, Rule};
+use super::{MAX_ROWS, Rule, State};
 use crate::error::{Result, ensure, invalid};
 use crate::network::Network;
 use crate::points::Points;
 use crate::pointwise::Pointwise;
+use crate::setting::Setting::{InputRanges, ProtectedPoints};
 
 /// The most protected points that become anchors.
 const PROTECTED: usize = 192;
 
 /// A rule for learning from one sample at a time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum, serde::Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Method {
     /// Gradient descent on each sample's error
@@ -115,7 +115,7 @@ impl LearnOptions {
         let domain = match (protected, &self.ranges[..]) {
             ([], []) => {
                 return Err(invalid!(
-                    "the localizing rule must know where to draw its pairs; give --range or --protect"
+                    "the localizing rule must know where to draw its pairs; give {InputRanges} or {ProtectedPoints}"
                 ));
             }
             ([], ranges) => Domain::Box(ranges.iter().zip(&units.inputs).map(inward).collect()),

@@ -1,0 +1,70 @@
+//! A program that gives the factors of each point's gradient as they are, and where they belong in θ.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use super::backward::{Contribution, spans};
+use super::program::Program;
+use crate::error::Result;
+use crate::network::Value;
+use crate::network::graph::Graph;
+
+/// An outer product of two ranges of a program's result rows.
+#[derive(Clone, Debug)]
+pub(crate) struct OuterProduct {
+    pub left: Range<usize>,
+    pub right: Range<usize>,
+    /// Where in θ its first element is added. The others follow, row by row.
+    pub target: usize,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct OuterProducts {
+    pub program: Program,
+    pub outers: Vec<OuterProduct>,
+    /// The rows of the other values that were asked for.
+    pub extras: Vec<Range<usize>>,
+}
+
+impl OuterProducts {
+    /// A `cost`, if there is one, is treated as the gradient of one more parameter after the last.
+    pub fn new(
+        mut graph: Graph,
+        contributions: &[Contribution],
+        cost: Option<Value>,
+        extras: &[Value],
+    ) -> Result<Self> {
+        let one = graph.constant(vec![1.0])?;
+        let product = |contribution: &Contribution| {
+            (
+                contribution.sensitivities,
+                contribution.inputs.unwrap_or(one),
+                graph.tensor(contribution.tensor).range.start,
+            )
+        };
+        let end = graph.tensors.last().map_or(0, |tensor| tensor.range.end);
+        let products: Vec<_> = contributions.iter().map(product).chain(cost.map(|cost| (cost, one, end))).collect();
+
+        let mut outputs: Vec<_> = products
+            .iter()
+            .flat_map(|&(left, right, _)| [left, right])
+            .chain(extras.iter().copied())
+            .chain([one])
+            .collect();
+        outputs.sort();
+        outputs.dedup();
+        let rows: HashMap<_, _> = outputs.iter().copied().zip(spans(&graph, &outputs)).collect();
+        Ok(Self {
+            outers: products
+                .iter()
+                .map(|(left, right, target)| OuterProduct {
+                    left: rows[left].clone(),
+                    right: rows[right].clone(),
+                    target: *target,
+                })
+                .collect(),
+            extras: extras.iter().map(|extra| rows[extra].clone()).collect(),
+            program: Program::new(graph, &outputs)?,
+        })
+    }
+}

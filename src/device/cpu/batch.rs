@@ -1,0 +1,59 @@
+//! How the CPU holds a batch of points.
+//!
+//! Points are kept in panels of [`LANES`]. A panel's rows lie one after another, so every kernel
+//! streams through memory and every row is a whole number of vectors.
+
+use bytemuck::{Pod, Zeroable};
+use rayon::prelude::*;
+
+use crate::error::Result;
+use crate::memory;
+
+/// The points in a panel: three vectors of the widest kind, or a multiple of three of any other.
+pub(crate) const LANES: usize = 48;
+
+/// One value for each of a panel's points.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C, align(64))]
+pub(crate) struct Row(pub [f32; LANES]);
+
+impl Row {
+    pub const ZERO: Self = Self([0.0; LANES]);
+}
+
+pub(crate) struct Batch {
+    /// With slack, because an allocation that asks for alignment is not zeroed lazily.
+    storage: Vec<f32>,
+    pub points: usize,
+    pub rows: usize,
+}
+
+impl Batch {
+    pub fn zeros(points: usize, rows: usize) -> Result<Self> {
+        Ok(Self { storage: memory::zeros((points.div_ceil(LANES) * rows + 1) * LANES)?, points, rows })
+    }
+
+    pub fn panel(&self, index: usize) -> &[Row] {
+        &bytemuck::pod_align_to(&self.storage).1[index * self.rows..][..self.rows]
+    }
+
+    pub fn each_panel_mut(&mut self) -> impl Iterator<Item = &mut [Row]> {
+        bytemuck::pod_align_to_mut(&mut self.storage).1.chunks_exact_mut(self.rows)
+    }
+
+    /// The panels, shared among the threads if each takes `work` multiply-adds' time.
+    pub fn panels_mut(&mut self, work: usize) -> impl IndexedParallelIterator<Item = &mut [Row]> {
+        let count = self.points.div_ceil(LANES);
+        let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..count * self.rows];
+        rows.par_chunks_exact_mut(self.rows).with_min_len(task_length(count, work))
+    }
+}
+
+/// The multiply-adds that take about as long as waking the other threads, and as handing one that is awake a task.
+const WAKING: usize = 1 << 23;
+const TASK: usize = 1 << 21;
+
+/// The fewest of so many items, each of so many multiply-adds, that are worth handing to a thread.
+pub(crate) fn task_length(count: usize, work: usize) -> usize {
+    if count * work < WAKING { count.max(1) } else { TASK.div_ceil(work) }
+}

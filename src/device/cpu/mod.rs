@@ -1,0 +1,187 @@
+//! The CPU device: the shaders' twins, on all cores and the widest vectors that the machine has.
+
+mod batch;
+pub mod cholesky;
+mod outer;
+mod pairs;
+pub mod panels;
+mod pick;
+mod products;
+mod steps;
+mod transpose;
+mod vectors;
+
+use std::iter::zip;
+use std::ops::Range;
+
+use fearless_simd::{Level, dispatch};
+use ndarray::{Array2, ArrayView2, Axis};
+use rayon::prelude::*;
+
+use self::batch::{Batch, LANES, Row};
+use self::pairs::{gather, gram, gram_backward, matrix, reduce};
+use super::Device;
+use super::keep::Gather;
+use super::pair::{Destination, Pair, Scale, Side};
+use super::reduction::{Patch, TileReduction};
+use crate::compile::block::Block;
+use crate::compile::outer_products::OuterProducts;
+use crate::compile::program::{MOVE, Program};
+use crate::error::Result;
+use crate::memory;
+use crate::ranges::pieces;
+
+/// The multiply-adds between two chances to cancel a job: under a second of one core.
+const MAX_WORK: usize = 50_000_000_000;
+
+/// The panels whose outer products are summed in f32, while they are in the cache.
+const CHUNK: usize = 8;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Cpu {
+    pub level: Level,
+}
+
+impl Cpu {
+    pub fn new() -> Self {
+        Self { level: Level::new() }
+    }
+
+    pub fn describe(&self) -> String {
+        let level = format!("{:?}", self.level);
+        let vectors = level.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+        format!("{} threads, {}", rayon::current_num_threads(), vectors.to_uppercase().replace('_', "."))
+    }
+
+    /// One for each vector width that this machine can run.
+    #[cfg(test)]
+    pub fn every_level() -> Vec<Self> {
+        let best = Level::new();
+        let mut levels = vec![best, Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(best.as_avx2().map(Level::Avx2));
+        levels.into_iter().map(|level| Self { level }).collect()
+    }
+}
+
+impl Device for Cpu {
+    type Batch = Batch;
+
+    fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
+        // The cap bounds the patches that wait to be added up in order.
+        Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
+    }
+
+    fn tile_limit(&self, depth: usize) -> usize {
+        (MAX_WORK / depth).isqrt().next_multiple_of(gram::SPAN * LANES)
+    }
+
+    fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
+        Batch::zeros(points, rows)
+    }
+
+    fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
+        let mut batch = Batch::zeros(points.nrows(), points.ncols())?;
+        let chunks: Vec<_> = points.axis_chunks_iter(Axis(0), LANES).collect();
+        batch.panels_mut(points.ncols() * LANES * MOVE).zip(chunks).for_each(|(panel, points)| {
+            dispatch!(self.level, simd => transpose::load(simd, points, panel));
+        });
+        Ok(batch)
+    }
+
+    fn read(&self, batch: &Batch, rows: Range<usize>) -> Result<Array2<f32>> {
+        let mut out = memory::matrix(batch.points, rows.len())?;
+        for (index, mut points) in out.axis_chunks_iter_mut(Axis(0), LANES).enumerate() {
+            for (column, row) in zip(points.columns_mut(), &batch.panel(index)[rows.clone()]) {
+                zip(column, row.0).for_each(|(out, value)| *out = value);
+            }
+        }
+        Ok(out)
+    }
+
+    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
+        pick::pick(batches, rows, points)
+    }
+
+    fn run(&self, program: &Program, constants: &[f32], inputs: &[&Batch]) -> Result<Batch> {
+        let mut batch = Batch::zeros(inputs[0].points, program.results)?;
+        batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
+            steps::run(
+                self.level,
+                program,
+                constants,
+                |input| inputs[input].panel(index),
+                inputs[0].points - index * LANES,
+                results,
+            );
+        });
+        Ok(batch)
+    }
+
+    fn accumulate(
+        &self,
+        OuterProducts { program, outers, .. }: &OuterProducts,
+        constants: &[f32],
+        inputs: &[&Batch],
+        sums: &mut [f64],
+    ) -> Result<()> {
+        let (points, rows) = (inputs[0].points, program.results);
+        let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
+            results.resize(chunk.len() * rows, Row::ZERO);
+            for (index, results) in zip(chunk, results.chunks_mut(rows)) {
+                steps::run(
+                    self.level,
+                    program,
+                    constants,
+                    |input| inputs[input].panel(index),
+                    points - index * LANES,
+                    results,
+                );
+                if points < (index + 1) * LANES {
+                    results.iter_mut().for_each(|row| row.0[points % LANES..].fill(0.0));
+                }
+            }
+            let mut own = vec![0.0; sums.len()];
+            outers.iter().for_each(
+                |product| dispatch!(self.level, simd => outer::outer(simd, product, results, rows, &mut own)),
+            );
+            own
+        };
+        let chunks: Vec<_> = pieces(0..points.div_ceil(LANES), CHUNK).collect();
+        let parts: Vec<_> = chunks.into_par_iter().map_init(Vec::new, chunk_sums).collect();
+        parts.iter().for_each(|part| zip(&mut *sums, part).for_each(|(sum, &term)| *sum += f64::from(term)));
+        Ok(())
+    }
+
+    fn gram_backward(&self, pair: &Pair<Batch, &[Scale]>, gradients: &mut Batch) -> Result<()> {
+        let work = 2 * LANES * pair.sides[0].points.len() * pair.blocks.iter().map(Block::depth).sum::<usize>();
+        gradients
+            .panels_mut(work)
+            .enumerate()
+            .for_each(|(index, gradients)| dispatch!(self.level, simd => gram_backward::gram_backward(simd, pair, index, gradients)));
+        Ok(())
+    }
+
+    fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
+        let work = LANES * gather.scales.len() * (MOVE + pair.blocks.iter().map(Block::depth).sum::<usize>());
+        kept.panels_mut(work)
+            .enumerate()
+            .for_each(|(panel, kept)| gather::gather(self.level, pair, gather, panel, kept));
+        Ok(())
+    }
+
+    fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Destination) -> Result<usize> {
+        Ok(matrix::matrix(self.level, pair, out))
+    }
+
+    fn reduce(
+        &self,
+        pair: &Pair<Batch, ()>,
+        reductions: &[TileReduction],
+        heaps: &mut [&mut Batch],
+        take: &mut dyn FnMut(Patch),
+    ) -> Result<()> {
+        reduce::reduce(self.level, pair, reductions, heaps, take);
+        Ok(())
+    }
+}

@@ -1,0 +1,37 @@
+//! A tile's sums over groups of rows and of columns, such as a picture's pixels.
+
+use std::iter::zip;
+
+use fearless_simd::Simd;
+use ndarray::Array2;
+
+use super::gram::{SPAN, Tile, row};
+use crate::device::cpu::vectors::Vectors;
+use crate::device::pair::Scale;
+use crate::device::reduction::Groups;
+
+/// The scales and the groups are those of the tile's rows, then of its columns.
+#[inline(always)]
+pub(super) fn average<S: Simd>(
+    simd: S,
+    tile: &Tile,
+    [row_scales, column_scales]: [&[Scale]; 2],
+    [rows, columns]: [&Groups; 2],
+) -> Array2<f32> {
+    let mut totals = Array2::zeros((rows.numbers.len(), columns.numbers.len()));
+    for (row_group, totals) in totals.rows_mut().into_iter().enumerate() {
+        let mut sums = [Vectors::splat(simd, 0.0); SPAN];
+        for member in rows.members_of(row_group) {
+            let scale = Vectors::splat(simd, row_scales[member].trained);
+            for (sum, row) in zip(&mut sums, row(tile, member)) {
+                *sum = Vectors::of(simd, row).mul_add(scale, *sum);
+            }
+        }
+        let sums = sums.map(Vectors::row);
+        let sums: &[f32] = bytemuck::cast_slice(&sums);
+        for (column_group, total) in totals.into_iter().enumerate() {
+            *total = columns.members_of(column_group).map(|member| sums[member] * column_scales[member].felt).sum();
+        }
+    }
+    totals
+}

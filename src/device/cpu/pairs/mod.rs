@@ -1,0 +1,12 @@
+//! The kernels that work on pairs of points: `gram` makes a tile of cosines, and the others use it up.
+
+mod average;
+mod density;
+pub mod gather;
+pub mod gram;
+pub mod gram_backward;
+pub mod matrix;
+mod rank;
+pub mod reduce;
+mod sums;
+mod tiling;

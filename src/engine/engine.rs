@@ -1,0 +1,141 @@
+//! The engine, and its choice of a device for each job.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::backend::{Backend, Limits, Ran};
+use super::gpu_slot::GpuSlot;
+use crate::compile::cache::Recent;
+use crate::compile::cotangent::Cotangent;
+use crate::compile::factors::Factors;
+use crate::compile::program::Program;
+use crate::device::cpu::Cpu;
+#[cfg(feature = "gpu")]
+use crate::device::gpu::Gpu;
+use crate::error::{Result, ensure};
+use crate::network::{Rate, Value};
+use crate::watch::Watch;
+
+/// The multiply-adds that one core does while a GPU starts up and compiles its pipelines.
+const START_UP: f64 = 4e10;
+
+/// The same for one job's round trips to a GPU that is running.
+const ROUND_TRIPS: f64 = 4e7;
+
+/// Computes networks' outputs and gradients for many points at once. Keep one for many jobs: it
+/// holds the GPU, its compiled shaders and its buffers. Its clones share them.
+#[derive(Clone, Debug)]
+pub struct Engine {
+    pub(super) backend: Backend,
+    pub(super) limits: Limits,
+    pub(super) cpu: Cpu,
+    pub(super) gpu: Arc<GpuSlot>,
+    pub(super) always_checks: bool,
+    /// By the node that they compute.
+    pub(super) forward_programs: Arc<Recent<Value, Program>>,
+    pub(super) factor_programs: Arc<Recent<(Value, Cotangent, Vec<Rate>), Factors>>,
+    pub(super) watch: Watch,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Chosen<'a> {
+    Cpu(&'a Cpu),
+    #[cfg(feature = "gpu")]
+    Gpu(&'a Gpu),
+    Reference,
+}
+
+/// Evaluates the first expression for whichever device was chosen, or the second for the reference.
+macro_rules! on_device {
+    ($chosen:expr, $device:ident => $job:expr, reference => $otherwise:expr $(,)?) => {
+        match $chosen {
+            $crate::engine::engine::Chosen::Cpu($device) => $job,
+            #[cfg(feature = "gpu")]
+            $crate::engine::engine::Chosen::Gpu($device) => $job,
+            $crate::engine::engine::Chosen::Reference => $otherwise,
+        }
+    };
+}
+pub(super) use on_device;
+
+impl Engine {
+    /// An engine with the default limits. [`Backend::Gpu`] fails if there is no adapter.
+    pub fn new(backend: Backend) -> Result<Self> {
+        Self::with_limits(backend, Limits::default())
+    }
+
+    /// An engine with other limits.
+    pub fn with_limits(backend: Backend, limits: Limits) -> Result<Self> {
+        ensure!(limits.tile > 0, "a tile needs at least one point on a side");
+        let gpu = GpuSlot::new(backend == Backend::Gpu, limits.gpu_buffer)?;
+        Ok(Self {
+            backend,
+            limits,
+            cpu: Cpu::new(),
+            gpu: gpu.into(),
+            always_checks: false,
+            forward_programs: Arc::default(),
+            factor_programs: Arc::default(),
+            watch: Watch::default(),
+        })
+    }
+
+    /// An engine that shares this one's GPU, and whose jobs the watch follows and can cancel.
+    pub fn watched(&self, watch: &Watch) -> Self {
+        Self { watch: watch.clone(), ..self.clone() }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    pub(crate) fn watch(&self) -> &Watch {
+        &self.watch
+    }
+
+    /// The time spent finding and opening a GPU, which [`Backend::Auto`] does when a job first needs one.
+    pub(crate) fn startup(&self) -> Duration {
+        self.gpu.startup()
+    }
+
+    /// The device for a job that runs `program` and takes about `work` multiply-adds.
+    pub(super) fn choose(&self, program: &Program, work: f64) -> Chosen<'_> {
+        self.choose_for_many(program, work, 1.0)
+    }
+
+    /// The same for a job that is repeated, and so shares one start-up.
+    pub(super) fn choose_for_many(&self, program: &Program, work: f64, repeats: f64) -> Chosen<'_> {
+        match self.backend {
+            Backend::Reference => Chosen::Reference,
+            Backend::Cpu => Chosen::Cpu(&self.cpu),
+            Backend::Gpu | Backend::Auto => self.gpu_for(program, work, repeats).unwrap_or(Chosen::Cpu(&self.cpu)),
+        }
+    }
+
+    /// The GPU, if it was asked for or would repay its round trips and its start-up.
+    #[cfg(feature = "gpu")]
+    fn gpu_for(&self, program: &Program, work: f64, repeats: f64) -> Option<Chosen<'_>> {
+        if self.backend == Backend::Gpu {
+            return self.gpu.get().map(Chosen::Gpu);
+        }
+        let overhead = ROUND_TRIPS + if self.gpu.was_sought() { 0.0 } else { START_UP / repeats };
+        let is_worth_it = work > overhead * rayon::current_num_threads() as f64;
+        is_worth_it.then(|| self.gpu.get())?.filter(|&gpu| self.limits.batch(gpu, program).is_ok()).map(Chosen::Gpu)
+    }
+
+    #[cfg(not(feature = "gpu"))]
+    fn gpu_for(&self, _: &Program, _: f64, _: f64) -> Option<Chosen<'_>> {
+        None
+    }
+
+    pub(super) fn ran(&self, chosen: Chosen) -> Ran {
+        let (backend, adapter) = match (chosen, self.gpu_failure()) {
+            (Chosen::Cpu(cpu), Some(cause)) => (Backend::Cpu, format!("{}, because {cause}", cpu.describe())),
+            (Chosen::Cpu(cpu), None) => (Backend::Cpu, cpu.describe()),
+            #[cfg(feature = "gpu")]
+            (Chosen::Gpu(gpu), _) => (Backend::Gpu, gpu.adapter.to_string()),
+            (Chosen::Reference, _) => (Backend::Reference, "float64 on the CPU".into()),
+        };
+        Ran { backend, adapter }
+    }
+}

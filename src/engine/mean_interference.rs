@@ -1,0 +1,154 @@
+//! Ī over a set of points as a function of the weights, with its exact gradient.
+//!
+//! The device gradients the gradient back through the Gram kernel to each point's factors. From there it
+//! is one more backward pass, through the graph that made the factors.
+
+use std::iter::zip;
+use std::sync::Arc;
+
+use ndarray::{Array2, Axis};
+
+use super::backend::Limits;
+use super::batch_error::EVALUATIONS;
+use super::engine::{Engine, on_device};
+use super::objective::Objective;
+use super::pairs::Pairs;
+use super::pairs::job::Job;
+use super::pairs::measure::Measure;
+use super::pairs::tiles::Tiles;
+use super::pairs::view::View;
+use super::predict::checked;
+use crate::compile::cotangent::{Cotangent, one_hot};
+use crate::compile::factors::Factors;
+use crate::compile::outer_products::OuterProducts;
+use crate::device::Device;
+use crate::error::{Error, Result};
+use crate::memory;
+use crate::network::{Network, Rate};
+use crate::points::Points;
+use crate::pointwise::Pointwise;
+use crate::watch::Watch;
+
+impl Engine {
+    /// Ī, the mean of I² over all pairs of the points, as a function of the network's weights.
+    pub fn mean_squared_interference<'p>(
+        &self,
+        network: &Network,
+        points: impl Into<Points<'p>>,
+    ) -> Result<Box<dyn Objective + Send>> {
+        let points = Arc::new(checked(network, points.into())?.to_f64().into_owned());
+        let (factors, reverse) = Factors::with_reverse(network)?;
+        let count = points.nrows() as f64;
+        let work = count * (2.5 * count * factors.depth() as f64 + 2.0 * reverse.program.work() as f64);
+        let (network, factors) = (network.clone(), Arc::new(factors));
+        self.replaceable(move |engine| {
+            let (network, points) = (network.clone(), points.clone());
+            Ok(on_device!(
+                engine.choose_for_many(&reverse.program, work, EVALUATIONS),
+                device => Box::new(OnDevice {
+                    device: Clone::clone(device),
+                    limits: engine.limits,
+                    watch: engine.watch().clone(),
+                    network: network.into(),
+                    points,
+                    factors: factors.clone(),
+                    reverse: reverse.clone(),
+                }),
+                reference => Box::new(Exact { network, points }),
+            ))
+        })
+    }
+}
+
+struct OnDevice<D> {
+    device: D,
+    limits: Limits,
+    watch: Watch,
+    network: Arc<Network>,
+    points: Arc<Array2<f64>>,
+    factors: Arc<Factors>,
+    reverse: OuterProducts,
+}
+
+impl<D: Device> OnDevice<D> {
+    fn try_evaluate(&self, gradient: &mut [f64]) -> Result<f64> {
+        let (device, program, points) = (&self.device, &self.reverse.program, Points::from(&*self.points));
+        let job = Job {
+            inputs: Arc::new((self.network.clone(), self.points.clone())),
+            sets: 1,
+            cotangent: Cotangent::EachOutput,
+            cotangents: None,
+            rates: Rate::all(&self.network),
+            watch: self.watch.clone(),
+        };
+        let limits = Limits { tile: self.limits.batch(device, program)?, ..self.limits };
+        let tiles = Tiles::new(device, Arc::new(job), self.factors.clone(), limits)?;
+        let found = tiles.reduce(&[&View::Sums(Measure::Interference)])?;
+        let caused: Vec<_> = found[0].sums()[0].iter().map(|sums| sums.caused).collect();
+
+        gradient.fill(0.0);
+        let constants = program.constants(self.network.parameters());
+        tiles.each_factor_gradient(|rows, by_factors| {
+            let own_sums = Array2::from_shape_fn((rows.len(), 1), |(row, _)| caused[rows.start + row] as f32);
+            let own_points = program.narrowed(points.rows(rows));
+            let inputs = [&device.load(own_points.view())?, by_factors, &device.load(own_sums.view())?];
+            device.accumulate(&self.reverse, &constants, &inputs, gradient)
+        })?;
+        let pairs = (points.len() as f64).powi(2);
+        gradient.iter_mut().for_each(|sum| *sum *= 2.0 / pairs);
+        let diagonal = tiles.lengths()[0].iter().filter(|&&length| length > 0.0).count();
+        Ok((caused.iter().sum::<f64>() + diagonal as f64) / pairs)
+    }
+}
+
+impl<D: Device> Objective for OnDevice<D> {
+    fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        Arc::make_mut(&mut self.network).parameters_mut().copy_from_slice(weights);
+        match self.try_evaluate(gradient) {
+            Err(Error::Range(_) | Error::Overflow(_)) => Ok(f64::INFINITY),
+            other => other,
+        }
+    }
+}
+
+/// By the definition, with whole gradients and a Hessian-vector product for each point and output.
+struct Exact {
+    network: Network,
+    points: Arc<Array2<f64>>,
+}
+
+impl Objective for Exact {
+    fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
+        self.network.parameters_mut().copy_from_slice(weights);
+        let (network, count, outputs) = (&self.network, self.points.nrows(), self.network.outputs());
+        let mut pointwise = Pointwise::new(network);
+        let passes = || {
+            self.points
+                .rows()
+                .into_iter()
+                .flat_map(|x| (0..outputs).map(move |output| (x.to_vec(), one_hot(output, outputs))))
+        };
+        let mut gradients = memory::matrix(count, outputs * weights.len())?;
+        for ((x, cotangent), own) in zip(passes(), memory::values_mut(&mut gradients).chunks_mut(weights.len())) {
+            pointwise.gradient(network, &x, &cotangent, own);
+        }
+
+        let kernel = gradients.dot(&gradients.t());
+        let inverse = kernel.diag().mapv(|own| if own == 0.0 { 0.0 } else { own.recip() }).insert_axis(Axis(1));
+        let interference = &kernel * &inverse;
+        // ∂Ī/∂K, where the diagonal also divides its row.
+        let mut rates = &interference * &inverse;
+        zip(rates.diag_mut(), zip(interference.rows(), &inverse))
+            .for_each(|(rate, (row, inverse))| *rate -= row.dot(&row) * inverse);
+        let pairs = (count * count) as f64;
+        let directions = ((&rates + &rates.t()) * (2.0 / pairs)).dot(&gradients);
+
+        gradient.fill(0.0);
+        let mut product = vec![0.0; weights.len()];
+        for ((x, cotangent), direction) in zip(passes(), memory::values(&directions).chunks(weights.len())) {
+            pointwise.hessian_product(network, &x, &cotangent, direction, &mut product);
+            zip(&mut *gradient, &product).for_each(|(sum, term)| *sum += term);
+        }
+        Ok(interference.pow2().sum() / pairs)
+    }
+}

@@ -1,0 +1,64 @@
+//! All pairs of one or two sets of points, on any backend.
+//!
+//! `prepare` turns a request into a [`Pairs`], which is `tiles` on a device or else the `reference`.
+//! A pass over the pairs then gives either the matrix, strip by strip, or any number of `view`s of it.
+//! Where the matrix is on the host anyway, `fold` takes the same views from its strips.
+
+pub mod fold;
+pub mod job;
+pub mod measure;
+mod prepare;
+mod reference;
+pub mod scales;
+pub mod tiles;
+pub mod view;
+
+use std::ops::Range;
+
+use ndarray::Array2;
+
+use self::measure::Measure;
+pub(crate) use self::prepare::Measured;
+use self::view::{Found, View};
+use super::backend::Limits;
+use crate::compile::block::Block;
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::watch::Watch;
+
+/// A multiply-add in f64 on the host takes about as long as this many in a CPU's tile.
+pub(crate) const F64_COST: f64 = 5.0;
+
+/// A job whose gradients a backend has measured, and whose pairs it can go through.
+pub(crate) trait Pairs: Send + Sync {
+    /// For each set, the length of each point's gradient.
+    fn lengths(&self) -> &[Vec<f64>];
+
+    fn limits(&self) -> Limits;
+
+    fn watch(&self) -> &Watch;
+
+    /// The time that one pair takes, in multiply-adds of the CPU.
+    fn pair_cost(&self) -> f64;
+
+    /// The rows of the matrix that a quarter of the memory holds.
+    fn strip(&self) -> usize;
+
+    /// These rows of the matrix.
+    fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix>;
+
+    /// Turns rows of cosines, from the row `first` on, into the very values that [`rows`](Self::rows) gives.
+    fn scale(&self, measure: Measure, first: usize, cosines: &mut Matrix) -> Result<()>;
+
+    /// All of these views, from one pass over the pairs.
+    fn reduce(&self, views: &[&View]) -> Result<Vec<Found>>;
+
+    /// The cosines between some of one set's points and some others of the same set.
+    fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>>;
+
+    /// How the columns of [`each_batch`](Self::each_batch) multiply out to a unit gradient.
+    fn blocks(&self) -> Vec<Block>;
+
+    /// Visits each run of the points trained at, with their factors.
+    fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()>;
+}

@@ -1,0 +1,89 @@
+//! From a caller's request to a job on a backend.
+
+use std::sync::Arc;
+
+use super::Pairs;
+use super::job::{Job, MapInputs};
+use super::reference::Reference;
+use super::tiles::Tiles;
+use crate::compile::factors::Factors;
+use crate::device::Device;
+use crate::engine::backend::{Backend, Ran};
+use crate::engine::engine::{Chosen, Engine, on_device};
+use crate::engine::predict::checked;
+use crate::error::Result;
+use crate::network::{Rate, Selection};
+
+/// The most multiply-adds for which `auto` turns to the reference: about half a minute's.
+const REFERENCE_WORK: f64 = 3e11;
+
+/// A job's gradients, and what holds them.
+pub(crate) struct Measured<'a> {
+    pub pairs: Box<dyn Pairs + 'a>,
+    pub ran: Ran,
+}
+
+impl Engine {
+    /// Measures the gradients at the points trained at and, if they are others, at those felt at.
+    pub(crate) fn measure<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Measured<'a>> {
+        let job = Arc::new(self.job(inputs, selection)?);
+        let factors = self.factors(&job)?;
+        let [rows, columns] = [0, job.sets - 1].map(|set| job.set(set).points.len() as f64);
+        let pairs = rows * columns / if job.sets == 1 { 2.0 } else { 1.0 };
+        let work = pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64;
+        let chosen = self.choose(&factors.program, work);
+
+        let may_refer = self.backend == Backend::Auto && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
+        let tiles = on_device!(
+            chosen,
+            device => self.tiles(device, self.ran(chosen), &job, factors, work, may_refer)?,
+            reference => None,
+        );
+        match tiles {
+            Some(tiles) => Ok(tiles),
+            None => {
+                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(Chosen::Reference) })
+            }
+        }
+    }
+
+    fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
+        let (network, compile) = (job.network(), || Factors::new(job.network(), job.cotangent, &job.rates));
+        // Step sizes for each weight are large, and change with every step.
+        if job.rates.iter().any(|rate| matches!(rate, Rate::Each(_))) {
+            return compile().map(Arc::new);
+        }
+        self.factor_programs.get(&network.graph, (network.logits, job.cotangent, job.rates.clone()), compile)
+    }
+
+    /// `None` if the interference is beyond f32, and the reference may take over.
+    fn tiles<'a>(
+        &self,
+        device: &impl Device,
+        mut ran: Ran,
+        job: &Arc<Job<'a>>,
+        factors: Arc<Factors>,
+        work: f64,
+        may_refer: bool,
+    ) -> Result<Option<Measured<'a>>> {
+        let mut tiles = Tiles::new(device, job.clone(), factors, self.limits)?;
+        let sets: Vec<_> = job.each_set().map(|set| set.points).collect();
+        if let count @ 1.. = self.sample_size(&tiles.factors.program, &tiles.constants, &sets, work) {
+            tiles.check(count)?;
+        }
+        if tiles.in_float64 {
+            ran.adapter += "; gradients in float64";
+        }
+        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured { pairs: Box::new(tiles), ran }))
+    }
+
+    pub(in crate::engine) fn job<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Job<'a>> {
+        let (network, points) = (inputs.network(), inputs.points());
+        // The same points twice are one set, unless each side has its own outputs or targets.
+        let against = inputs.against().filter(|&against| selection.is_per_point() || against != points);
+        let sets = [points].into_iter().chain(against).map(|set| checked(network, set)).collect::<Result<Vec<_>>>()?;
+        let (cotangent, cotangents) = self.cotangents(network, &sets, selection)?;
+        let (sets, rates) = (sets.len(), selection.rates(network)?);
+        Ok(Job { inputs, sets, cotangent, cotangents, rates, watch: self.watch().clone() })
+    }
+}

@@ -1,0 +1,76 @@
+//! All pairs on either device. The points are cut into batches that suit the device and the memory
+//! limit, and each pair of batches is one tile.
+
+mod backward;
+mod batches;
+mod check;
+mod matrix;
+mod reduce;
+
+use std::ops::Range;
+
+use ndarray::Array2;
+
+pub(crate) use self::batches::Tiles;
+use super::Pairs;
+use super::job::sides;
+use super::measure::Measure;
+use super::view::{Found, View};
+use crate::compile::block::Block;
+use crate::compile::program::MOVE;
+use crate::device::Device;
+use crate::engine::backend::Limits;
+use crate::error::Result;
+use crate::matrix::Matrix;
+use crate::watch::Watch;
+
+impl<D: Device> Pairs for Tiles<'_, D> {
+    fn lengths(&self) -> &[Vec<f64>] {
+        &self.lengths
+    }
+
+    fn limits(&self) -> Limits {
+        self.limits
+    }
+
+    fn watch(&self) -> &Watch {
+        &self.job.watch
+    }
+
+    fn pair_cost(&self) -> f64 {
+        (self.factors.depth() + MOVE) as f64 / self.device.speed()
+    }
+
+    fn strip(&self) -> usize {
+        (self.limits.memory / 4 / (size_of::<f32>() * sides(&self.lengths)[1].len())).max(1)
+    }
+
+    fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix> {
+        self.matrix_rows(measure, rows).map(Matrix::F32)
+    }
+
+    fn scale(&self, measure: Measure, first: usize, cosines: &mut Matrix) -> Result<()> {
+        let Matrix::F32(cosines) = cosines else { unreachable!("a device's cosines are f32") };
+        self.scale_rows(measure, first, cosines)
+    }
+
+    fn reduce(&self, views: &[&View]) -> Result<Vec<Found>> {
+        self.reduce_tiles(views)
+    }
+
+    fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
+        self.cosines_between(set, rows, columns)
+    }
+
+    fn blocks(&self) -> Vec<Block> {
+        self.factors.blocks.clone()
+    }
+
+    fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()> {
+        for slot in &self.lineups[0].slots {
+            let batch = self.batch(&self.lineups[0], slot)?;
+            visit(slot.places.clone(), Matrix::F32(self.device.read(&batch, 0..self.factors.depth())?))?;
+        }
+        Ok(())
+    }
+}

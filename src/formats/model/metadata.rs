@@ -1,0 +1,36 @@
+//! What every file of ours has in common: one entry of a safetensors file's metadata, and its version.
+
+use crate::error::{Error, Result, ensure, invalid};
+use std::path::Path;
+
+/// The entry of a safetensors file's metadata that makes it one of ours.
+pub(crate) const KEY: &str = "gradgram";
+pub(crate) const VERSION: u32 = 1;
+
+pub(crate) const OTHER_FORMATS: [&str; 14] =
+    ["onnx", "pt", "pth", "ckpt", "pkl", "pickle", "joblib", "zip", "npz", "npy", "h5", "keras", "json", "csv"];
+
+pub(crate) fn damaged(cause: serde_json::Error) -> Error {
+    invalid!("the model's metadata is damaged: {cause}")
+}
+
+/// Our entry of the metadata, if it is of a version that can be read.
+pub(crate) fn parse_metadata(text: &str) -> Result<serde_json::Value> {
+    let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
+    let version = &json["version"];
+    ensure!(
+        *version == VERSION,
+        "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
+    );
+    Ok(json)
+}
+
+/// Refuses a name under which other programs would take a saved model for something else.
+pub(crate) fn check_name(path: &Path) -> Result<()> {
+    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    if OTHER_FORMATS.contains(&&*extension) {
+        let error = invalid!("models are saved as safetensors, not as .{extension}; end the name in .safetensors");
+        return Err(error.in_file(path));
+    }
+    Ok(())
+}

@@ -1,0 +1,72 @@
+//! Large arrays, at the speed of the memory rather than of the page faults.
+
+use std::mem::MaybeUninit;
+
+use bytemuck::Pod;
+use ndarray::{Array1, Array2, s};
+use rayon::prelude::*;
+
+use crate::error::{Error, Result, invalid};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// The values in a cache line.
+const LINE: usize = 16;
+
+pub(crate) fn zeros<T: Pod + Send + Sync>(length: usize) -> Result<Vec<T>> {
+    let mut values = bytemuck::allocation::try_zeroed_vec::<T>(length).map_err(|()| refusal::<T>(length))?;
+    fault_in(&mut values, T::zeroed());
+    Ok(values)
+}
+
+/// A matrix that is about to be written whole, so it is not cleared. It starts on a cache line.
+pub(crate) fn blank(rows: usize, columns: usize) -> Result<Array2<MaybeUninit<f32>>> {
+    let (length, mut values) = (rows.saturating_mul(columns), Vec::new());
+    values.try_reserve_exact(length.saturating_add(LINE)).map_err(|_| refusal::<f32>(length))?;
+    values.resize_with(length + LINE, MaybeUninit::<f32>::uninit);
+    fault_in(&mut values, MaybeUninit::new(0.0));
+    let start = values.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
+    let line = Array1::from(values).slice_move(s![start..start + length]);
+    Ok(line.into_shape_with_order((rows, columns)).expect("the length is the shape's"))
+}
+
+fn refusal<T>(length: usize) -> Error {
+    invalid!(
+        "{:.1} GB of memory are needed, and cannot be had; use fewer points",
+        length as f64 * size_of::<T>() as f64 / 1e9
+    )
+}
+
+/// Tiles touch pages from all sides at once. Here each is faulted in by one thread.
+fn fault_in<T: Copy + Send + Sync>(values: &mut [T], zero: T) {
+    if size_of_val(values) >= 4 * HUGE_PAGE {
+        ask_for_huge_pages(values);
+        values.par_chunks_mut(HUGE_PAGE / size_of::<T>()).for_each(|page| page[0] = std::hint::black_box(zero));
+    }
+}
+
+pub(crate) fn matrix<T: Pod + Send + Sync>(rows: usize, columns: usize) -> Result<Array2<T>> {
+    let values = zeros(rows.saturating_mul(columns))?;
+    Array2::from_shape_vec((rows, columns), values).map_err(|error| invalid!("{rows} × {columns} values: {error}"))
+}
+
+#[cfg(target_os = "linux")]
+fn ask_for_huge_pages<T>(values: &mut [T]) {
+    let start = values.as_ptr().align_offset(HUGE_PAGE).min(values.len());
+    let pages = &mut values[start..];
+    // SAFETY: the range is borrowed exclusively, and this advice changes none of its contents. A
+    // refusal costs only speed.
+    unsafe { libc::madvise(pages.as_mut_ptr().cast(), size_of_val(pages), libc::MADV_HUGEPAGE) };
+}
+
+#[cfg(not(target_os = "linux"))]
+fn ask_for_huge_pages<T>(_: &mut [T]) {}
+
+/// The values of an array that this crate made, row after row.
+pub(crate) fn values<T>(matrix: &Array2<T>) -> &[T] {
+    matrix.as_slice().expect("the array was made in the standard layout")
+}
+
+pub(crate) fn values_mut<T>(matrix: &mut Array2<T>) -> &mut [T] {
+    matrix.as_slice_mut().expect("the array was made in the standard layout")
+}

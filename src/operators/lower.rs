@@ -1,0 +1,107 @@
+//! From a graph of operators to a network: the walk through its nodes, for a batch of one point.
+
+use super::call::Call;
+use super::cells::Cells;
+use super::endings::as_softmax;
+use super::graph::{Input, Node, OperatorGraph};
+use super::lowering::Lowering;
+use super::outputs::way_around;
+use crate::error::{Result, ensure, invalid};
+use crate::network::Network;
+use std::collections::{BTreeSet, HashSet};
+
+/// A graph, as a network.
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+pub struct Lowered {
+    /// The network. Its tensors have their constants' names, and matrices are `[outputs, inputs]`.
+    pub network: Network,
+    /// What was assumed or left out, for the user to check.
+    pub notes: Vec<String>,
+    /// The outputs that could have been chosen.
+    pub parts: Vec<String>,
+}
+
+impl OperatorGraph {
+    /// The network that computes `part`, which may be any node's result. The default is the one
+    /// output that depends on the input, and is neither random nor a class's index.
+    pub fn lower(&self, part: Option<&str>) -> Result<Lowered> {
+        let parts = self.smooth_outputs();
+        let output = &*self.choose_output(part)?;
+        let lower = |batched| Lowering::run(self, output, batched);
+        // A column is most often a batch of points with one input each, but may be one point.
+        let is_column = self.inputs.iter().all(|input| matches!(input.shape[..], [Some(2..), Some(1)]));
+        let (network, mut notes) = match lower(true) {
+            Err(error) if is_column => lower(false).map_err(|_| error),
+            lowered => lowered,
+        }?;
+        if part.is_none() && self.outputs.len() > 1 {
+            notes.push(format!("of the outputs {}, only {output} is used", self.outputs.join(", ")));
+        }
+        Ok(Lowered { network, notes, parts })
+    }
+}
+
+impl<'a> Lowering<'a> {
+    /// The network, and notes. `batched` says whether a first axis of fixed length counts points.
+    fn run(graph: &'a OperatorGraph, output: &'a str, batched: bool) -> Result<(Network, Vec<String>)> {
+        let (nodes, needed) = graph.ancestors(output);
+        let inputs: Vec<_> = graph.inputs.iter().filter(|input| needed.contains(input.name.as_str())).collect();
+        let mut lowering = Self::new(graph, &inputs, batched)?;
+        for node in nodes {
+            lowering.evaluate(node).map_err(|error| invalid!("{node}: {error}"))?;
+        }
+        let result = lowering.find(output)?;
+        ensure!(lowering.varies(&result), "'{output}' does not depend on the input");
+        ensure!(
+            lowering.batch == 1 || result.shape.len() < 2 || result.shape[0] != lowering.batch,
+            "the graph is tied to batches of {}; export it with a batch of 1, or with a free first axis",
+            lowering.batch
+        );
+        let result = lowering.vector(&result.cells)?;
+        let result = as_softmax(&mut lowering.builder, result)?;
+
+        let mut notes = Vec::new();
+        if graph.inputs.len() > 1 {
+            let sizes = inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len()));
+            notes.push(format!("a point holds the inputs {}", sizes.collect::<Vec<_>>().join(", then ")));
+        }
+        if lowering.batch > 1 {
+            notes.push(format!("the input's first axis, of {}, is taken to count points", lowering.batch));
+        }
+        notes.extend(lowering.left_out(output, &needed));
+        Ok((lowering.builder.finish(result)?.pruned()?, notes))
+    }
+
+    fn evaluate(&mut self, node: &'a Node) -> Result<()> {
+        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.find(name)).transpose());
+        let call = Call { node, operands: operands.collect::<Result<_>>()? };
+        self.result_name = node.outputs.first().map_or("", String::as_str);
+        let results = if call.operator() == "Split" { self.split(&call)? } else { vec![self.single_result(&call)?] };
+        self.known.extend(node.outputs.iter().map(String::as_str).zip(results));
+        Ok(())
+    }
+
+    fn single_result(&mut self, call: &Call<'a>) -> Result<Cells> {
+        // Each family of operators passes over those that are not its own.
+        let families = [Self::constant, Self::layout, Self::dense, Self::along_lanes, Self::elementwise];
+        let result = families.into_iter().find_map(|family| family(self, call).transpose());
+        result.unwrap_or_else(|| Err(invalid!("this operator is not supported; {}", way_around(call.node))))
+    }
+
+    /// Notes that name each stored array of real numbers that is not a parameter.
+    fn left_out(&self, output: &str, needed: &HashSet<&str>) -> impl Iterator<Item = String> {
+        let trained: HashSet<_> =
+            self.stored.iter().filter(|array| array.trainable).map(|array| &*array.name).collect();
+        let arrays = self.graph.constants.iter().filter(|(_, array)| !array.integer && array.values.len() > 1);
+        // Where the parameters are listed, a constant that nothing uses is only the exporter's leftover.
+        let is_listed = |name: &str| self.graph.trainable.as_ref().is_none_or(|trainable| trainable.contains(name));
+        let is_worth_naming = |name: &&str| !trained.contains(name) && (needed.contains(name) || is_listed(name));
+        let others = arrays.map(|(name, _)| name.as_str()).filter(is_worth_naming);
+        let (fixed, unused): (BTreeSet<_>, _) = others.partition(|name| needed.contains(name));
+        [(fixed, "are fixed, not parameters".into()), (unused, format!("play no part in {output}"))]
+            .into_iter()
+            .filter(|(names, _)| !names.is_empty())
+            .map(|(names, what)| format!("these tensors {what}: {}", Vec::from_iter(names).join(", ")))
+    }
+}

@@ -1,0 +1,62 @@
+//! Lets one thread follow a job that another is running, and cancel it.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use crate::error::{Error, Result};
+
+/// A handle on the jobs of an [`Engine::watched`](crate::Engine::watched). Its clones share its state.
+#[derive(Clone, Debug, Default)]
+pub struct Watch(Arc<Shared>);
+
+#[derive(Debug, Default)]
+struct Shared {
+    task: Mutex<Task>,
+    is_cancelled: AtomicBool,
+}
+
+/// The part of a job that is under way.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Task {
+    /// What is being done, in a few words.
+    pub name: &'static str,
+    /// How much of it is done.
+    pub done: u64,
+    /// The most that there is to do.
+    pub total: u64,
+}
+
+impl Watch {
+    /// Makes the job under way, and any later one, return [`Error::Cancelled`].
+    pub fn cancel(&self) {
+        self.0.is_cancelled.store(true, Relaxed);
+    }
+
+    /// Whether [`cancel`](Self::cancel) has been called.
+    pub fn is_cancelled(&self) -> bool {
+        self.0.is_cancelled.load(Relaxed)
+    }
+
+    /// How far the job has come.
+    pub fn task(&self) -> Task {
+        *self.lock()
+    }
+
+    pub(crate) fn begin(&self, name: &'static str, total: usize) {
+        *self.lock() = Task { name, done: 0, total: total as u64 };
+    }
+
+    pub(crate) fn advance(&self, amount: usize) -> Result<()> {
+        self.lock().done += amount as u64;
+        self.check()
+    }
+
+    pub(crate) fn check(&self) -> Result<()> {
+        if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Task> {
+        self.0.task.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
