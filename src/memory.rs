@@ -39,7 +39,7 @@ fn refusal<T>(length: usize) -> Error {
 
 /// Tiles touch pages from all sides at once. Here each is faulted in by one thread.
 fn fault_in<T: Copy + Send + Sync>(values: &mut [T], zero: T) {
-    if size_of_val(values) >= 4 * HUGE_PAGE {
+    if size_of_val(values) >= 3 * HUGE_PAGE {
         ask_for_huge_pages(values);
         values.par_chunks_mut(HUGE_PAGE / size_of::<T>()).for_each(|page| page[0] = std::hint::black_box(zero));
     }

@@ -3,8 +3,12 @@
 use std::ops::Range;
 
 use ndarray::{Array2, ArrayView2, CowArray, Ix2, s};
+use rayon::prelude::*;
 
 use crate::error::{Result, ensure, invalid};
+
+/// The fewest values that take longer to convert than to hand to another thread.
+const WORTH_SHARING: usize = 1 << 17;
 
 /// Points, one to a row, with any strides. Made with `into` from an array or a view.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -67,7 +71,13 @@ impl<'a> Points<'a> {
     pub(crate) fn to_f32(self) -> CowArray<'a, f32, Ix2> {
         match self {
             Self::F32(view) => view.into(),
-            Self::F64(view) => view.mapv(|x| x as f32).into(),
+            Self::F64(view) => match view.as_slice().filter(|values| values.len() >= 2 * WORTH_SHARING) {
+                Some(values) => {
+                    let narrow = values.par_iter().with_min_len(WORTH_SHARING).map(|&x| x as f32).collect();
+                    Array2::from_shape_vec(view.dim(), narrow).expect("the values are the view's").into()
+                }
+                None => view.mapv(|x| x as f32).into(),
+            },
         }
     }
 

@@ -11,17 +11,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from ._core import VERSION as __version__
-from ._grid import Grid
-from ._learner import OnlineLearner
-from ._map import Map, Survey
-from ._measures import cosine, interference, kernel, localization, localize
-from ._network import Network
-from ._plot import plot
 
 if TYPE_CHECKING:
     from . import dask as dask
     from ._estimators import PNNClassifier as PNNClassifier
     from ._estimators import SCGClassifier as SCGClassifier
+    from ._grid import Grid
+    from ._learner import OnlineLearner
+    from ._map import Map, Survey
+    from ._measures import cosine, interference, kernel, localization, localize
+    from ._network import Network
+    from ._plot import plot
 
 # Outside a desktop, Mesa's device-selection layer complains on standard error when GPUs are looked for.
 if "XDG_RUNTIME_DIR" not in os.environ:
@@ -43,10 +43,29 @@ __all__ = [
     "plot",
 ]
 
+# A module is imported when one of its names is first used. So the command does not import NumPy, whose
+# threads would spin on its cores for a tenth of a second.
+_NAMES = {
+    "._estimators": ["PNNClassifier", "SCGClassifier"],
+    "._grid": ["Grid"],
+    "._learner": ["OnlineLearner"],
+    "._map": ["Map", "Survey"],
+    "._measures": ["cosine", "interference", "kernel", "localization", "localize"],
+    "._network": ["Network"],
+    "._plot": ["plot"],
+}
 
-def __getattr__(name: str) -> Any:
-    if name == "dask":
-        return import_module(".dask", __name__)
-    if name in ("PNNClassifier", "SCGClassifier"):
-        return getattr(import_module("._estimators", __name__), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name == "dask":
+            return import_module(".dask", __name__)
+        for module, names in _NAMES.items():
+            if name in names:
+                return globals().setdefault(name, getattr(import_module(module, __name__), name))
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -144,3 +144,8 @@ def test_the_command_saves_what_it_has_learned_at_ctrl_c(tmp_path):
         learning.send_signal(signal.SIGINT)
         assert learning.wait(PATIENCE) == 130
     assert gradgram.OnlineLearner.load(tmp_path / "model.safetensors").steps == 20
+
+
+def test_the_command_does_not_import_numpy():
+    code = "import sys, gradgram.__main__; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0

@@ -5,7 +5,7 @@ use crate::device::cpu::Cpu;
 use crate::{Adapter, Result};
 
 pub fn run() -> Result<()> {
-    say!("cpu        {}", Cpu::new().describe())?;
+    say!("cpu        {}", Cpu::describe())?;
     let adapters = Adapter::all();
     for (index, adapter) in adapters.iter().enumerate() {
         let role = match (index, adapter.is_hardware()) {

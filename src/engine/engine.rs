@@ -130,8 +130,8 @@ impl Engine {
 
     pub(super) fn ran(&self, chosen: Chosen) -> Ran {
         let (backend, adapter) = match (chosen, self.gpu_failure()) {
-            (Chosen::Cpu(cpu), Some(cause)) => (Backend::Cpu, format!("{}, because {cause}", cpu.describe())),
-            (Chosen::Cpu(cpu), None) => (Backend::Cpu, cpu.describe()),
+            (Chosen::Cpu(_), Some(cause)) => (Backend::Cpu, format!("{}, because {cause}", Cpu::describe())),
+            (Chosen::Cpu(_), None) => (Backend::Cpu, Cpu::describe()),
             #[cfg(feature = "gpu")]
             (Chosen::Gpu(gpu), _) => (Backend::Gpu, gpu.adapter.to_string()),
             (Chosen::Reference, _) => (Backend::Reference, "float64 on the CPU".into()),

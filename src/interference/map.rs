@@ -216,7 +216,7 @@ impl Map<'_> {
         mut whole: Option<Matrix>,
         mut matrix: Option<(Measure, Strips)>,
     ) -> Result<Vec<Found>> {
-        let mut fold = Fold::new(self.pairs().lengths(), views);
+        let mut fold = Fold::new(self.pairs().lengths(), views)?;
         let height = if whole.is_some() { self.dim().0 } else { self.pairs().strip() };
         for rows in pieces(0..self.dim().0, height) {
             let mut strip =

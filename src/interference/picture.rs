@@ -1,12 +1,13 @@
 //! A map as a picture: the points in some order, and the measure's mean over each pixel's pairs.
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis, Zip};
 
 use super::map::Map;
 use crate::engine::Measure;
 use crate::engine::pairs::view::{Grouping, View};
 use crate::error::{Result, ensure};
 use crate::matrix::Matrix;
+use crate::memory;
 
 /// How a map is laid out as a picture.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -78,17 +79,19 @@ impl Pixels {
     }
 
     /// The picture, from the answer to that view.
-    pub fn means(&self, map: &Map, measure: Measure, totals: &Array2<f64>) -> Array2<f64> {
-        let mut means = totals.clone();
+    pub fn means(&self, map: &Map, measure: Measure, totals: &Array2<f64>) -> Result<Array2<f64>> {
+        let [down, along] = self.grouping.sizes();
+        let mut means = memory::matrix(down.len(), along.len())?;
+        Zip::from(&mut means)
+            .and(totals)
+            .and_broadcast(down.view().insert_axis(Axis(1)))
+            .and_broadcast(&along)
+            .for_each(|mean, total, height, width| *mean = total / (height * width));
         if map.is_one_set() {
             for (&pixel, &length) in self.grouping.groups[0].iter().zip(map.gradient_norms()) {
-                means[[pixel, pixel]] += measure.value(1.0, length, length);
+                means[[pixel, pixel]] += measure.value(1.0, length, length) / (down[pixel] * along[pixel]);
             }
         }
-        let [down, along] = self.grouping.sizes();
-        for (mut row, height) in means.rows_mut().into_iter().zip(&down) {
-            row.zip_mut_with(&along, |sum, width| *sum /= height * width);
-        }
-        means
+        Ok(means)
     }
 }

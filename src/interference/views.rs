@@ -116,7 +116,7 @@ impl Map<'_> {
         let mut views = Views::default();
         if has_survey {
             let mut survey = Survey::new(self.pairs().lengths(), next().sums());
-            survey.picture = pixels.as_ref().map(|pixels| pixels.means(self, measure, next().totals()));
+            survey.picture = pixels.as_ref().map(|pixels| pixels.means(self, measure, next().totals())).transpose()?;
             let averages = has_averages.then(|| Averages::of(self, measure, next(), next()));
             views.report = report.then(|| Report::new(self, survey.summary.clone(), averages)).transpose()?;
             views.survey = Some(survey);

@@ -1,5 +1,7 @@
 //! Colours for signed values, and the bar that explains them.
 
+use std::sync::LazyLock;
+
 use plotters::prelude::*;
 
 use super::axis::tick_label;
@@ -89,7 +91,15 @@ impl Colours {
 }
 
 fn colour_at(place: f64) -> [u8; 3] {
-    let within = colorous::RED_BLUE.eval_continuous(0.5 - 0.5 * place.clamp(-1.0, 1.0)).as_array();
+    // The spline takes longer for a large picture than the map does. Neighbours here differ by a level at most.
+    const SHADES: usize = 1025;
+    static WITHIN: LazyLock<[[u8; 3]; SHADES]> = LazyLock::new(|| {
+        std::array::from_fn(|shade| colorous::RED_BLUE.eval_continuous(shade as f64 / (SHADES - 1) as f64).as_array())
+    });
+    let within = WITHIN[((0.5 - 0.5 * place.clamp(-1.0, 1.0)) * (SHADES - 1) as f64 + 0.5) as usize];
+    if place.abs() <= 1.0 {
+        return within;
+    }
     let far = if place > 0.0 { [255.0, 205.0, 0.0] } else { [40.0, 225.0, 150.0] };
     let beyond = (place.abs() - 1.0).max(0.0) / BEYOND;
     [0, 1, 2].map(|channel| (f64::from(within[channel]) * (1.0 - beyond) + far[channel] * beyond).round() as u8)

@@ -27,6 +27,8 @@ class Buffers:
 
     def put_back(self) -> str | None:
         """The name of a buffer that had been changed or replaced, if any had."""
+        if not self._kept:
+            return None
         changed = [
             name
             for table, name, buffer, version, _ in self._kept

@@ -83,13 +83,18 @@ class Caller:
 
     def inputs(self, rows: Array, like: Tensor) -> list[Tensor]:
         """New tensors of a parameter's type, on its device."""
-        inputs, end = [], 0
-        for shape in self.shapes:
-            start, end = end, end + math.prod(shape)
-            own = torch.from_numpy(rows[:, start:end].copy().reshape(len(rows), *shape))
+        inputs = []
+        for part in [rows] if self.shapes == (rows.shape[1:],) else self._cut(rows):
+            own = torch.from_numpy(part.copy())
             own = own if own.dtype == like.dtype and like.is_cpu else own.to(like)
             inputs.append(own.requires_grad_() if self.differentiates else own)
         return inputs
+
+    def _cut(self, rows: Array) -> Iterator[Array]:
+        end = 0
+        for shape in self.shapes:
+            start, end = end, end + math.prod(shape)
+            yield rows[:, start:end].reshape(len(rows), *shape)
 
     def __call__(self, module: nn.Module, rows: Array) -> Any:
         return module(*self.inputs(rows, next(module.parameters())), **self.keywords)

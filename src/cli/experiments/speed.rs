@@ -57,7 +57,7 @@ impl Comparison {
         };
         let engines =
             backends.into_iter().map(|backend| Ok((backend, Engine::new(backend)?))).collect::<Result<Vec<_>>>()?;
-        writeln!(out, "cpu: {}", Cpu::new().describe())?;
+        writeln!(out, "cpu: {}", Cpu::describe())?;
         for ((_, engine), adapter) in engines.iter().filter(|(backend, _)| *backend == Backend::Gpu).zip(&adapter) {
             writeln!(out, "gpu: {adapter}, opened in {} ms", engine.startup().as_millis())?;
         }

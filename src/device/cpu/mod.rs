@@ -13,6 +13,7 @@ mod vectors;
 
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use fearless_simd::{Level, dispatch};
 use ndarray::{Array2, ArrayView2, Axis};
@@ -47,10 +48,14 @@ impl Cpu {
         Self { level: Level::new() }
     }
 
-    pub fn describe(&self) -> String {
-        let level = format!("{:?}", self.level);
-        let vectors = level.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
-        format!("{} threads, {}", rayon::current_num_threads(), vectors.to_uppercase().replace('_', "."))
+    /// The threads, and the widest vectors that the machine has. Every job asks.
+    pub fn describe() -> String {
+        static VECTORS: LazyLock<String> = LazyLock::new(|| {
+            let level = format!("{:?}", Level::new());
+            let name = level.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap_or_default();
+            name.to_uppercase().replace('_', ".")
+        });
+        format!("{} threads, {}", rayon::current_num_threads(), *VECTORS)
     }
 
     /// One for each vector width that this machine can run.

@@ -2,6 +2,8 @@
 
 use std::iter::zip;
 
+use fearless_simd::prelude::*;
+use fearless_simd::{Level, dispatch, f64x8};
 use ndarray::{Array2, s};
 use rayon::prelude::*;
 
@@ -9,11 +11,12 @@ use super::job::sides;
 use super::measure::Measure;
 use super::view::{Found, Grouping, Neighbour, Sums, View};
 use crate::device::reduction::Groups;
+use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::memory;
 
-/// A row's sums are taken in this many parts, which the compiler keeps in vectors.
-const PARTS: usize = 4;
+/// A row's sums are taken in this many parts, as one vector.
+const PARTS: usize = 8;
 
 /// The columns that one thread takes down a strip.
 const COLUMNS: usize = 256;
@@ -37,14 +40,15 @@ struct Scales {
 
 /// Some whole rows of the cosines, with a measure's scales for their points and for the columns'.
 struct Strip<'a, T> {
+    level: Level,
     cosines: &'a Array2<T>,
     rows: Scales,
     columns: Scales,
 }
 
 impl<'a> Fold<'a> {
-    pub fn new(lengths: &'a [Vec<f64>], views: &'a [&'a View]) -> Self {
-        Self { lengths, views, found: views.iter().map(|view| view.nothing(lengths)).collect() }
+    pub fn new(lengths: &'a [Vec<f64>], views: &'a [&'a View]) -> Result<Self> {
+        Ok(Self { lengths, views, found: views.iter().map(|view| view.nothing(lengths)).collect::<Result<_>>()? })
     }
 
     /// Adds the rows from `first` on. It sets the cosine of each point with itself to 0.
@@ -63,7 +67,7 @@ impl<'a> Fold<'a> {
         for (view, found) in zip(self.views, &mut self.found) {
             let (View::Sums(measure) | View::Totals(measure, _) | View::Top(measure, _)) = view;
             let (rows, columns) = (Scales::of(*measure, &trained[own.clone()]), Scales::of(*measure, felt));
-            let strip = Strip { cosines, rows, columns };
+            let strip = Strip { level: Level::new(), cosines, rows, columns };
             match (view, found) {
                 (_, Found::Sums(sums)) => {
                     strip.sum_rows(&mut sums[0][own.clone()]);
@@ -97,33 +101,38 @@ fn terms(caused: f64, received: f64) -> Sums {
 }
 
 impl<T: Float> Strip<'_, T> {
+    #[inline(always)]
     fn row(&self, index: usize) -> &[T] {
         &memory::values(self.cosines)[index * self.cosines.ncols()..][..self.cosines.ncols()]
     }
 
     fn sum_rows(&self, sums: &mut [Sums]) {
-        sums.par_iter_mut().enumerate().for_each(|(index, sums)| {
-            let (own_trained, own_felt) = (self.rows.trained[index], self.rows.felt[index]);
-            let of_pair = |cosine: T, trained: f64, felt: f64| {
-                terms(cosine.into() * felt * own_trained, cosine.into() * own_felt * trained)
-            };
-            let (cosines, rest) = self.row(index).as_chunks::<PARTS>();
-            let (trained, felt) = (self.columns.trained.as_chunks::<PARTS>(), self.columns.felt.as_chunks::<PARTS>());
-            let [mut caused, mut absolute, mut received] = [[0.0; PARTS]; 3];
-            for (cosines, (trained, felt)) in zip(cosines, zip(trained.0, felt.0)) {
-                for part in 0..PARTS {
-                    let own = of_pair(cosines[part], trained[part], felt[part]);
-                    caused[part] += own.caused;
-                    absolute[part] += own.absolute;
-                    received[part] += own.received;
-                }
-            }
-            *sums =
-                Sums { caused: caused.iter().sum(), absolute: absolute.iter().sum(), received: received.iter().sum() };
-            for (&cosine, (&trained, &felt)) in zip(rest, zip(trained.1, felt.1)) {
-                *sums += of_pair(cosine, trained, felt);
-            }
-        });
+        sums.par_iter_mut()
+            .enumerate()
+            .for_each(|(index, sums)| *sums = dispatch!(self.level, simd => self.sum_row(simd, index)));
+    }
+
+    #[inline(always)]
+    fn sum_row<S: Simd>(&self, simd: S, index: usize) -> Sums {
+        let (own_trained, own_felt) = (self.rows.trained[index], self.rows.felt[index]);
+        let (cosines, last_cosines) = self.row(index).as_chunks::<PARTS>();
+        let (trained, last_trained) = self.columns.trained.as_chunks::<PARTS>();
+        let (felt, last_felt) = self.columns.felt.as_chunks::<PARTS>();
+        let [mut caused, mut absolute, mut received] = [f64x8::splat(simd, 0.0); 3];
+        for (cosines, (trained, felt)) in zip(cosines, zip(trained, felt)) {
+            let cosines = f64x8::from_slice(simd, &std::array::from_fn::<_, PARTS, _>(|part| cosines[part].into()));
+            let outward = cosines * f64x8::from_slice(simd, felt) * own_trained;
+            let inward = cosines * own_felt * f64x8::from_slice(simd, trained);
+            caused = outward.mul_add(outward, caused);
+            absolute += outward.abs();
+            received = inward.mul_add(inward, received);
+        }
+        let [caused, absolute, received] = [caused, absolute, received].map(|parts| parts.as_slice().iter().sum());
+        let mut sums = Sums { caused, absolute, received };
+        for (&cosine, (trained, felt)) in zip(last_cosines, zip(last_trained, last_felt)) {
+            sums += terms(cosine.into() * felt * own_trained, cosine.into() * own_felt * trained);
+        }
+        sums
     }
 
     fn sum_columns(&self, sums: &mut [Sums]) {
@@ -144,14 +153,16 @@ impl<T: Float> Strip<'_, T> {
     /// Each group's rows are added up as vectors, so that only their sum is dealt out to the columns' groups.
     fn add_totals(&self, row_groups: &[usize], column_groups: &[usize], totals: &mut Array2<f64>) {
         let (groups, width) = (Groups::of(row_groups), totals.ncols());
-        memory::values_mut(totals).par_chunks_mut(width).enumerate().for_each(|(group, totals)| {
+        let rows = memory::values_mut(totals).par_chunks_mut(width).enumerate();
+        rows.for_each_init(Vec::new, |line, (group, totals)| {
             let Ok(place) = groups.numbers.binary_search(&group) else { return };
-            let mut line = vec![0.0; column_groups.len()];
-            for member in groups.members_of(place) {
+            line.clear();
+            line.resize(column_groups.len(), 0.0);
+            dispatch!(self.level, _ => for member in groups.members_of(place) {
                 let scale = self.rows.trained[member];
-                zip(&mut line, self.row(member)).for_each(|(sum, &cosine)| *sum += cosine.into() * scale);
-            }
-            for (&group, (sum, felt)) in zip(column_groups, zip(line, &self.columns.felt)) {
+                zip(&mut *line, self.row(member)).for_each(|(sum, &cosine)| *sum += cosine.into() * scale);
+            });
+            for (&group, (sum, felt)) in zip(column_groups, zip(&*line, &self.columns.felt)) {
                 totals[group] += sum * felt;
             }
         });

@@ -165,7 +165,7 @@ impl Pairs for Reference<'_> {
     }
 
     fn reduce(&self, views: &[&View]) -> Result<Vec<Found>> {
-        let mut fold = Fold::new(&self.lengths, views);
+        let mut fold = Fold::new(&self.lengths, views)?;
         for rows in pieces(0..self.lengths[0].len(), self.strip()) {
             fold.add(rows.start, &mut self.rows(Measure::Cosine, rows)?);
         }

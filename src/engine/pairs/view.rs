@@ -5,6 +5,8 @@
 use ndarray::{Array1, Array2};
 
 use super::measure::Measure;
+use crate::error::Result;
+use crate::memory;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum View {
@@ -64,12 +66,12 @@ impl Grouping {
 
 impl View {
     /// What is found before any pair has been seen. There is a length for each point of each set.
-    pub fn nothing(&self, lengths: &[Vec<f64>]) -> Found {
-        match self {
+    pub fn nothing(&self, lengths: &[Vec<f64>]) -> Result<Found> {
+        Ok(match self {
             Self::Sums(_) => Found::Sums(lengths.iter().map(|set| vec![Sums::default(); set.len()]).collect()),
-            Self::Totals(_, grouping) => Found::Totals(Array2::zeros(grouping.shape)),
+            Self::Totals(_, Grouping { shape, .. }) => Found::Totals(memory::matrix(shape[0], shape[1])?),
             Self::Top(..) => Found::Top(vec![Vec::new(); lengths[0].len()]),
-        }
+        })
     }
 
     /// About the memory that it takes, together with its answer, for so many points.

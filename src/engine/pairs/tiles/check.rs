@@ -3,6 +3,8 @@
 use std::iter::zip;
 use std::ops::Range;
 
+use rayon::prelude::*;
+
 use super::batches::Tiles;
 use super::matrix::filled;
 use crate::compile::block::Block;
@@ -12,12 +14,20 @@ use crate::engine::pairs::job::Member;
 use crate::engine::precision::{TOLERANCE, spread};
 use crate::error::{Error, Result};
 
+/// The fewest multiply-adds in f64 that are worth handing to another thread.
+const WORTH_SHARING: usize = 1 << 18;
+
 impl<D: Device> Tiles<'_, D> {
     /// Checks about `count` points of each set. If f32 gets them wrong, all factors are made again in
     /// f64. They have length 1, so their products in f32 are right unless the device is faulty.
     pub fn check(&mut self, count: usize) -> Result<()> {
         let members = self.members_to_check(count);
-        let exact: Vec<_> = members.iter().map(|member| self.exactly(self.job.set(member.set), member.point)).collect();
+        let least = WORTH_SHARING.div_ceil(self.factors.program.work().max(1));
+        let exact: Vec<_> = members
+            .par_iter()
+            .with_min_len(least)
+            .map(|member| self.exactly(self.job.set(member.set), member.point))
+            .collect();
         let has_its_length = |(&Member { set, point }, exact): (&Member, &Vec<f64>)| {
             let length = exact[self.factors.depth()] * self.job.set(set).unit_cotangent(point).1;
             (self.lengths[set][point] - length).abs() <= TOLERANCE * length

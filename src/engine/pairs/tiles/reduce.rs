@@ -83,7 +83,7 @@ impl<D: Device> Tiles<'_, D> {
         };
         let of_set = |lineup: &Lineup<_>| Arc::from(scales(&lineup.arrange(&self.lengths[lineup.set]), measure, units));
         let scales: Vec<_> = lineups.iter().map(of_set).collect();
-        let gathering = Gathering { measure, units, found: view.nothing(&self.lengths) };
+        let gathering = Gathering { measure, units, found: view.nothing(&self.lengths)? };
         Ok((TileReduction { scales: sides(&scales).map(Arc::clone), kind }, gathering))
     }
 
