@@ -1,7 +1,8 @@
 //! A matrix of results, in either precision.
 
-use ndarray::{Array2, s};
 use std::ops::Range;
+
+use ndarray::{Array2, s};
 
 /// A map's values, in the precision of the backend that made them. Row = x′, column = x″.
 #[derive(Clone, Debug, PartialEq)]

@@ -19,13 +19,14 @@ mod watching;
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+
 use self::common::Common;
 use self::experiments::speed::Comparison;
 use self::options::arguments;
 use self::output::inputs::Inputs;
 use self::output::report;
 use crate::{Backend, Engine, Error, Limits, Result};
-use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Shows where training a small neural network at one input changes it elsewhere.
 ///

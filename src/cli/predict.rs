@@ -4,12 +4,13 @@ use std::fmt::Debug;
 use std::io::Write;
 use std::path::PathBuf;
 
+use ndarray::Array2;
+
 use super::common::Common;
 use super::options::arguments::{ModelArgs, TableArgs};
 use super::output::report::{refuse, say, write_output_names, write_outputs};
 use crate::formats::{write_file, write_npy};
 use crate::{Matrix, Result};
-use ndarray::Array2;
 
 /// Writes a model's outputs for some points
 #[derive(clap::Args)]

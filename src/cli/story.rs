@@ -2,6 +2,10 @@
 
 use std::path::PathBuf;
 
+use ndarray::Array2;
+use rayon::prelude::*;
+use serde_json::json;
+
 use super::common::Common;
 use super::experiments::sweep;
 use super::experiments::sweep::{Outcome, Trial, Way};
@@ -14,9 +18,6 @@ use super::reproduce::sweep::learning_panels;
 use crate::formats::Staged;
 use crate::plot::{Axis, Curve, Figure, Panel, Stroke, short};
 use crate::{Grid, MapOptions, Measure, Order, Picture, Request, Result};
-use ndarray::Array2;
-use rayon::prelude::*;
-use serde_json::json;
 
 #[derive(clap::Args)]
 pub struct Story {

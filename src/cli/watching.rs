@@ -4,10 +4,11 @@ use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use indicatif::ProgressBar;
+
 use super::common::Common;
 use super::output::report::progress;
 use crate::{Engine, Result, Task, Watch};
-use indicatif::ProgressBar;
 
 const TICK: Duration = Duration::from_millis(200);
 

@@ -6,6 +6,7 @@
 //! vector: the devices then compute cosines, which neither overflow nor vanish.
 
 use std::collections::BTreeMap;
+use std::iter::zip;
 use std::ops::Range;
 
 use super::backward::{Contribution, Derivation, spans};
@@ -25,49 +26,48 @@ pub(crate) struct Factors {
 
 impl Factors {
     /// There is one rate for each tensor.
-    pub fn new(network: &Network, cotangents: Cotangent, rates: &[Rate]) -> Result<Self> {
-        let (derivation, scaled, length) = derive(network, cotangents, rates)?;
-        Self::compile(derivation.graph, &scaled, length)
+    pub fn new(network: &Network, cotangent: Cotangent, rates: &[Rate]) -> Result<Self> {
+        let mut derivation = Derivation::new(&network.graph);
+        let unit = derive(&mut derivation, network, cotangent, rates)?;
+        Self::compile(derivation.graph, &unit)
     }
 
     /// The factors of all outputs and tensors, and a program that takes half the gradient of ΣI²
     /// from them back to θ. Its inputs are the points, the factors' gradients, and each point's ΣI² over
     /// the other points.
     pub fn with_reverse(network: &Network) -> Result<(Self, OuterProducts)> {
-        let (mut derivation, scaled, length) = derive(network, Cotangent::EachOutput, &Rate::all(network))?;
-        let factors = Self::compile(derivation.graph.clone(), &scaled, length)?;
+        let mut derivation = Derivation::new(&network.graph);
+        let unit = derive(&mut derivation, network, Cotangent::EachOutput, &Rate::all(network))?;
+        let factors = Self::compile(derivation.graph.clone(), &unit)?;
         let graph = &mut derivation.graph;
         let gradients = graph.push(Op::Input { index: 1, width: factors.depth() })?;
         let caused = graph.push(Op::Input { index: 2, width: 1 })?;
 
-        // A point's own |g|² divides its whole row of I. That gradients each of its factors straight
-        // back, by the factor's part in |g|².
+        // A point's own |g|² divides its whole row of I. That adds, to each factor's gradient, the factor
+        // itself times −2 ΣI² and times its part in |g|².
         let inward = graph.scale(caused, -2.0)?;
         let mut given = Vec::new();
-        for ((term, share), block) in scaled.iter().zip(&factors.blocks) {
-            let square = graph.multiply(*share, *share)?;
-            let inputs = term
-                .inputs
-                .zip(block.inputs.clone())
-                .map(|(inputs, rows)| (inputs, rows, graph.multiply(inward, square)));
-            for (factor, rows, rate) in
-                [(term.sensitivities, block.sensitivities.clone(), Ok(inward))].into_iter().chain(inputs)
-            {
-                let (slope, own) = (graph.slice(gradients, rows)?, graph.multiply(factor, rate?)?);
-                given.push((factor, graph.add(slope, own)?));
+        for ((term, &share), block) in zip(zip(&unit.terms, &unit.shares), &factors.blocks) {
+            let mut give = |graph: &mut Graph, factor: Value, rows: Range<usize>, rate: Value| -> Result<()> {
+                let (from_pairs, from_length) = (graph.slice(gradients, rows)?, graph.multiply(factor, rate)?);
+                given.push((factor, graph.add(from_pairs, from_length)?));
+                Ok(())
+            };
+            give(graph, term.sensitivities, block.sensitivities.clone(), inward)?;
+            if let Some((inputs, rows)) = term.inputs.zip(block.inputs.clone()) {
+                // The sensitivities carry the term's share already, and the inputs have length 1.
+                let square = graph.multiply(share, share)?;
+                let rate = graph.multiply(inward, square)?;
+                give(graph, inputs, rows, rate)?;
             }
         }
         let contributions = derivation.backward(&given)?;
         Ok((factors, OuterProducts::new(derivation.graph, &contributions, None, &[])?))
     }
 
-    fn compile(graph: Graph, scaled: &[Scaled], length: Value) -> Result<Self> {
-        let factors = scaled.iter().flat_map(|(term, _)| [Some(term.sensitivities), term.inputs]).flatten();
-        let outputs: Vec<_> = factors.chain([length]).collect();
-        let mut rows = spans(&graph, &outputs).into_iter();
-        let mut next = || rows.next().unwrap_or_default();
-        let block = |(term, _): &Scaled| Block { sensitivities: next(), inputs: term.inputs.map(|_| next()) };
-        Ok(Self { blocks: scaled.iter().map(block).collect(), program: Program::new(graph, &outputs)? })
+    fn compile(graph: Graph, unit: &UnitGradient) -> Result<Self> {
+        let outputs: Vec<_> = Term::values(&unit.terms).chain([unit.length]).collect();
+        Ok(Self { blocks: Term::blocks(&unit.terms, spans(&graph, &outputs)), program: Program::new(graph, &outputs)? })
     }
 
     /// The rows that hold factors.
@@ -88,15 +88,38 @@ pub(crate) struct Term {
     pub inputs: Option<Value>,
 }
 
-/// A term of a gradient of length 1, and the term's own length.
-type Scaled = (Term, Value);
+impl Term {
+    /// Each term's sensitivities, and then its inputs if it has any.
+    pub fn values(terms: &[Self]) -> impl Iterator<Item = Value> {
+        terms.iter().flat_map(|term| [Some(term.sensitivities), term.inputs]).flatten()
+    }
 
-fn derive(network: &Network, cotangents: Cotangent, rates: &[Rate]) -> Result<(Derivation, Vec<Scaled>, Value)> {
-    let mut derivation = Derivation::new(&network.graph);
-    let sweeps = cotangents.sweep(&mut derivation, network.logits)?;
+    /// Where each term lies, given the rows of those values.
+    pub fn blocks(terms: &[Self], rows: impl IntoIterator<Item = Range<usize>>) -> Vec<Block> {
+        let mut rows = rows.into_iter();
+        let mut next = || rows.next().expect("each value has rows");
+        terms.iter().map(|term| Block { sensitivities: next(), inputs: term.inputs.map(|_| next()) }).collect()
+    }
+}
+
+/// A gradient, scaled to length 1.
+struct UnitGradient {
+    terms: Vec<Term>,
+    /// Each term's own length.
+    shares: Vec<Value>,
+    /// The gradient's true length.
+    length: Value,
+}
+
+fn derive(
+    derivation: &mut Derivation,
+    network: &Network,
+    cotangent: Cotangent,
+    rates: &[Rate],
+) -> Result<UnitGradient> {
+    let sweeps = cotangent.sweep(derivation, network.logits)?;
     let terms = terms(&mut derivation.graph, &sweeps, rates)?;
-    let (scaled, length) = normalize(&mut derivation.graph, &terms)?;
-    Ok((derivation, scaled, length))
+    normalize(&mut derivation.graph, &terms)
 }
 
 /// The fewest and shortest terms that give the same dot products as the sweeps' gradients.
@@ -216,24 +239,32 @@ fn stack(graph: &mut Graph, sweeps: Vec<Value>) -> Result<Value> {
     slopes.map_or(Ok(weights), |slopes| graph.multiply(weights, slopes))
 }
 
-/// The terms, scaled so that the whole gradient has length 1, and its true length.
-fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<(Vec<Scaled>, Value)> {
+/// The lengths of a term's two factors, and of their outer product.
+struct Lengths {
+    sensitivities: Value,
+    inputs: Option<Value>,
+    product: Value,
+}
+
+fn normalize(graph: &mut Graph, terms: &[Term]) -> Result<UnitGradient> {
     let mut measured = Vec::new();
     for term in terms {
-        let own = graph.reduce(Reduction::Length, term.sensitivities)?;
+        let sensitivities = graph.reduce(Reduction::Length, term.sensitivities)?;
         let inputs = term.inputs.map(|inputs| graph.reduce(Reduction::Length, inputs)).transpose()?;
-        measured.push((own, inputs, inputs.map_or(Ok(own), |inputs| graph.multiply(own, inputs))?));
+        let product = inputs.map_or(Ok(sensitivities), |inputs| graph.multiply(sensitivities, inputs))?;
+        measured.push(Lengths { sensitivities, inputs, product });
     }
-    let lengths = graph.concat(measured.iter().map(|&(.., length)| length).collect())?;
-    let whole = graph.reduce(Reduction::Length, lengths)?;
+    let products = graph.concat(measured.iter().map(|lengths| lengths.product).collect())?;
+    let length = graph.reduce(Reduction::Length, products)?;
 
-    let mut scaled = Vec::new();
-    for (term, (own, inputs, length)) in terms.iter().zip(measured) {
+    let mut unit = UnitGradient { terms: Vec::new(), shares: Vec::new(), length };
+    for (term, lengths) in zip(terms, measured) {
         // In this order nothing overflows, since a share is at most 1.
-        let share = graph.divide(length, whole)?;
-        let scale = graph.divide(share, own)?;
-        let inputs = term.inputs.zip(inputs).map(|(inputs, length)| graph.divide(inputs, length)).transpose()?;
-        scaled.push((Term { sensitivities: graph.multiply(term.sensitivities, scale)?, inputs }, share));
+        let share = graph.divide(lengths.product, length)?;
+        let scale = graph.divide(share, lengths.sensitivities)?;
+        let inputs = term.inputs.zip(lengths.inputs).map(|(inputs, own)| graph.divide(inputs, own)).transpose()?;
+        unit.terms.push(Term { sensitivities: graph.multiply(term.sensitivities, scale)?, inputs });
+        unit.shares.push(share);
     }
-    Ok((scaled, whole))
+    Ok(unit)
 }

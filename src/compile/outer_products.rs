@@ -35,36 +35,35 @@ impl OuterProducts {
         extras: &[Value],
     ) -> Result<Self> {
         let one = graph.constant(vec![1.0])?;
-        let product = |contribution: &Contribution| {
-            (
-                contribution.sensitivities,
-                contribution.inputs.unwrap_or(one),
-                graph.tensor(contribution.tensor).range.start,
-            )
-        };
+        let mut wanted = Vec::new();
+        for &Contribution { tensor, sensitivities, inputs } in contributions {
+            let target = graph.tensor(tensor).range.start;
+            wanted.push(Wanted { left: sensitivities, right: inputs.unwrap_or(one), target });
+        }
         let end = graph.tensors.last().map_or(0, |tensor| tensor.range.end);
-        let products: Vec<_> = contributions.iter().map(product).chain(cost.map(|cost| (cost, one, end))).collect();
+        wanted.extend(cost.map(|cost| Wanted { left: cost, right: one, target: end }));
 
-        let mut outputs: Vec<_> = products
-            .iter()
-            .flat_map(|&(left, right, _)| [left, right])
-            .chain(extras.iter().copied())
-            .chain([one])
-            .collect();
+        let mut outputs = [extras, &[one]].concat();
+        outputs.extend(wanted.iter().flat_map(|product| [product.left, product.right]));
         outputs.sort();
         outputs.dedup();
         let rows: HashMap<_, _> = outputs.iter().copied().zip(spans(&graph, &outputs)).collect();
+        let placed = |Wanted { left, right, target }| OuterProduct {
+            left: rows[&left].clone(),
+            right: rows[&right].clone(),
+            target,
+        };
         Ok(Self {
-            outers: products
-                .iter()
-                .map(|(left, right, target)| OuterProduct {
-                    left: rows[left].clone(),
-                    right: rows[right].clone(),
-                    target: *target,
-                })
-                .collect(),
+            outers: wanted.into_iter().map(placed).collect(),
             extras: extras.iter().map(|extra| rows[extra].clone()).collect(),
             program: Program::new(graph, &outputs)?,
         })
     }
+}
+
+/// An [`OuterProduct`] whose factors have no rows yet.
+struct Wanted {
+    left: Value,
+    right: Value,
+    target: usize,
 }

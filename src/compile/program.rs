@@ -107,15 +107,12 @@ impl Program {
                 while let Some((whole, start)) = homes.get(&home) {
                     (home, offset) = (*whole, offset + start);
                 }
-                let start = offset
-                    + placed
-                        .entry(home)
-                        .or_insert_with(|| {
-                            let out = rows.take(graph.width(home));
-                            expiring[last_use[home.0]].push(out.clone());
-                            out
-                        })
-                        .start;
+                let whole = placed.entry(home).or_insert_with(|| {
+                    let taken = rows.take(graph.width(home));
+                    expiring[last_use[home.0]].push(taken.clone());
+                    taken
+                });
+                let start = whole.start + offset;
                 let out = start..start + graph.width(value);
                 placed.insert(value, out.clone());
                 if let Op::Input { index, .. } = op {

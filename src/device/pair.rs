@@ -1,8 +1,9 @@
 //! Two batches of points whose pairs make one tile of a matrix.
 
-use ndarray::ArrayViewMut2;
 use std::mem::MaybeUninit;
 use std::ops::Range;
+
+use ndarray::ArrayViewMut2;
 
 use crate::compile::block::Block;
 

@@ -33,8 +33,16 @@ pub struct Engine {
     pub(super) always_checks: bool,
     /// By the node that they compute.
     pub(super) forward_programs: Arc<Recent<Value, Program>>,
-    pub(super) factor_programs: Arc<Recent<(Value, Cotangent, Vec<Rate>), Factors>>,
+    pub(super) factor_programs: Arc<Recent<FactorOptions, Factors>>,
     pub(super) watch: Watch,
+}
+
+/// What a program of factors depends on, besides the graph.
+#[derive(PartialEq)]
+pub(super) struct FactorOptions {
+    pub logits: Value,
+    pub cotangent: Cotangent,
+    pub rates: Vec<Rate>,
 }
 
 #[derive(Clone, Copy)]

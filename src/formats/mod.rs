@@ -17,6 +17,6 @@ pub(crate) use self::model::metadata::check_name;
 pub use self::model::moments::Moments;
 pub use self::model::step_sizes::StepSizes;
 #[cfg(feature = "cli")]
-pub(crate) use self::output::{Staged, check_room, write_file};
+pub(crate) use self::output::{Staged, write_file};
 pub use self::table::options::{Column, Encoding, Header, TableOptions};
 pub use self::table::{Examples, Numbers, Row, Schema, Table, find_inputs};

@@ -4,7 +4,6 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
 
-use indicatif::DecimalBytes;
 use tempfile::{Builder, TempPath};
 
 use crate::error::{Error, Result, invalid};
@@ -70,15 +69,4 @@ pub fn write_file(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<(
     let mut staged = Staged::default();
     staged.write(path, contents)?;
     staged.commit().map(drop)
-}
-
-/// Checks that the disk has room for a file of this size, whose folder need not exist yet.
-pub fn check_room(path: &Path, bytes: f64) -> Result<()> {
-    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
-    let [needed, free] = [bytes as u64, fs4::available_space(folder)?].map(DecimalBytes);
-    if free.0 < needed.0 {
-        Err(invalid!("this would take {needed}, and {free} are free").in_file(path))
-    } else {
-        Ok(())
-    }
 }

@@ -1,8 +1,9 @@
 //! A graph of operators, as a reader or a tracer describes it.
 
-use serde::Deserialize;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
+
+use serde::Deserialize;
 
 /// An attribute of `Min`, `Max` and `Clip` beyond ONNX's: the share of the derivative that flows to
 /// the first operand in a tie. As in PyTorch, the default is ½, and 0 at the bounds of a `Clip`.

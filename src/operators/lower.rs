@@ -1,5 +1,7 @@
 //! From a graph of operators to a network: the walk through its nodes, for a batch of one point.
 
+use std::collections::{BTreeSet, HashSet};
+
 use super::call::Call;
 use super::cells::Cells;
 use super::endings::as_softmax;
@@ -8,7 +10,6 @@ use super::lowering::Lowering;
 use super::outputs::way_around;
 use crate::error::{Result, ensure, invalid};
 use crate::network::Network;
-use std::collections::{BTreeSet, HashSet};
 
 /// A graph, as a network.
 #[derive(Clone, Debug, PartialEq)]

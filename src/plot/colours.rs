@@ -3,10 +3,10 @@
 use std::sync::LazyLock;
 
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, VPos};
 
 use super::axis::tick_label;
 use super::style::{Area, Drawn, INK, text};
-use plotters::style::text_anchor::{HPos, VPos};
 
 /// Diverging colours: white at 0, red up to `limit` and blue down to its negative. Values beyond
 /// turn to gold and to green, on a logarithmic scale that ends at ten times the limit.

@@ -1,11 +1,12 @@
 //! A classifier's pictures.
 
+use ndarray::{Array2, ArrayView2};
+
 use crate::classify::{Classifier, Evaluation, RejectCurve};
 use crate::cli::output::pictures::{WRITTEN_CLASSES, curves_panel, names_axis};
 use crate::plot::{Axis, Colours, Curve, Heatmap, Stroke, Territories};
 use crate::plot::{Content, Panel};
 use crate::{Engine, Labels, Result};
-use ndarray::{Array2, ArrayView2};
 
 /// The places on a side of the decision regions, and the most rows that are drawn on them.
 const SIDE: usize = 256;

@@ -1,10 +1,11 @@
 //! A classifier's figures, as text and as JSON.
 
+use serde_json::{Value, json};
+
 use crate::Result;
 use crate::classify::{Classifier, Evaluation, FeatureKind, Predictions, Vote};
 use crate::cli::output::report::{note, say};
 use crate::plot::short;
-use serde_json::{Value, json};
 
 /// The most classes that are printed. summary.json has all.
 const PRINTED_CLASSES: usize = 30;

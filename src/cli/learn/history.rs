@@ -1,11 +1,12 @@
 //! The learning curve of a stream of any length, in constant memory.
 
+use rand::rngs::Xoshiro256PlusPlus;
+use rand::{RngExt, SeedableRng};
+
 use crate::cli::output::pictures::curves_panel;
 use crate::plot::Figure;
 use crate::plot::{Axis, Curve, Stroke};
 use crate::{Learner, Result};
-use rand::rngs::Xoshiro256PlusPlus;
-use rand::{RngExt, SeedableRng};
 
 /// The past rows that are kept to be tested on.
 const KEPT: usize = 256;

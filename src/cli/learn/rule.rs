@@ -3,12 +3,13 @@
 use std::ops::Range;
 use std::path::Path;
 
+use ndarray::Array2;
+
 use super::arguments::{Columns, Learn, RuleArgs};
 use crate::cli::options::arguments::{TableArgs, check_width};
 use crate::cli::output::report::{note, refuse};
 use crate::formats::Model;
 use crate::{Function, Init, LearnOptions, Learner, Network, Result};
-use ndarray::Array2;
 
 impl Learn {
     pub(super) fn learner(

@@ -4,6 +4,9 @@ use std::io::Write;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use ndarray::{Array2, Axis as Dimension};
+use serde_json::json;
+
 use super::arguments::Names;
 use super::history::{History, Sample};
 use crate::cli::output::folder::Folder;
@@ -12,8 +15,6 @@ use crate::cli::output::report::{grouped, note, write_outputs};
 use crate::formats::Model;
 use crate::plot::{Figure, short};
 use crate::{Engine, Grid, Learner, MapOptions, Measure, Result};
-use ndarray::{Array2, Axis as Dimension};
-use serde_json::json;
 
 pub const MODEL: &str = "model.safetensors";
 pub const PICTURE: &str = "learning.png";

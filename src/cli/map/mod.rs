@@ -6,6 +6,8 @@ mod views;
 
 use std::path::PathBuf;
 
+use ndarray::Array2;
+
 use self::layout::{Layout, Side, Subject};
 use self::views::ViewArgs;
 use super::common::Common;
@@ -20,7 +22,6 @@ use super::output::map_report::MapReport;
 use super::output::pictures;
 use super::output::report::{list_files, refuse, write_points};
 use crate::{Grid, Labels, Result};
-use ndarray::Array2;
 
 /// Draws where training at each point changes the network at the others
 #[derive(clap::Args)]

@@ -2,17 +2,18 @@
 
 use std::io::{self, Write};
 
+use ndarray::Array2;
+
 use super::layout::{Layout, Subject};
 use crate::cli::output::clock::Clock;
-use crate::cli::output::folder::Folder;
+use crate::cli::output::folder::{Folder, check_room};
 use crate::cli::output::map_report::LayerReport;
 use crate::cli::output::pictures;
 use crate::cli::output::pictures::curves_panel;
 use crate::cli::output::report::as_text;
-use crate::formats::{check_room, write_npy_strip};
+use crate::formats::write_npy_strip;
 use crate::plot::{Axis, Curve, Figure, Stroke, short};
 use crate::{Affected, Backend, Engine, Labels, Map, Matrix, Measure, Request, Result, Views};
-use ndarray::Array2;
 
 /// The most classes that are averaged.
 const MAX_CLASSES: usize = 200;

@@ -4,11 +4,12 @@ use std::ffi::OsString;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
+use ndarray::Array2;
+
 use crate::cli::output::report::{notes, refuse};
 use crate::formats::{Column, Encoding, Header, LoadOptions, Model, Schema, Table, TableOptions};
 use crate::{Activation, Function, Result};
-use clap::Args;
-use ndarray::Array2;
 
 #[derive(Args)]
 #[command(next_help_heading = "Model")]

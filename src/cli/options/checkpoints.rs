@@ -2,12 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use serde_json::{Value, json};
+
 use super::arguments::WeightsArgs;
 use crate::Result;
 use crate::cli::output::map_report::MapReport;
 use crate::cli::output::report::{note, refuse};
 use crate::formats::Model;
-use serde_json::{Value, json};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Model")]

@@ -3,11 +3,12 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use clap::Args;
+
 use super::arguments::{NamedPoints, TableArgs, finite, range};
 use crate::cli::output::report::refuse;
 use crate::formats::Model;
 use crate::{Grid, Result};
-use clap::Args;
 
 #[derive(Args)]
 #[command(next_help_heading = "Points")]

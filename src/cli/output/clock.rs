@@ -1,7 +1,8 @@
 //! The times that a command's summary gives.
 
-use serde::Serialize;
 use std::time::{Duration, Instant};
+
+use serde::Serialize;
 
 use crate::Engine;
 

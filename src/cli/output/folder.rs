@@ -7,11 +7,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use indicatif::DecimalBytes;
+use serde_json::{Map, Value, json};
+
 use super::inputs::Inputs;
 use super::report::{note, write_json};
 use crate::Result;
+use crate::error::invalid;
 use crate::formats::Staged;
-use serde_json::{Map, Value, json};
 
 const SUMMARY: &str = "summary.json";
 
@@ -95,4 +98,15 @@ fn stamp(path: &Path) -> io::Result<Value> {
     let (length, mut reader) = (file.metadata()?.len(), flate2::CrcReader::new(file.take(CHECKED)));
     io::copy(&mut io::BufReader::with_capacity(1 << 18, &mut reader), &mut io::sink())?;
     Ok(json!({ "bytes": length, "crc32": reader.crc().sum() }))
+}
+
+/// Checks that the disk has room for a file of this size, whose folder need not exist yet.
+pub fn check_room(path: &Path, bytes: f64) -> Result<()> {
+    let folder = path.ancestors().find(|folder| folder.is_dir()).unwrap_or(Path::new("."));
+    let [needed, free] = [bytes as u64, fs4::available_space(folder)?].map(DecimalBytes);
+    if free.0 < needed.0 {
+        Err(invalid!("this would take {needed}, and {free} are free").in_file(path))
+    } else {
+        Ok(())
+    }
 }

@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
+use clap::ArgMatches;
+
 use super::report::refuse;
 use crate::Result;
-use clap::ArgMatches;
 
 /// The options that name what is written. Every other path on the command line is read.
 const WRITTEN: [&str; 2] = ["out", "predictions"];

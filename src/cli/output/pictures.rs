@@ -1,8 +1,9 @@
 //! How maps are laid out as figures.
 
+use ndarray::{Array1, Array2};
+
 use crate::plot::{Axis, Colours, Content, Curve, Figure, Heatmap, Panel, Quantity, Ticks, short};
 use crate::{Grid, Labels, Measure, Survey};
-use ndarray::{Array1, Array2};
 
 /// The most pixels on a side of a map.
 pub const PIXELS: usize = 1024;

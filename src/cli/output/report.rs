@@ -5,9 +5,10 @@ use std::fmt::{Debug, Display};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use crate::{PointSummary, Result, Setting};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+
+use crate::{PointSummary, Result, Setting};
 
 /// `println!` that returns an error where that would panic, as on a closed pipe.
 macro_rules! say {

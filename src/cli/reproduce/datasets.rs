@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use ndarray::{Array2, Axis};
+
 use crate::classify::Priors;
 use crate::cli::output::report::{note, notes, refuse};
 use crate::formats::{Table, TableOptions};
 use crate::{Error, Labels, Result};
-use ndarray::{Array2, Axis};
 
 /// One of the paper's two problems.
 pub(super) struct Problem {

@@ -2,6 +2,10 @@
 
 use std::ops::Range;
 
+use ndarray::{Array2, array};
+use rayon::prelude::*;
+use serde_json::json;
+
 use super::Findings;
 use crate::cli::experiments::dynamics::{NEAR_ZERO, POINTS, SIZES, Start, singular_values};
 use crate::cli::experiments::quartiles;
@@ -9,9 +13,6 @@ use crate::cli::output::pictures::curves_panel;
 use crate::dynamics::{Flow, Quadratic};
 use crate::plot::{Axis, Curve, Figure, Stroke};
 use crate::{Engine, Function, Result};
-use ndarray::{Array2, array};
-use rayon::prelude::*;
-use serde_json::json;
 
 /// How far apart two trajectories start, and for how long they are followed.
 const GAP: f64 = 1e-8;

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use serde_json::json;
+
 use super::Findings;
 use super::datasets::{Data, Problem};
 use crate::classify::{Classifier, ClassifierOptions, Evaluation, Priors};
@@ -11,7 +13,6 @@ use crate::cli::experiments::recipes::{Variant, round_to_bits};
 use crate::cli::output::report::progress;
 use crate::plot::{Figure, Panel};
 use crate::{Engine, Result};
-use serde_json::json;
 
 /// One line of the table: each seed's result on the test rows, and its share of weights pruned.
 struct Line {

@@ -2,6 +2,9 @@
 
 use std::ops::Range;
 
+use rayon::prelude::*;
+use serde_json::json;
+
 use super::Findings;
 use crate::cli::experiments::retraining::{Branch, Outcome, RETRAINED, SAMPLES, basis, output};
 use crate::cli::experiments::{quartiles, retraining};
@@ -9,8 +12,6 @@ use crate::cli::output::pictures::curves_panel;
 use crate::plot::{Axis, Curve, Stroke, short};
 use crate::plot::{Figure, Panel};
 use crate::{Network, Result};
-use rayon::prelude::*;
-use serde_json::json;
 
 pub(super) fn run(seeds: Range<u64>) -> Result<Findings> {
     let outcomes = seeds.clone().into_par_iter().map(retraining::run).collect::<Result<Vec<_>>>()?;

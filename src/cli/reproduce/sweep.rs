@@ -3,6 +3,9 @@
 use std::ops::Range;
 use std::time::Instant;
 
+use rayon::prelude::*;
+use serde_json::{Value, json};
+
 use super::Findings;
 use crate::cli::experiments::sweep::{Checkpoint, Outcome, PERIOD, THRESHOLD, Trial, Way};
 use crate::cli::experiments::{quartiles, sweep};
@@ -11,8 +14,6 @@ use crate::cli::output::report::{grouped, progress};
 use crate::plot::{Axis, Curve, Stroke};
 use crate::plot::{Figure, Panel};
 use crate::{Engine, Result};
-use rayon::prelude::*;
-use serde_json::{Value, json};
 
 /// The sweeps that are compared, and the most seeds for each.
 const PERIODS: [u64; 6] = [20, 40, 80, PERIOD, 320, 640];

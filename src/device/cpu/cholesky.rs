@@ -8,6 +8,8 @@ use bytemuck::{Pod, Zeroable};
 use fearless_simd::f64x8;
 use fearless_simd::prelude::*;
 
+use crate::compile::block::Block;
+
 /// The columns that are worked on together, and the length to which columns are padded.
 const BLOCK: usize = 8;
 
@@ -64,7 +66,7 @@ impl Columns {
 
     /// Writes the lower half of Σ (D Dᵀ) ∘ (A Aᵀ), where each term names D's columns and A's.
     #[inline(always)]
-    pub fn gram<S: Simd>(&self, simd: S, terms: &[Term], rows: &Range<usize>, out: &mut Self) {
+    pub fn gram<S: Simd>(&self, simd: S, terms: &[Block], rows: &Range<usize>, out: &mut Self) {
         for column in 0..rows.start {
             out.column_mut(column).fill(0.0);
         }
@@ -81,14 +83,14 @@ impl Columns {
     fn gram_columns<S: Simd, const WIDTH: usize>(
         &self,
         simd: S,
-        terms: &[Term],
+        terms: &[Block],
         first: usize,
         rows: Range<usize>,
         out: &mut Self,
     ) {
         for row in rows.step_by(S::f64s::LEN) {
             let mut totals = [S::f64s::splat(simd, 0.0); WIDTH];
-            for (sensitivities, inputs) in terms {
+            for Block { sensitivities, inputs } in terms {
                 let own = self.products::<S, WIDTH>(simd, sensitivities.clone(), row, first);
                 let others = match inputs {
                     Some(inputs) => self.products(simd, inputs.clone(), row, first),
@@ -203,9 +205,6 @@ impl Columns {
         columns
     }
 }
-
-/// A term of a Gram matrix: the columns of its sensitivities, and of its inputs if it has any.
-pub(crate) type Term = (Range<usize>, Option<Range<usize>>);
 
 /// Finishes one block of a factor's columns, which lie `stride` apart. The first of `blocks` is on
 /// the diagonal.

@@ -1,7 +1,5 @@
 //! The innermost loop of every matrix product: a few rows by a few vectors, held in registers.
 
-use std::iter::zip;
-
 use fearless_simd::prelude::*;
 
 use super::batch::{LANES, Row};
@@ -31,6 +29,7 @@ pub(super) fn store<S: Simd>(value: S::f32s, row: &mut Row, lane: usize, vector:
     value.store_slice(&mut row.0[lane + vector * S::f32s::LEN..][..S::f32s::LEN]);
 }
 
+#[allow(clippy::needless_range_loop, reason = "over iterators, the compiler may move the sums out of the registers")]
 impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VECTORS> {
     /// Σₖ `left[k][first + i]` × `right[k][lane + j]`, for each row i and lane j. Vectors that lie
     /// beyond a panel's `used` lanes are left at 0.
@@ -60,10 +59,10 @@ impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VEC
         let mut sums = [[S::f32s::splat(simd, 0.0); VECTORS]; HEIGHT];
         for (k, right) in right.iter().enumerate() {
             let right = [load(simd, right, lane, 0), load(simd, right, lane, 1), load(simd, right, lane, VECTORS - 1)];
-            for (i, sums) in sums.iter_mut().enumerate() {
-                let left = S::f32s::splat(simd, left(k, i));
-                for (sum, right) in zip(&mut sums[..USED], right) {
-                    *sum = left.mul_add(right, *sum);
+            for row in 0..HEIGHT {
+                let left = S::f32s::splat(simd, left(k, row));
+                for vector in 0..USED {
+                    sums[row][vector] = left.mul_add(right[vector], sums[row][vector]);
                 }
             }
         }
@@ -73,9 +72,9 @@ impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VEC
     /// Adds what `rows` hold to the products.
     #[inline(always)]
     pub fn add(&mut self, simd: S, rows: &[Row; HEIGHT], lane: usize) {
-        for (sums, row) in zip(&mut self.0, rows) {
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum += load(simd, row, lane, vector);
+        for row in 0..HEIGHT {
+            for vector in 0..VECTORS {
+                self.0[row][vector] += load(simd, &rows[row], lane, vector);
             }
         }
     }
@@ -83,18 +82,18 @@ impl<S: Simd, const HEIGHT: usize, const VECTORS: usize> Products<S, HEIGHT, VEC
     /// Multiplies the products by what `rows` hold.
     #[inline(always)]
     pub fn multiply(&mut self, simd: S, rows: &[Row; HEIGHT], lane: usize) {
-        for (sums, row) in zip(&mut self.0, rows) {
-            for (vector, sum) in sums.iter_mut().enumerate() {
-                *sum *= load(simd, row, lane, vector);
+        for row in 0..HEIGHT {
+            for vector in 0..VECTORS {
+                self.0[row][vector] *= load(simd, &rows[row], lane, vector);
             }
         }
     }
 
     #[inline(always)]
     pub fn store(&self, rows: &mut [Row; HEIGHT], lane: usize) {
-        for (sums, row) in zip(&self.0, rows) {
-            for (vector, &sum) in sums.iter().enumerate() {
-                store::<S>(sum, row, lane, vector);
+        for row in 0..HEIGHT {
+            for vector in 0..VECTORS {
+                store::<S>(self.0[row][vector], &mut rows[row], lane, vector);
             }
         }
     }

@@ -2,7 +2,6 @@
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, mpsc};
-
 use std::time::{Duration, Instant};
 
 use bytemuck::Pod;

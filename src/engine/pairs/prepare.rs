@@ -9,7 +9,7 @@ use super::tiles::Tiles;
 use crate::compile::factors::Factors;
 use crate::device::Device;
 use crate::engine::backend::{Backend, Ran};
-use crate::engine::engine::{Chosen, Engine, on_device};
+use crate::engine::engine::{Chosen, Engine, FactorOptions, on_device};
 use crate::engine::predict::checked;
 use crate::error::Result;
 use crate::network::{Rate, Selection};
@@ -53,7 +53,8 @@ impl Engine {
         if job.rates.iter().any(|rate| matches!(rate, Rate::Each(_))) {
             return compile().map(Arc::new);
         }
-        self.factor_programs.get(&network.graph, (network.logits, job.cotangent, job.rates.clone()), compile)
+        let options = FactorOptions { logits: network.logits, cotangent: job.cotangent, rates: job.rates.clone() };
+        self.factor_programs.get(&network.graph, options, compile)
     }
 
     /// `None` if the interference is beyond f32, and the reference may take over.

@@ -11,7 +11,7 @@ use crate::classify::{Classifier, Evaluation, FeatureKind, Features, Perceptron,
 use crate::error::{Error, Result, ensure, invalid};
 use crate::formats::arrays::safetensors;
 use crate::formats::arrays::safetensors::Tensors;
-use crate::formats::{Schema, write_file};
+use crate::formats::{Schema, output::write_file};
 use crate::network::Init;
 
 #[derive(Serialize, Deserialize)]

@@ -1,7 +1,8 @@
 //! What every file of ours has in common: one entry of a safetensors file's metadata, and its version.
 
-use crate::error::{Error, Result, ensure, invalid};
 use std::path::Path;
+
+use crate::error::{Error, Result, ensure, invalid};
 
 /// The entry of a safetensors file's metadata that makes it one of ours.
 pub(crate) const KEY: &str = "gradgram";

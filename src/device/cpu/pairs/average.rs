@@ -9,6 +9,7 @@ use super::gram::{SPAN, Tile, row};
 use crate::device::cpu::vectors::Vectors;
 use crate::device::pair::Scale;
 use crate::device::reduction::Groups;
+use crate::memory;
 
 /// The scales and the groups are those of the tile's rows, then of its columns.
 #[inline(always)]
@@ -19,7 +20,7 @@ pub(super) fn average<S: Simd>(
     [rows, columns]: [&Groups; 2],
 ) -> Array2<f32> {
     let mut totals = Array2::zeros((rows.numbers.len(), columns.numbers.len()));
-    for (row_group, totals) in totals.rows_mut().into_iter().enumerate() {
+    for (row_group, totals) in memory::values_mut(&mut totals).chunks_mut(columns.numbers.len()).enumerate() {
         let mut sums = [Vectors::splat(simd, 0.0); SPAN];
         for member in rows.members_of(row_group) {
             let scale = Vectors::splat(simd, row_scales[member].trained);
@@ -29,8 +30,9 @@ pub(super) fn average<S: Simd>(
         }
         let sums = sums.map(Vectors::row);
         let sums: &[f32] = bytemuck::cast_slice(&sums);
-        for (column_group, total) in totals.into_iter().enumerate() {
-            *total = columns.members_of(column_group).map(|member| sums[member] * column_scales[member].felt).sum();
+        for (total, members) in zip(totals, columns.edges.windows(2)) {
+            let members = &columns.members[members[0] as usize..members[1] as usize];
+            *total = members.iter().map(|&member| sums[member as usize] * column_scales[member as usize].felt).sum();
         }
     }
     totals

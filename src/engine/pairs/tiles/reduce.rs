@@ -16,6 +16,7 @@ use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::scales::scales;
 use crate::engine::pairs::view::{Found, Neighbour, Sums, View};
 use crate::error::Result;
+use crate::memory;
 
 /// One view while it is gathered.
 struct Gathering {
@@ -129,9 +130,16 @@ impl Gathering {
                 }
             }
             (Part::Groups { rows, columns, sums }, Found::Totals(totals)) => {
-                for (&row, sums) in zip(&rows.numbers, sums.rows()) {
-                    let mut totals = totals.row_mut(row);
-                    zip(&columns.numbers, sums).for_each(|(&column, &sum)| totals[column] += f64::from(sum) * restore);
+                let (width, count, first) = (totals.ncols(), columns.numbers.len(), columns.numbers[0]);
+                let is_one_run = columns.numbers[count - 1] == first + count - 1;
+                for (&row, sums) in zip(&rows.numbers, memory::values(&sums).chunks(count)) {
+                    let totals = &mut memory::values_mut(totals)[row * width..][..width];
+                    let restored = sums.iter().map(|&sum| f64::from(sum) * restore);
+                    if is_one_run {
+                        zip(&mut totals[first..], restored).for_each(|(total, sum)| *total += sum);
+                    } else {
+                        zip(&columns.numbers, restored).for_each(|(&column, sum)| totals[column] += sum);
+                    }
                 }
             }
             _ => unreachable!("each patch is of its view's kind"),

@@ -68,7 +68,7 @@ pub(super) fn doubts(graph: &OperatorGraph) -> Vec<Loss> {
         if is_after || is_layer(node) {
             after_a_layer.extend(&node.outputs);
         }
-        let is_at_an_end = !is_layer(node) && !(is_after && before_a_layer.contains(result));
+        let is_at_an_end = !(is_layer(node) || (is_after && before_a_layer.contains(result)));
         let is_linear = node.operator == "MatMul" && linear_products.contains(result);
         let matrices = node.inputs.iter().take(if is_layer(node) { 2 } else { 0 });
         for &matrix in matrices.filter_map(|name| sources.get(name)).flatten() {
