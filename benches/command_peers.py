@@ -10,14 +10,12 @@ import json
 import subprocess
 import sys
 import tempfile
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
-from peers import WORKLOADS, cpu_peers, perceptron
+from peers import WORKLOADS, beside_peers, perceptron
 from safetensors.torch import save_file
-from timing import best_seconds
 
 RUNS = 7
 
@@ -29,7 +27,6 @@ def compute_seconds(folder: Path, activation: str) -> float:
 
 
 def main() -> None:
-    peers = cpu_peers()
     for name, sizes, activation, count, *_ in WORKLOADS[1:5]:
         torch.manual_seed(0)
         model, points = perceptron(sizes, activation), torch.rand(count, sizes[0])
@@ -39,16 +36,7 @@ def main() -> None:
             np.save(folder / "points.npy", points.numpy())
             own = min(compute_seconds(folder, activation) for _ in range(RUNS))
             rows = np.load(folder / "maps/matrix.npy")[::61].copy()
-
-        seconds = {}
-        for peer, compute in peers.items():
-            # Rounding flips a ReLU at a few points, which changes their rows and columns.
-            if not np.quantile(np.abs(np.asarray(compute(model, points))[::61] - rows), 0.95) < 1e-5:
-                raise SystemExit(f"{name}: {peer} and gradgram disagree")
-            seconds[peer] = best_seconds(partial(compute, model, points))
-        times = ", ".join(f"{peer} {each * 1e3:.1f}" for peer, each in seconds.items())
-        verdict = f"{own * 1e3:.1f} ({min(seconds.values()) / own:.1f}x)"
-        print(f"{name:<12} N = {count:<5}  ms: {times}; gradgram {verdict}", flush=True)
+        print(beside_peers(name, model, points, rows, own), flush=True)
 
 
 if __name__ == "__main__":

@@ -203,6 +203,20 @@ def cuda_pinned(model: nn.Sequential, points: Tensor, *_: object) -> Any:
     return result
 
 
+def beside_peers(name: str, model: nn.Sequential, points: Tensor, rows: Any, own: float) -> str:
+    """A line with the CPU peers' times and gradgram's `own`. `rows` are every 61st of gradgram's matrix."""
+    seconds = {}
+    for peer, compute in cpu_peers().items():
+        # Rounding flips a ReLU at a few points, which changes their rows and columns.
+        if not np.quantile(np.abs(np.asarray(compute(model, points))[::61] - rows), 0.95) < 1e-5:
+            raise SystemExit(f"{name}: {peer} and gradgram disagree")
+        seconds[peer] = best_seconds(partial(compute, model, points))
+    times = ", ".join(f"{peer} {each * 1e3:.3f}" for peer, each in seconds.items())
+    return (
+        f"{name:<12} N = {len(points):<5}  ms: {times}; gradgram {own * 1e3:.3f} ({min(seconds.values()) / own:.1f}x)"
+    )
+
+
 def with_gradgram(program: Path, backend: str, workload: Workload, model: nn.Sequential, sets: list[Tensor]) -> Any:
     """The benchmark's report, with every 61st row of its matrix."""
     with tempfile.TemporaryDirectory() as folder:

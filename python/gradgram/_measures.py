@@ -1,67 +1,40 @@
 """The common questions, each in one call."""
 
-from collections.abc import Callable
-from typing import Any, Protocol, TypeVar, Unpack
-
-from ._arrays import Array, Backend, Measure, Points
+from ._arrays import Backend, Points
 from ._map import Map
 from ._network import Network, NetworkLike, with_points
-from ._question import Options
+from ._one_call import one_call
 
-Answer_co = TypeVar("Answer_co", covariant=True)
-Answer = TypeVar("Answer")
+_MATRIX = "\n\nIt is float32, or float64 from the reference. `Map` describes the arguments."
 
-
-class OneCall(Protocol[Answer_co]):
-    """A function that takes the arguments of a `Map`, and gives one view of it."""
-
-    def __call__(
-        self,
-        network: NetworkLike,
-        x: Points,
-        against: Points = None,
-        output: Any = None,
-        backend: Backend = "auto",
-        **options: Unpack[Options],
-    ) -> Answer_co: ...
-
-
-def named(function: Answer, name: str, description: str) -> Answer:
-    """The function, with the name and the docstring that `help` and pickling go by."""
-    for attribute, value in {"__name__": name, "__qualname__": name, "__doc__": description}.items():
-        setattr(function, attribute, value)
-    return function
-
-
-def _one_call(name: str, view: Callable[[Map], Answer], description: str) -> OneCall[Answer]:
-    def call(
-        network: NetworkLike,
-        x: Points,
-        against: Points = None,
-        output: Any = None,
-        backend: Backend = "auto",
-        **options: Unpack[Options],
-    ) -> Answer:
-        return view(Map(network, x, against, output, backend, **options))
-
-    return named(call, name, f"{description}\n\n`Map` describes the arguments.")
-
-
-def _matrix(measure: Measure, description: str) -> OneCall[Array]:
-    precision = "It is float32, or float64 from the reference."
-    return _one_call(measure, lambda whole: whole.matrix(measure), f"{description} {precision}")
-
-
-interference = _matrix(
-    "interference", "g′·g″ / |g′|²: how far the output moves at each column's point, for a unit step at each row's."
+interference = one_call(
+    __name__,
+    "interference",
+    Map,
+    lambda whole: whole.matrix("interference"),
+    "g′·g″ / |g′|²: how far the output moves at each column's point, for a unit step at each row's." + _MATRIX,
 )
-kernel = _matrix("kernel", "g′·g″: the empirical neural tangent kernel.")
-cosine = _matrix("cosine", "g′·g″ / (|g′| |g″|), which suits points whose gradients are tiny.")
-localization = _one_call(
+kernel = one_call(
+    __name__,
+    "kernel",
+    Map,
+    lambda whole: whole.matrix("kernel"),
+    "g′·g″: the empirical neural tangent kernel." + _MATRIX,
+)
+cosine = one_call(
+    __name__,
+    "cosine",
+    Map,
+    lambda whole: whole.matrix("cosine"),
+    "g′·g″ / (|g′| |g″|), which suits points whose gradients are tiny." + _MATRIX,
+)
+localization = one_call(
+    __name__,
     "localization",
+    Map,
     lambda whole: float(whole.summary("interference")["localization"]),
-    "1 / the mean of I²: 1 if every step moves all outputs alike, and N if each moves only its own. "
-    "It holds no N × N array.",
+    "1 / the mean of I²: 1 if every step moves all outputs alike, and N if each moves only its own."
+    "\n\nIt holds no N × N array. `Map` describes the arguments.",
 )
 
 

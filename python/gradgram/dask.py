@@ -6,7 +6,6 @@ is the number of points on a side of a block.
 
 import math
 import uuid
-from collections.abc import Callable
 from itertools import combinations_with_replacement, product
 from typing import Any, Unpack
 
@@ -16,16 +15,17 @@ import numpy as np
 
 from ._arrays import Array, Backend, Measure, Points, to_rows
 from ._map import Map
-from ._measures import named
 from ._names import like
 from ._network import Network, NetworkLike
+from ._one_call import one_call
 from ._question import Options
 
 __all__ = ["cosine", "interference", "kernel", "localization"]
 
 
-def _lazy(name: str, view: Callable[["_Blocks"], Any], description: str) -> Callable[..., Any]:
-    def call(
+class _Blocks:
+    def __init__(
+        self,
         network: NetworkLike,
         x: Points,
         against: Points = None,
@@ -34,30 +34,6 @@ def _lazy(name: str, view: Callable[["_Blocks"], Any], description: str) -> Call
         *,
         chunks: int = 4096,
         **options: Unpack[Options],
-    ) -> Any:
-        return view(_Blocks(network, x, against, output, backend, chunks, options))
-
-    return named(call, name, f"`gradgram.{name}`, as {description}.")
-
-
-interference = _lazy("interference", lambda blocks: blocks.matrix("interference"), "a lazy Dask array")
-kernel = _lazy("kernel", lambda blocks: blocks.matrix("kernel"), "a lazy Dask array")
-cosine = _lazy("cosine", lambda blocks: blocks.matrix("cosine"), "a lazy Dask array")
-localization = _lazy(
-    "localization", lambda blocks: blocks.localization(), "a lazy Dask scalar, for which no worker holds a block"
-)
-
-
-class _Blocks:
-    def __init__(
-        self,
-        network: NetworkLike,
-        x: Points,
-        against: Points,
-        output: Any,
-        backend: Backend,
-        chunks: int,
-        options: Options,
     ) -> None:
         if chunks < 1:
             raise ValueError(f"chunks is {chunks}, and must be at least 1")
@@ -91,6 +67,16 @@ class _Blocks:
         sums = [dask.delayed(_squares)(self.shared, *a, *b, is_square and a is not b) for a, b in pairs]
         count = float(len(self.rows) * len(self.columns))
         return da.from_delayed(dask.delayed(_inverse_mean)(sums, count), shape=(), dtype=np.float64)
+
+
+_LAZY = "As gradgram's function of the same name, but the result is a lazy Dask array."
+
+interference = one_call(__name__, "interference", _Blocks, lambda blocks: blocks.matrix("interference"), _LAZY)
+kernel = one_call(__name__, "kernel", _Blocks, lambda blocks: blocks.matrix("kernel"), _LAZY)
+cosine = one_call(__name__, "cosine", _Blocks, lambda blocks: blocks.matrix("cosine"), _LAZY)
+localization = one_call(
+    __name__, "localization", _Blocks, _Blocks.localization, f"{_LAZY} Each block is reduced as it is made."
+)
 
 
 def _parts(points: Points) -> list[Any]:

@@ -1,5 +1,6 @@
 """A map keeps its gradients and its views, for as long as they are those of its points."""
 
+import inspect
 import os
 import pickle
 
@@ -68,4 +69,5 @@ def test_the_functions_have_their_own_names_and_can_be_pickled():
         for name in ("interference", "kernel", "cosine", "localization"):
             function = getattr(module, name)
             assert function.__name__ == name
+            assert list(inspect.signature(function).parameters)[:3] == ["network", "x", "against"]
             assert pickle.loads(pickle.dumps(function)) is function

@@ -1,6 +1,6 @@
 //! Ī over a set of points as a function of the weights, with its exact gradient.
 //!
-//! The device gradients the gradient back through the Gram kernel to each point's factors. From there it
+//! The device takes the gradient back through the Gram kernel to each point's factors. From there it
 //! is one more backward pass, through the graph that made the factors.
 
 use std::iter::zip;
