@@ -1,13 +1,11 @@
-"""Times gradgram's interference matrix beside PyTorch, JAX and NumPy, on the same weights and points.
+"""Times gradgram's interference matrix beside PyTorch, JAX and NumPy on the CPU, on the same weights and points.
 
-    python benches/peers.py           # the CPU
-    python benches/peers.py --cuda    # a GPU, against PyTorch on CUDA
+    python benches/peers.py
 
 The peers use the layerwise identity, which is far faster than the Jacobians that their libraries
 offer. Every peer's result is compared with gradgram's. It needs torch, jax, numpy, onnx and safetensors.
 """
 
-import argparse
 import json
 import subprocess
 import tempfile
@@ -192,17 +190,6 @@ def floor(workload: Workload) -> float:
     return max((pairs * depth + points * passes) / product_rate(), min(map(best_seconds, fills)))
 
 
-def cuda_read_back(model: nn.Sequential, points: Tensor, *_: object) -> Any:
-    return with_torch(model, points.cuda()).cpu()
-
-
-def cuda_pinned(model: nn.Sequential, points: Tensor, *_: object) -> Any:
-    """PyTorch keeps pinned memory between calls, so this result is not in fresh pages."""
-    result = with_torch(model, points.cuda()).to("cpu", non_blocking=True)
-    torch.cuda.synchronize()
-    return result
-
-
 def beside_peers(name: str, model: nn.Sequential, points: Tensor, rows: Any, own: float) -> str:
     """A line with the CPU peers' times and gradgram's `own`. `rows` are every 61st of gradgram's matrix."""
     seconds = {}
@@ -217,39 +204,41 @@ def beside_peers(name: str, model: nn.Sequential, points: Tensor, rows: Any, own
     )
 
 
-def with_gradgram(program: Path, backend: str, workload: Workload, model: nn.Sequential, sets: list[Tensor]) -> Any:
-    """The benchmark's report, with every 61st row of its matrix."""
+def with_gradgram(
+    program: Path, backend: str, workload: Workload, model: nn.Sequential, sets: list[Tensor], jobs: list[str]
+) -> tuple[Any, dict[str, Any]]:
+    """The report of the `maps` benchmark, which has each job's seconds; and what it wrote of each job's result."""
     with tempfile.TemporaryDirectory() as folder:
         for name, points in zip(["points", "against"], sets, strict=False):
             np.save(f"{folder}/{name}.npy", points.numpy())
         command = [str(program), "--folder", folder, "--backend", backend, "--measure", workload.measure]
+        command += ["--jobs", ",".join(jobs)]
         if isinstance(model, Residual):
             torch.onnx.export(model, (sets[0][:1],), f"{folder}/model", dynamo=False)
         else:
             save_file(model.state_dict(), f"{folder}/model")
             command += ["--activation", workload.activation]
-        return json.loads(subprocess.check_output(command)) | {"rows": np.load(f"{folder}/rows.npy")}
+        return json.loads(subprocess.check_output(command)), {job: np.load(f"{folder}/{job}.npy") for job in jobs}
 
 
-def compare(program: Path, workload: Workload, peers: dict[str, Callable[..., Any]], cuda: bool = False) -> float:
+def compare(program: Path, workload: Workload, peers: dict[str, Callable[..., Any]]) -> float:
     """Prints one workload's times, and returns gradgram's ratio to the fastest peer."""
     torch.manual_seed(0)
     model = perceptron(workload.sizes, workload.activation)
     sets = [torch.rand(count, workload.sizes[0]) for count in (workload.points, workload.against) if count]
-    ours = with_gradgram(program, "gpu" if cuda else "cpu", workload, model, sets)
-    model.to("cuda" if cuda else "cpu")
+    ours, results = with_gradgram(program, "cpu", workload, model, sets, ["matrix"])
     seconds = {}
     for peer, compute in peers.items():
         call = partial(compute, model, sets[0], sets[1] if workload.against else None, workload.measure)
         rows = torch.from_dlpack(call())[::61].cpu().numpy()
         # Rounding flips a ReLU at a few points, which changes their rows and columns.
-        if not np.quantile(np.abs(rows - ours["rows"]), 0.95) < 1e-5 * np.abs(rows).max():
+        if not np.quantile(np.abs(rows - results["matrix"]), 0.95) < 1e-5 * np.abs(rows).max():
             raise SystemExit(f"{workload.name}: {peer} and gradgram disagree")
         seconds[peer] = best_seconds(call)
 
     own = ours["matrix"]
     ratio = min(seconds.values()) / own
-    verdict = f"gradgram {own * 1e3:.2f} ({ratio:.1f}x)" + ("" if cuda else f", floor {floor(workload) * 1e3:.2f}")
+    verdict = f"gradgram {own * 1e3:.2f} ({ratio:.1f}x), floor {floor(workload) * 1e3:.2f}"
     times = ", ".join(f"{peer} {time * 1e3:.2f}" for peer, time in seconds.items())
     shape = " x ".join(str(len(points)) for points in sets)
     print(f"{workload.name}, N = {shape}, {workload.measure}, on {ours['ran']}\n    ms: {times}; {verdict}", flush=True)
@@ -257,18 +246,9 @@ def compare(program: Path, workload: Workload, peers: dict[str, Callable[..., An
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--cuda", action="store_true", help="compare on the GPU, at 4,096 and 16,384 points")
-    parser.add_argument("--program", type=Path, help="the built `maps` benchmark, on a machine with no cargo")
-    options = parser.parse_args()
-    program = options.program or build("maps")
-    if options.cuda:
-        peers = {"read back": cuda_read_back, "pinned": cuda_pinned}
-        for workload in (workload._replace(points=count) for count in (4096, 16384) for workload in WORKLOADS[1:]):
-            compare(program, workload._replace(name=workload.name.removesuffix("-8k")), dict(peers), cuda=True)
-    else:
-        for workload in WORKLOADS:
-            compare(program, workload, cpu_peers())
+    program = build("maps")
+    for workload in WORKLOADS:
+        compare(program, workload, cpu_peers())
 
 
 if __name__ == "__main__":

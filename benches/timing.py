@@ -8,7 +8,7 @@ from pathlib import Path
 
 
 def best_seconds(call: Callable[[], object]) -> float:
-    """The fastest of at least five calls, by the same rule as src/experiments/speed.rs."""
+    """The fastest of at least five calls, by the same rule as src/cli/experiments/timing.rs."""
 
     def once() -> float:
         start = time.perf_counter()
@@ -25,9 +25,9 @@ def best_seconds(call: Callable[[], object]) -> float:
     return min(times)
 
 
-def build(bench: str) -> Path:
-    """Builds one of the Rust benchmarks, and returns its program."""
-    command = ["cargo", "bench", "--no-run", "--bench", bench, "--message-format", "json"]
+def build(name: str, kind: str = "bench") -> Path:
+    """Builds a Rust benchmark, or a program of another kind, for release, and returns it."""
+    command = ["cargo", "build", "--release", f"--{kind}", name, "--message-format", "json"]
     lines = subprocess.check_output(command, cwd=Path(__file__).parent, text=True).splitlines()
     built = (json.loads(line) for line in lines)
-    return next(Path(item["executable"]) for item in built if item.get("target", {}).get("kind") == ["bench"])
+    return next(Path(item["executable"]) for item in built if item.get("target", {}).get("kind") == [kind])

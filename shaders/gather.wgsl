@@ -1,12 +1,14 @@
-// What the kernels that gather a tile's columns have in common. It is put in front of each of them.
+// What the kernels that gather a tile's rows have in common. It is put in front of each of them.
+//
+// A workgroup takes one row. Its threads share out the columns, four at a time, and combine their parts as a tree.
 
 struct Job {
-    // Where the tile starts, its rows, and the padded length of each.
+    // The vector at which the tile starts, its columns, and the vectors in a padded row.
     start: u32,
-    rows: u32,
+    columns: u32,
     stride: u32,
-    // The vector at which the rows' scales start.
-    scales: u32,
+    // The length of a padded row of what is kept.
+    kept_stride: u32,
     // The points of its first row and its first column, and whether a point's own pair is left out.
     first_row: u32,
     first_column: u32,
@@ -17,18 +19,37 @@ struct Job {
 }
 
 var<immediate> job: Job;
-@group(0) @binding(0) var<storage> tile: array<f32>;
+@group(0) @binding(0) var<storage> tile: array<vec4f>;
+// The columns' scales as trained at, and then as felt at.
 @group(0) @binding(1) var<storage> scales: array<vec4f>;
-// What has been kept of earlier tiles. It holds points' numbers too, which a float might not carry.
+// What has been kept of earlier tiles, with a column for each of the tile's rows. It holds points'
+// numbers too, which a float might not carry.
 @group(0) @binding(2) var<storage, read_write> kept: array<u32>;
 
-// Four loads are in flight at once, which hides their latency.
-fn four_rows(first: u32, column: u32) -> vec4f {
-    let at = job.start + first * job.stride + column;
-    let cosines = vec4f(tile[at], tile[at + job.stride], tile[at + 2 * job.stride], tile[at + 3 * job.stride]);
-    return cosines * scales[job.scales + first / 4];
+const THREADS = 64u;
+const LOWEST = -3e38;
+
+var<private> row: u32;
+
+fn cosines(vector: u32) -> vec4f {
+    return tile[job.start + row * job.stride + vector];
 }
 
-fn counts(row: u32, column: u32) -> bool {
-    return row < job.rows && (job.without_own == 0 || job.first_row + row != job.first_column + column);
+fn felt(vector: u32) -> vec4f {
+    return scales[job.stride + vector];
+}
+
+// Which of four columns count. The padding may hold anything.
+fn counts(vector: u32) -> vec4<bool> {
+    let columns = 4 * vector + vec4u(0, 1, 2, 3);
+    let own = select(0xffffffffu, job.first_row + row - job.first_column, job.without_own != 0);
+    return (columns < vec4u(job.columns)) & (columns != vec4u(own));
+}
+
+fn recall(slot: u32) -> f32 {
+    return bitcast<f32>(kept[slot * job.kept_stride + row]);
+}
+
+fn keep(slot: u32, value: f32) {
+    kept[slot * job.kept_stride + row] = bitcast<u32>(value);
 }

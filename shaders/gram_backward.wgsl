@@ -25,7 +25,7 @@ var<immediate> job: Job;
 @group(0) @binding(0) var<storage> cosines: array<vec4f>;
 @group(0) @binding(1) var<storage> others: array<vec4f>;
 @group(0) @binding(2) var<storage> left: array<f32>;
-// As in gram.wgsl.
+// The left points' scales as trained at, then as felt at; then the same for the right points.
 @group(0) @binding(3) var<storage> scales: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> gradients: array<vec4f>;
 

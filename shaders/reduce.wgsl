@@ -26,7 +26,7 @@ fn combine(own: vec4f, thread: vec3u, largest: bool) -> vec4f {
 
 @compute @workgroup_size(8, LANES)
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) thread: vec3u) {
-    let step = steps[job.first_step + group.y];
+    let step = steps[pieces[job.first_piece + group.y].first_step];
     let points = group.x * 8 + thread.x;
     let first = step.a * job.stride + points;
 

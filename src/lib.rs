@@ -38,6 +38,7 @@ mod error;
 pub mod formats;
 mod interference;
 mod labels;
+mod lock;
 mod matrix;
 mod memory;
 mod network;
@@ -57,7 +58,12 @@ pub use ndarray;
 
 #[cfg(feature = "gpu")]
 pub use self::device::gpu::adapter::Adapter;
+#[cfg(feature = "gpu")]
+pub use self::device::gpu::variants::{Kernel, Variant};
+pub use self::device::work::GpuWork;
 pub use self::engine::{Backend, Engine, Limits, Loss, MapInputs, Measure, Objective, Ran, Targets};
+#[cfg(feature = "gpu")]
+pub use self::engine::{Speeds, Trial, Tuning};
 pub use self::error::{Error, Result};
 pub use self::interference::{
     Affected, Averages, Grid, Map, MapOptions, Order, Picture, PointSummary, Report, Request, Spread, Summary, Survey,

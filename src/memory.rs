@@ -1,14 +1,18 @@
 //! Large arrays, at the speed of the memory rather than of the page faults.
 
+use std::iter::zip;
 use std::mem::MaybeUninit;
 
 use bytemuck::Pod;
-use ndarray::{Array1, Array2, s};
+use ndarray::{Array1, Array2, ArrayViewMut2, s};
 use rayon::prelude::*;
 
 use crate::error::{Error, Result, invalid};
 
 const HUGE_PAGE: usize = 2 << 20;
+
+/// The fewest values that take longer to convert or copy than to hand to another thread.
+pub(crate) const WORTH_SHARING: usize = 1 << 16;
 
 /// The values in a cache line.
 const LINE: usize = 16;
@@ -19,15 +23,30 @@ pub(crate) fn zeros<T: Pod + Send + Sync>(length: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// An empty vector with room for so many values.
+pub(crate) fn room<T>(length: usize) -> Result<Vec<T>> {
+    let mut values = Vec::new();
+    values.try_reserve_exact(length).map_err(|_| refusal::<T>(length))?;
+    if length * size_of::<T>() >= 3 * HUGE_PAGE {
+        ask_for_huge_pages(values.spare_capacity_mut());
+    }
+    Ok(values)
+}
+
 /// A matrix that is about to be written whole, so it is not cleared. It starts on a cache line.
+/// Its writer should [`touch`] it first.
 pub(crate) fn blank(rows: usize, columns: usize) -> Result<Array2<MaybeUninit<f32>>> {
-    let (length, mut values) = (rows.saturating_mul(columns), Vec::new());
-    values.try_reserve_exact(length.saturating_add(LINE)).map_err(|_| refusal::<f32>(length))?;
+    let length = rows.saturating_mul(columns);
+    let mut values = room(length.saturating_add(LINE))?;
     values.resize_with(length + LINE, MaybeUninit::<f32>::uninit);
-    fault_in(&mut values, MaybeUninit::new(0.0));
     let start = values.as_ptr().align_offset(LINE * size_of::<f32>()).min(LINE);
     let line = Array1::from(values).slice_move(s![start..start + length]);
     Ok(line.into_shape_with_order((rows, columns)).expect("the length is the shape's"))
+}
+
+/// Has the system find the pages of a blank matrix, if that is all in one piece.
+pub(crate) fn touch(matrix: &mut ArrayViewMut2<MaybeUninit<f32>>) {
+    fault_in(matrix.as_slice_mut().unwrap_or_default(), MaybeUninit::new(0.0));
 }
 
 fn refusal<T>(length: usize) -> Error {
@@ -48,6 +67,25 @@ fn fault_in<T: Copy + Send + Sync>(values: &mut [T], zero: T) {
 pub(crate) fn matrix<T: Pod + Send + Sync>(rows: usize, columns: usize) -> Result<Array2<T>> {
     let values = zeros(rows.saturating_mul(columns))?;
     Array2::from_shape_vec((rows, columns), values).map_err(|error| invalid!("{rows} × {columns} values: {error}"))
+}
+
+/// A matrix that is written once, on all cores if it is large. `row` gives each row's values.
+pub(crate) fn from_rows<T: Send, R: Iterator<Item = T>>(
+    rows: usize,
+    columns: usize,
+    row: impl Fn(usize) -> R + Sync,
+) -> Result<Array2<T>> {
+    let length = rows.saturating_mul(columns);
+    let mut values = room(length)?;
+    let blank = values.spare_capacity_mut()[..length].par_chunks_mut(columns).enumerate();
+    let write = |(index, out): (usize, &mut [MaybeUninit<T>])| {
+        zip(out, row(index)).map(|(out, value)| _ = out.write(value)).count()
+    };
+    let written: usize = blank.with_min_len(WORTH_SHARING.div_ceil(columns)).map(write).sum();
+    assert_eq!(written, length, "a row was too short");
+    // SAFETY: that many values have just been written.
+    unsafe { values.set_len(length) };
+    Ok(Array2::from_shape_vec((rows, columns), values).expect("the length is the shape's"))
 }
 
 #[cfg(target_os = "linux")]

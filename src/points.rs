@@ -2,13 +2,11 @@
 
 use std::ops::Range;
 
-use ndarray::{Array2, ArrayView2, CowArray, Ix2, s};
+use ndarray::{Array2, ArrayView2, Axis, CowArray, Ix2, s};
 use rayon::prelude::*;
 
 use crate::error::{Result, ensure, invalid};
-
-/// The fewest values that take longer to convert than to hand to another thread.
-const WORTH_SHARING: usize = 1 << 17;
+use crate::memory::WORTH_SHARING;
 
 /// Points, one to a row, with any strides. Made with `into` from an array or a view.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -71,7 +69,7 @@ impl<'a> Points<'a> {
     pub(crate) fn to_f32(self) -> CowArray<'a, f32, Ix2> {
         match self {
             Self::F32(view) => view.into(),
-            Self::F64(view) => match view.as_slice().filter(|values| values.len() >= 2 * WORTH_SHARING) {
+            Self::F64(view) => match view.as_slice().filter(|values| values.len() >= 4 * WORTH_SHARING) {
                 Some(values) => {
                     let narrow = values.par_iter().with_min_len(WORTH_SHARING).map(|&x| x as f32).collect();
                     Array2::from_shape_vec(view.dim(), narrow).expect("the values are the view's").into()
@@ -108,10 +106,9 @@ impl<'a> Points<'a> {
         let (count, width) = self.dim();
         ensure!(count > 0, "there are no points");
         ensure!(width == inputs, "the points have {width} columns, but the network takes {inputs} inputs");
-        // A fold, unlike `all`, is vectorized.
         let finite = match self {
-            Self::F32(view) => view.fold(true, |finite, x| finite & x.is_finite()),
-            Self::F64(view) => view.fold(true, |finite, x| finite & x.is_finite()),
+            Self::F32(view) => all(view.view(), f32::is_finite),
+            Self::F64(view) => all(view.view(), f64::is_finite),
         };
         for row in if finite { 0..0 } else { 0..count } {
             if let Some((column, x)) = self.point(row).iter().enumerate().find(|(_, x)| !x.is_finite()) {
@@ -120,4 +117,14 @@ impl<'a> Points<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether every value passes the test. Many rows are shared among the threads.
+fn all<T: Copy + Sync>(view: ArrayView2<T>, test: impl Fn(T) -> bool + Copy + Send + Sync) -> bool {
+    if view.nrows() == 1 || view.len() < 4 * WORTH_SHARING {
+        // A fold, unlike `all`, is vectorized.
+        return view.fold(true, |passed, &x| passed & test(x));
+    }
+    let (first, second) = view.split_at(Axis(0), view.nrows() / 2);
+    rayon::join(|| all(first, test), || all(second, test)) == (true, true)
 }

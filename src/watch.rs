@@ -1,9 +1,10 @@
 //! Lets one thread follow a job that another is running, and cancel it.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 /// A handle on the jobs of an [`Engine::watched`](crate::Engine::watched). Its clones share its state.
 #[derive(Clone, Debug, Default)]
@@ -40,23 +41,19 @@ impl Watch {
 
     /// How far the job has come.
     pub fn task(&self) -> Task {
-        *self.lock()
+        *lock(&self.0.task)
     }
 
     pub(crate) fn begin(&self, name: &'static str, total: usize) {
-        *self.lock() = Task { name, done: 0, total: total as u64 };
+        *lock(&self.0.task) = Task { name, done: 0, total: total as u64 };
     }
 
     pub(crate) fn advance(&self, amount: usize) -> Result<()> {
-        self.lock().done += amount as u64;
+        lock(&self.0.task).done += amount as u64;
         self.check()
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         if self.is_cancelled() { Err(Error::Cancelled) } else { Ok(()) }
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Task> {
-        self.0.task.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

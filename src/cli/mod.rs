@@ -14,6 +14,7 @@ mod output;
 mod predict;
 mod reproduce;
 mod story;
+mod tune;
 mod watching;
 
 use std::ffi::OsString;
@@ -83,6 +84,9 @@ enum Command {
     Benchmark(Comparison),
     /// Lists the devices that can do the work
     Devices,
+    /// Times and checks each variant of the GPU's kernels, keeps the fastest for later runs, and prints JSON
+    #[command(after_help = "Examples:\n  gradgram tune\n  gradgram tune --backend gpu    # a software adapter too")]
+    Tune,
 }
 
 fn run(
@@ -114,6 +118,7 @@ fn dispatch(command: Command, common: Common, backend: Backend) -> Result<()> {
         Command::Inspect(inspect) => inspect.run(),
         Command::Benchmark(comparison) => comparison.run(backend, &mut std::io::stdout()),
         Command::Devices => devices::run(),
+        Command::Tune => tune::run(common),
     }
 }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 use crate::ranges::pieces;
 
 /// A longer dot product joins the total in parts, since one long f32 sum loses digits.
-const LONGEST_SUM: usize = 256;
+pub(crate) const LONGEST_SUM: usize = 256;
 
 /// The rows of the factors that hold one term of the kernel: (D Dᵀ) ∘ (A Aᵀ), or D Dᵀ alone.
 #[derive(Clone, Debug, PartialEq)]
@@ -14,17 +14,17 @@ pub(crate) struct Block {
     pub inputs: Option<Range<usize>>,
 }
 
-/// What becomes of the running dot products after a stage. The values are those of gram.wgsl.
+/// What becomes of the running dot products after a stage.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Then {
     /// The next stage adds to them.
-    Continue = 0,
+    Continue,
     /// They are put aside.
-    Hold = 1,
+    Hold,
     /// They multiply those put aside, which stay, and the product joins the total.
-    Multiply = 2,
+    Multiply,
     /// They join the total.
-    Add = 3,
+    Add,
 }
 
 #[derive(Clone, Debug)]
@@ -38,15 +38,20 @@ impl Block {
         self.sensitivities.len() + self.inputs.as_ref().map_or(0, Range::len)
     }
 
-    /// The block's stages, each of at most `depth` rows.
-    pub(crate) fn stages(&self, depth: usize) -> impl Iterator<Item = GramStage> {
-        let (held, longer, last) = match self.inputs.clone() {
+    /// The rows of the shorter factor, whose dot products are held, and of the longer; and what becomes of the longer's.
+    pub fn factors(&self) -> (Range<usize>, Range<usize>, Then) {
+        match self.inputs.clone() {
             Some(inputs) if inputs.len() > self.sensitivities.len() => {
                 (self.sensitivities.clone(), inputs, Then::Multiply)
             }
             Some(inputs) => (inputs, self.sensitivities.clone(), Then::Multiply),
             None => (0..0, self.sensitivities.clone(), Then::Add),
-        };
+        }
+    }
+
+    /// The block's stages, each of at most `depth` rows.
+    pub fn stages(&self, depth: usize) -> impl Iterator<Item = GramStage> {
+        let (held, longer, last) = self.factors();
         let sums = [(held, Then::Hold)].into_iter().chain(pieces(longer, LONGEST_SUM).map(move |rows| (rows, last)));
         sums.flat_map(move |(sum, then)| {
             pieces(sum.clone(), depth)

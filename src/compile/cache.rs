@@ -2,9 +2,10 @@
 //! small job compiling takes as long as the arithmetic.
 
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::error::Result;
+use crate::lock::lock;
 use crate::network::graph::Graph;
 
 const KEPT: usize = 4;
@@ -14,11 +15,11 @@ pub(crate) struct Recent<O, T>(Mutex<Vec<(Graph, O, Arc<T>)>>);
 
 impl<O: PartialEq, T> Recent<O, T> {
     pub fn get(&self, graph: &Graph, options: O, compile: impl FnOnce() -> Result<T>) -> Result<Arc<T>> {
-        let kept = || self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some((.., found)) = kept().iter().rev().find(|(own, given, _)| *given == options && own == graph) {
+        if let Some((.., found)) = lock(&self.0).iter().rev().find(|(own, given, _)| *given == options && own == graph)
+        {
             return Ok(found.clone());
         }
-        let (compiled, mut kept) = (Arc::new(compile()?), kept());
+        let (compiled, mut kept) = (Arc::new(compile()?), lock(&self.0));
         if kept.len() == KEPT {
             kept.remove(0);
         }

@@ -5,15 +5,13 @@ use std::iter::zip;
 
 use rayon::prelude::*;
 
+use crate::memory::WORTH_SHARING;
 use crate::network::graph::{Graph, Op};
 use crate::network::{TensorId, Value};
 use crate::pointwise::Tape;
 
 /// A dense layer's outputs are computed this many at a time.
 pub(crate) const GROUP: usize = 8;
-
-/// The fewest weights that take longer to lay out than to hand to other threads.
-const WORTH_SHARING: usize = 1 << 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Entry {

@@ -8,6 +8,7 @@
 use std::collections::BTreeMap;
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::backward::{Contribution, Derivation, spans};
 use super::block::Block;
@@ -20,7 +21,7 @@ use crate::network::{Function, Network, Rate, TensorId, Value};
 
 /// The program that gives each point's factors and, last, its gradient's length.
 pub(crate) struct Factors {
-    pub program: Program,
+    pub program: Arc<Program>,
     pub blocks: Vec<Block>,
 }
 
@@ -67,7 +68,10 @@ impl Factors {
 
     fn compile(graph: Graph, unit: &UnitGradient) -> Result<Self> {
         let outputs: Vec<_> = Term::values(&unit.terms).chain([unit.length]).collect();
-        Ok(Self { blocks: Term::blocks(&unit.terms, spans(&graph, &outputs)), program: Program::new(graph, &outputs)? })
+        Ok(Self {
+            blocks: Term::blocks(&unit.terms, spans(&graph, &outputs)),
+            program: Program::new(graph, &outputs)?.into(),
+        })
     }
 
     /// The rows that hold factors.

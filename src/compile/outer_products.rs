@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::backward::{Contribution, spans};
 use super::program::Program;
@@ -18,9 +19,16 @@ pub(crate) struct OuterProduct {
     pub target: usize,
 }
 
+impl OuterProduct {
+    /// Its number of elements.
+    pub fn size(&self) -> usize {
+        self.left.len() * self.right.len()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct OuterProducts {
-    pub program: Program,
+    pub program: Arc<Program>,
     pub outers: Vec<OuterProduct>,
     /// The rows of the other values that were asked for.
     pub extras: Vec<Range<usize>>,
@@ -56,7 +64,7 @@ impl OuterProducts {
         Ok(Self {
             outers: wanted.into_iter().map(placed).collect(),
             extras: extras.iter().map(|extra| rows[extra].clone()).collect(),
-            program: Program::new(graph, &outputs)?,
+            program: Program::new(graph, &outputs)?.into(),
         })
     }
 }

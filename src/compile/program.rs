@@ -11,6 +11,7 @@ use ndarray::{Array2, CowArray, Ix2, aview1};
 use super::backward::spans;
 use super::constants::{Constants, Contents};
 use super::origin::{Recentred, recentre};
+use super::schedule::{Schedule, schedule};
 use crate::error::Result;
 pub(crate) use crate::network::Function;
 use crate::network::Value;
@@ -57,6 +58,8 @@ pub(crate) enum Work {
 pub(crate) struct Step {
     pub out: Range<usize>,
     pub work: Work,
+    /// Whether it goes on with the chain of the step before it. `schedule.rs` says what a chain is.
+    pub follows: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +71,7 @@ pub(crate) struct Program {
     origin: Option<Vec<f64>>,
     /// Each input that is used, by its index, and the rows that it must be put in.
     pub inputs: Vec<(usize, Range<usize>)>,
-    /// The steps of one level do not depend on each other.
+    /// A level is some chains of steps, one after another. The chains do not depend on each other.
     pub levels: Vec<Vec<Step>>,
     /// The rows needed in all.
     pub rows: usize,
@@ -87,7 +90,7 @@ impl Program {
     fn compile(mut graph: Graph, outputs: &[Value], origin: Option<Vec<f64>>) -> Result<Self> {
         let (outputs, mut placed) = place_outputs(&mut graph, outputs)?;
         let results = outputs.iter().map(|&output| graph.width(output)).sum();
-        let (schedule, mut last_use) = schedule(&graph, &outputs);
+        let Schedule { levels: schedule, leaders, mut last_use } = schedule(&graph, &outputs);
         let homes = homes(&graph, schedule.iter().flatten(), &placed);
         homes.iter().for_each(|(part, (whole, _))| last_use[whole.0] = last_use[whole.0].max(last_use[part.0]));
 
@@ -118,7 +121,8 @@ impl Program {
                 if let Op::Input { index, .. } = op {
                     inputs.push((*index, out.clone()));
                 }
-                lower(&graph, value, out, &placed, &mut constants, &mut steps);
+                let follows = leaders[value.0] != value;
+                lower(&graph, value, out, &placed, &mut constants, |out, work| steps.push(Step { out, work, follows }));
             }
             expiring[level].drain(..).for_each(|range| rows.give_back(range));
             levels.push(steps);
@@ -201,29 +205,6 @@ fn place_outputs(graph: &mut Graph, outputs: &[Value]) -> Result<(Vec<Value>, Pl
     Ok((written, placed))
 }
 
-/// The varying nodes that the outputs need, by level, and the last level that reads each node's
-/// rows. A slice is a view of its operand's rows, and takes no time.
-fn schedule(graph: &Graph, outputs: &[Value]) -> (Vec<Vec<Value>>, Vec<usize>) {
-    let count = graph.nodes.len();
-    let (mut level, mut last_use) = (vec![0; count], vec![0; count]);
-    let mut owner: Vec<usize> = (0..count).collect();
-    let mut schedule = Vec::<Vec<Value>>::new();
-    for value in graph.ancestors(outputs).into_iter().filter(|&value| graph.node(value).varies) {
-        let op = &graph.node(value).op;
-        let mut own = op.operands().iter().map(|operand| level[operand.0] + 1).max().unwrap_or(0);
-        if let Op::Slice { input, .. } = op {
-            (own, owner[value.0]) = (level[input.0], owner[input.0]);
-        }
-        for used in op.operands().iter().chain([&value]) {
-            last_use[owner[used.0]] = last_use[owner[used.0]].max(own);
-        }
-        level[value.0] = own;
-        schedule.resize(schedule.len().max(own + 1), Vec::new());
-        schedule[own].push(value);
-    }
-    (schedule, last_use)
-}
-
 /// The nodes that are computed straight into their place in a concatenation, with that and their offset in it.
 fn homes<'a>(
     graph: &Graph,
@@ -243,14 +224,14 @@ fn homes<'a>(
     homes
 }
 
-/// Adds the steps that compute `node` into the rows `out`.
+/// Gives the steps that compute `node` into the rows `out`.
 fn lower(
     graph: &Graph,
     node: Value,
     out: Range<usize>,
     placed: &Placement,
     constants: &mut Constants,
-    steps: &mut Vec<Step>,
+    mut emit: impl FnMut(Range<usize>, Work),
 ) {
     let mut source = |value: Value| {
         let repeated = graph.width(value) == 1;
@@ -274,14 +255,14 @@ fn lower(
             for (&part, rows) in parts.iter().zip(spans(graph, parts)) {
                 let out = out.start + rows.start..out.start + rows.end;
                 if placed.get(&part) != Some(&out) {
-                    steps.push(Step { out, work: Work::Copy(source(part)) });
+                    emit(out, Work::Copy(source(part)));
                 }
             }
             return;
         }
         Op::Input { .. } | Op::Constant(_) | Op::Parameter(_) | Op::Slice { .. } => return,
     };
-    steps.push(Step { out, work });
+    emit(out, work);
 }
 
 /// Hands out rows, first fit.

@@ -2,21 +2,27 @@
 
 use std::mem::MaybeUninit;
 use std::ops::Range;
+use std::sync::Arc;
 
-use ndarray::ArrayViewMut2;
+use ndarray::{ArrayViewMut2, s};
 
 use crate::compile::block::Block;
+use crate::error::Result;
+
+/// The pairs of one job, each made when the device has room for it. They share their blocks and their accuracy.
+pub(crate) type Pass<'a, 'b, B> = &'a mut dyn Iterator<Item = Result<Pair<'b, B, ()>>>;
 
 /// Two batches of factors, each with what the operation needs to know of its points.
 pub(crate) struct Pair<'a, B, T> {
     pub blocks: &'a [Block],
+    pub accuracy: Accuracy,
     /// The rows' batch, then the columns'.
-    pub sides: [Side<'a, B, T>; 2],
+    pub sides: [Side<B, T>; 2],
     pub place: Place,
 }
 
-pub(crate) struct Side<'a, B, T> {
-    pub batch: &'a B,
+pub(crate) struct Side<B, T> {
+    pub batch: Arc<B>,
     /// Which of their set's points the batch holds.
     pub points: Range<usize>,
     /// About the whole set.
@@ -26,30 +32,56 @@ pub(crate) struct Side<'a, B, T> {
 impl<'a, B> Pair<'a, B, ()> {
     /// The same pair, with something about each side's set.
     pub fn with<T>(self, [rows, columns]: [T; 2]) -> Pair<'a, B, T> {
-        let [left, right] = self.sides;
-        Pair { blocks: self.blocks, sides: [left.with(rows), right.with(columns)], place: self.place }
+        let Self { blocks, accuracy, sides: [left, right], place } = self;
+        Pair { blocks, accuracy, sides: [left.with(rows), right.with(columns)], place }
     }
 }
 
-impl<'a, B> Side<'a, B, ()> {
-    pub fn new(batch: &'a B, points: Range<usize>) -> Self {
-        Self { batch, points, about: () }
+impl<B, T> Pair<'_, B, T> {
+    pub fn batches(&self) -> [&B; 2] {
+        self.sides.each_ref().map(|side| &*side.batch)
     }
 
-    pub fn with<T>(self, about: T) -> Side<'a, B, T> {
+    /// The number of the set that a side's points belong to.
+    pub fn set(&self, side: usize) -> usize {
+        if self.place == Place::Across { side } else { 0 }
+    }
+}
+
+impl<B> Side<B, ()> {
+    pub fn new(batch: impl Into<Arc<B>>, points: Range<usize>) -> Self {
+        Self { batch: batch.into(), points, about: () }
+    }
+
+    pub fn with<T>(self, about: T) -> Side<B, T> {
         Side { batch: self.batch, points: self.points, about }
     }
 }
 
-/// Where a pair lies in the whole matrix. The values are those of gram.wgsl.
+impl<B, T: Clone> Clone for Side<B, T> {
+    fn clone(&self) -> Self {
+        Self { batch: self.batch.clone(), points: self.points.clone(), about: self.about.clone() }
+    }
+}
+
+/// What a pair's products must keep.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Accuracy {
+    /// No factor is longer than 1, and an error of 10⁻⁵ is allowed even in a cosine that is far smaller.
+    Absolute,
+    /// The whole range of f32.
+    Relative,
+}
+
+/// Where a pair lies in the whole matrix.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Place {
     /// Between two different sets.
-    Across = 0,
+    Across,
     /// Above the diagonal of a set against itself. Its mirror image lies below.
-    Above = 1,
+    Above,
     /// On that diagonal: both sides are the same batch.
-    Diagonal = 2,
+    Diagonal,
 }
 
 /// A part of a matrix, every value of which must be written.
@@ -59,6 +91,19 @@ pub(crate) type Blank<'a> = ArrayViewMut2<'a, MaybeUninit<f32>>;
 pub(crate) struct Destination<'a> {
     pub direct: Blank<'a>,
     pub mirror: Option<Blank<'a>>,
+}
+
+impl<'a> Destination<'a> {
+    /// These rows and columns of a matrix.
+    pub fn within(matrix: &'a mut Blank, [rows, columns]: [Range<usize>; 2], place: Place) -> Self {
+        let (direct, mirror) = (s![rows.clone(), columns.clone()], s![columns, rows]);
+        if place == Place::Above {
+            let (direct, mirror) = matrix.multi_slice_mut((direct, mirror));
+            Self { direct, mirror: Some(mirror) }
+        } else {
+            Self { direct: matrix.slice_mut(direct), mirror: None }
+        }
+    }
 }
 
 /// What a cosine is multiplied by on account of one point: as the point trained at, and as the point felt at.

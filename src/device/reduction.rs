@@ -1,9 +1,9 @@
-//! What a device makes of a tile of cosines without handing the tile over.
+//! What a device makes of a pass over the pairs, without handing any tile over.
 //!
-//! Reductions go down a tile's columns. So that the rows' points are served too, each is also applied
-//! to the tile's mirror image. An image is named by the side of the pair that its rows belong to.
+//! A reduction serves the points of one side of a tile at a time, with sums or maxima over the other
+//! side. The points are those of the pass, in its order, and are numbered within their sets.
 
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use ndarray::Array2;
@@ -12,67 +12,71 @@ use super::keep::Keep;
 use super::pair::{Place, Scale};
 
 /// One thing that is wanted of every tile.
-pub(crate) struct TileReduction {
+pub(crate) struct Reduction {
     /// For each side, the scales of all the points of its set.
     pub scales: [Arc<[Scale]>; 2],
     pub kind: Kind,
 }
 
 pub(crate) enum Kind {
-    /// A [`Part::Columns`] for each image.
-    Columns,
-    /// A [`Part::Groups`]. For each side, this has the group of every point of its set.
-    Groups([Vec<usize>; 2]),
-    /// For each point trained at, the largest cosines times the other points' `felt` scales. They stay in heaps on the device.
+    /// Each point's sums over the other side.
+    Sums,
+    /// The sum of the scaled cosines, times `unit`, over each group of rows and each group of columns.
+    /// For each side, `groups` has the group of every point of its set, and `shape` their number.
+    Totals { groups: [Vec<usize>; 2], shape: [usize; 2], unit: f64 },
+    /// For each point trained at, the largest cosines times the other points' `felt` scales.
     Ranking(Keep),
 }
 
-impl TileReduction {
-    /// Whether it is applied to the image whose rows belong to this side.
-    pub fn covers(&self, place: Place, row_side: usize) -> bool {
+/// The answer to the [`Kind`] of the same name.
+pub(crate) enum Reduced {
+    /// For each set. A second set that does not exist has zeros.
+    Sums([Vec<Sums>; 2]),
+    Totals(Array2<f64>),
+    /// The heaps of run after run of the points, one to a row.
+    Ranking(Vec<Array2<f32>>),
+}
+
+impl Reduction {
+    /// Whether it serves the points of this side of a pair. Totals count as serving their columns.
+    pub fn serves(&self, place: Place, side: usize) -> bool {
         match self.kind {
             _ if place != Place::Across => true,
-            Kind::Columns => true,
-            Kind::Groups(_) => row_side == 0,
-            Kind::Ranking(_) => row_side == 1,
+            Kind::Sums => true,
+            Kind::Totals { .. } => side == 1,
+            Kind::Ranking(_) => side == 0,
         }
     }
 
     /// The groups of a run of one side's points, if it has any.
-    pub fn groups(&self, side: usize, points: Range<usize>) -> Option<Arc<Groups>> {
-        let Kind::Groups(groups) = &self.kind else { return None };
-        Some(Arc::new(Groups::of(&groups[side][points])))
+    pub fn groups(&self, side: usize, points: Range<usize>) -> Option<Groups> {
+        let Kind::Totals { groups, .. } = &self.kind else { return None };
+        Some(Groups::of(&groups[side][points]))
+    }
+
+    /// Every point's sums before any tile.
+    pub fn no_sums(&self) -> [Vec<Sums>; 2] {
+        self.scales.each_ref().map(|scales| vec![Sums::default(); scales.len()])
     }
 }
 
-/// Which of a pair's heaps belong to the columns of the image whose rows belong to this side.
-pub(crate) fn heap_of(place: Place, row_side: usize) -> usize {
-    usize::from(place == Place::Above && row_side == 0)
+/// One point's sums over its pairs. From a device, C is a pair's cosine and the scales are the other point's.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Sums<T = f64> {
+    /// Σ (C × felt)², which becomes ΣI² where the point is trained at.
+    pub caused: T,
+    /// Σ |C × felt|, which becomes Σ|I| there.
+    pub absolute: T,
+    /// Σ (C × trained)², which becomes ΣI² where the point is felt at.
+    pub received: T,
 }
 
-/// What one reduction leaves of one image of a tile.
-pub(crate) struct Patch {
-    /// The reduction's place in the list.
-    pub reduction: usize,
-    pub part: Part,
-}
-
-pub(crate) enum Part {
-    /// For each column, sums down its rows. The columns are the `side`'s points from `first` on.
-    Columns { side: usize, first: usize, sums: Vec<ColumnSums> },
-    /// The sums of the scaled cosines over each group of rows and each group of columns.
-    Groups { rows: Arc<Groups>, columns: Arc<Groups>, sums: Array2<f32> },
-}
-
-/// Sums over a column of cosines C, with the scales of the rows' points.
-#[derive(Clone, Copy)]
-pub(crate) struct ColumnSums {
-    /// Σ (C × felt)².
-    pub caused: f32,
-    /// Σ |C × felt|.
-    pub absolute: f32,
-    /// Σ (C × trained)².
-    pub received: f32,
+impl<T: Into<f64>> AddAssign<Sums<T>> for Sums {
+    fn add_assign(&mut self, other: Sums<T>) {
+        self.caused += other.caused.into();
+        self.absolute += other.absolute.into();
+        self.received += other.received.into();
+    }
 }
 
 /// A run of points, sorted into the groups that they belong to, such as pixels or classes.

@@ -1,6 +1,7 @@
 //! A network's error over a batch of examples, and its gradient. The examples stay on the device.
 
 use std::iter::zip;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, s};
 
@@ -9,6 +10,7 @@ use super::objective::Objective;
 use super::predict::checked;
 use crate::compile::backward::Derivation;
 use crate::compile::outer_products::OuterProducts;
+use crate::compile::program::Program;
 use crate::device::Device;
 use crate::error::{Result, ensure};
 use crate::network::graph::{Graph, Op, Reduction};
@@ -110,8 +112,8 @@ impl Engine {
         let points = points.to_f64().into_owned();
         self.replaceable(move |engine| {
             Ok(on_device!(
-                engine.choose_for_many(&products.program, work, EVALUATIONS),
-                device => Box::new(engine.resident(device, products.clone(), (&points).into(), targets.view())?),
+                &engine.choose_for_many(&products.program, work, EVALUATIONS),
+                device => Box::new(engine.resident(device, &products, (&points).into(), targets.view())?),
                 reference => Box::new(Exact { graph: graph.clone(), cost, points: points.clone(), targets: targets.clone() }),
             ))
         })
@@ -120,34 +122,35 @@ impl Engine {
     fn resident<D: Device>(
         &self,
         device: &D,
-        products: OuterProducts,
+        OuterProducts { program, outers, .. }: &OuterProducts,
         points: Points,
         targets: ArrayView2<f64>,
     ) -> Result<Resident<D>> {
         let mut batches = Vec::new();
-        for rows in pieces(0..points.len(), self.limits.batch(device, &products.program)?) {
+        for rows in pieces(0..points.len(), self.limits.batch(device, program)?) {
             let targets = targets.slice(s![rows.clone(), ..]).mapv(|target| target as f32);
-            let points = products.program.narrowed(points.rows(rows));
-            batches.push([device.load(points.view())?, device.load(targets.view())?]);
+            let points = program.narrowed(points.rows(rows));
+            batches.push(vec![device.load(points.view())?.into(), device.load(targets.view())?.into()]);
         }
-        Ok(Resident { device: device.clone(), products, batches, count: points.len() as f64 })
+        let prepared = device.prepare(program, outers, Vec::new());
+        Ok(Resident { device: device.clone(), program: program.clone(), prepared, batches, count: points.len() as f64 })
     }
 }
 
 struct Resident<D: Device> {
     device: D,
-    products: OuterProducts,
+    program: Arc<Program>,
+    prepared: D::Prepared,
     /// Points, and their targets.
-    batches: Vec<[D::Batch; 2]>,
+    batches: Vec<Vec<Arc<D::Batch>>>,
     count: f64,
 }
 
 impl<D: Device> Objective for Resident<D> {
     fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
-        let (constants, mut sums) = (self.products.program.constants(weights), vec![0.0; weights.len() + 1]);
-        for batch in &self.batches {
-            self.device.accumulate(&self.products, &constants, &batch.each_ref(), &mut sums)?;
-        }
+        let mut sums = vec![0.0; weights.len() + 1];
+        self.device.set_constants(&mut self.prepared, self.program.constants(weights));
+        self.device.accumulate(&self.prepared, &mut self.batches.iter().cloned().map(Ok), &mut sums)?;
         zip(gradient, &sums).for_each(|(mean, sum)| *mean = sum / self.count);
         Ok(sums[weights.len()] / self.count)
     }

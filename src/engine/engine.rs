@@ -4,7 +4,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::backend::{Backend, Limits, Ran};
-use super::gpu_slot::GpuSlot;
+#[cfg(feature = "gpu")]
+use super::gpu::slot::GpuSlot;
+#[cfg(not(feature = "gpu"))]
+use super::no_gpu::GpuSlot;
 use crate::compile::cache::Recent;
 use crate::compile::cotangent::Cotangent;
 use crate::compile::factors::Factors;
@@ -12,15 +15,10 @@ use crate::compile::program::Program;
 use crate::device::cpu::Cpu;
 #[cfg(feature = "gpu")]
 use crate::device::gpu::Gpu;
+use crate::device::work::GpuWork;
 use crate::error::{Result, ensure};
 use crate::network::{Rate, Value};
 use crate::watch::Watch;
-
-/// The multiply-adds that one core does while a GPU starts up and compiles its pipelines.
-const START_UP: f64 = 4e10;
-
-/// The same for one job's round trips to a GPU that is running.
-const ROUND_TRIPS: f64 = 4e7;
 
 /// Computes networks' outputs and gradients for many points at once. Keep one for many jobs: it
 /// holds the GPU, its compiled shaders and its buffers. Its clones share them.
@@ -45,11 +43,10 @@ pub(super) struct FactorOptions {
     pub rates: Vec<Rate>,
 }
 
-#[derive(Clone, Copy)]
-pub(super) enum Chosen<'a> {
-    Cpu(&'a Cpu),
+pub(super) enum Chosen {
+    Cpu(Cpu),
     #[cfg(feature = "gpu")]
-    Gpu(&'a Gpu),
+    Gpu(Gpu),
     Reference,
 }
 
@@ -93,6 +90,11 @@ impl Engine {
         Self { watch: watch.clone(), ..self.clone() }
     }
 
+    /// What the GPU has done for this engine and its clones, if one has been opened.
+    pub fn gpu_work(&self) -> Option<GpuWork> {
+        self.gpu.work()
+    }
+
     pub(crate) fn limits(&self) -> Limits {
         self.limits
     }
@@ -101,42 +103,31 @@ impl Engine {
         &self.watch
     }
 
-    /// The time spent finding and opening a GPU, which [`Backend::Auto`] does when a job first needs one.
+    /// The time spent finding, opening and tuning a GPU, which [`Backend::Auto`] does when a job first needs one.
     pub(crate) fn startup(&self) -> Duration {
         self.gpu.startup()
     }
 
     /// The device for a job that runs `program` and takes about `work` multiply-adds.
-    pub(super) fn choose(&self, program: &Program, work: f64) -> Chosen<'_> {
+    pub(super) fn choose(&self, program: &Program, work: f64) -> Chosen {
         self.choose_for_many(program, work, 1.0)
     }
 
     /// The same for a job that is repeated, and so shares one start-up.
-    pub(super) fn choose_for_many(&self, program: &Program, work: f64, repeats: f64) -> Chosen<'_> {
+    pub(super) fn choose_for_many(&self, program: &Program, work: f64, repeats: f64) -> Chosen {
         match self.backend {
             Backend::Reference => Chosen::Reference,
-            Backend::Cpu => Chosen::Cpu(&self.cpu),
-            Backend::Gpu | Backend::Auto => self.gpu_for(program, work, repeats).unwrap_or(Chosen::Cpu(&self.cpu)),
+            Backend::Cpu => Chosen::Cpu(self.cpu),
+            Backend::Gpu | Backend::Auto => self.gpu_for(program, work, repeats).unwrap_or(Chosen::Cpu(self.cpu)),
         }
-    }
-
-    /// The GPU, if it was asked for or would repay its round trips and its start-up.
-    #[cfg(feature = "gpu")]
-    fn gpu_for(&self, program: &Program, work: f64, repeats: f64) -> Option<Chosen<'_>> {
-        if self.backend == Backend::Gpu {
-            return self.gpu.get().map(Chosen::Gpu);
-        }
-        let overhead = ROUND_TRIPS + if self.gpu.was_sought() { 0.0 } else { START_UP / repeats };
-        let is_worth_it = work > overhead * rayon::current_num_threads() as f64;
-        is_worth_it.then(|| self.gpu.get())?.filter(|&gpu| self.limits.batch(gpu, program).is_ok()).map(Chosen::Gpu)
     }
 
     #[cfg(not(feature = "gpu"))]
-    fn gpu_for(&self, _: &Program, _: f64, _: f64) -> Option<Chosen<'_>> {
+    fn gpu_for(&self, _: &Program, _: f64, _: f64) -> Option<Chosen> {
         None
     }
 
-    pub(super) fn ran(&self, chosen: Chosen) -> Ran {
+    pub(super) fn ran(&self, chosen: &Chosen) -> Ran {
         let (backend, adapter) = match (chosen, self.gpu_failure()) {
             (Chosen::Cpu(_), Some(cause)) => (Backend::Cpu, format!("{}, because {cause}", Cpu::describe())),
             (Chosen::Cpu(_), None) => (Backend::Cpu, Cpu::describe()),

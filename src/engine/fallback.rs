@@ -1,11 +1,12 @@
 //! Under `auto`, a job whose GPU fails is done again on the CPU.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 
 use super::backend::Backend;
 use super::engine::Engine;
 use super::objective::Objective;
 use crate::error::{Error, Result};
+use crate::lock::lock;
 
 impl Engine {
     /// What the GPU said when it failed or would not open, if `auto` has since given its work to the CPU.
@@ -64,7 +65,7 @@ impl Engine {
     pub(super) fn replaceable(&self, make: impl Fn(&Self) -> Result<Boxed> + Send + Sync + 'static) -> Result<Boxed> {
         let held = Replaceable::new(self, move |engine| make(engine).map(Mutex::new))?;
         Ok(Box::new(move |weights: &[f64], gradient: &mut [f64]| {
-            held.with(|objective| objective.lock().unwrap_or_else(PoisonError::into_inner).evaluate(weights, gradient))
+            held.with(|objective| lock(objective).evaluate(weights, gradient))
         }))
     }
 }

@@ -3,6 +3,7 @@
 
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::Arc;
 
 use fearless_simd::{Level, dispatch};
 
@@ -48,13 +49,13 @@ pub(crate) struct Linearization {
 
 /// A program, with all the room that running it takes.
 struct Runner {
-    program: Program,
+    program: Arc<Program>,
     constants: Contents,
     panels: Panels,
 }
 
 impl Runner {
-    fn new(cpu: Cpu, program: Program, input_widths: &[usize], points: usize) -> Self {
+    fn new(cpu: Cpu, program: Arc<Program>, input_widths: &[usize], points: usize) -> Self {
         Self { constants: program.contents(), panels: Panels::new(cpu, &program, input_widths, points), program }
     }
 
@@ -103,7 +104,7 @@ impl Linearization {
             ridge: column(),
             solution: column(),
             scratch: column(),
-            forward: Runner::new(cpu, forward, &[network.inputs()], points),
+            forward: Runner::new(cpu, forward.into(), &[network.inputs()], points),
             backward,
         })
     }

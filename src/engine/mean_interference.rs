@@ -15,18 +15,20 @@ use super::objective::Objective;
 use super::pairs::Pairs;
 use super::pairs::job::Job;
 use super::pairs::measure::Measure;
-use super::pairs::tiles::Tiles;
+use super::pairs::tiles::{Loaded, Tiles};
 use super::pairs::view::View;
 use super::predict::checked;
 use crate::compile::cotangent::{Cotangent, one_hot};
 use crate::compile::factors::Factors;
 use crate::compile::outer_products::OuterProducts;
+use crate::compile::program::Program;
 use crate::device::Device;
 use crate::error::{Error, Result};
 use crate::memory;
 use crate::network::{Network, Rate};
 use crate::points::Points;
 use crate::pointwise::Pointwise;
+use crate::ranges::pieces;
 use crate::watch::Watch;
 
 impl Engine {
@@ -44,35 +46,57 @@ impl Engine {
         self.replaceable(move |engine| {
             let (network, points) = (network.clone(), points.clone());
             Ok(on_device!(
-                engine.choose_for_many(&reverse.program, work, EVALUATIONS),
-                device => Box::new(OnDevice {
-                    device: Clone::clone(device),
-                    limits: engine.limits,
-                    watch: engine.watch().clone(),
-                    network: network.into(),
-                    points,
-                    factors: factors.clone(),
-                    reverse: reverse.clone(),
-                }),
+                &engine.choose_for_many(&reverse.program, work, EVALUATIONS),
+                device => Box::new(OnDevice::new(engine, device, network, points, factors.clone(), &reverse)?),
                 reference => Box::new(Exact { network, points }),
             ))
         })
     }
 }
 
-struct OnDevice<D> {
+struct OnDevice<D: Device> {
     device: D,
     limits: Limits,
     watch: Watch,
     network: Arc<Network>,
     points: Arc<Array2<f64>>,
     factors: Arc<Factors>,
-    reverse: OuterProducts,
+    forward: Loaded<D>,
+    reverse_program: Arc<Program>,
+    reverse: Loaded<D>,
 }
 
 impl<D: Device> OnDevice<D> {
+    /// The device keeps both programs and the points.
+    fn new(
+        engine: &Engine,
+        device: &D,
+        network: Network,
+        points: Arc<Array2<f64>>,
+        factors: Arc<Factors>,
+        reverse: &OuterProducts,
+    ) -> Result<Self> {
+        let limits = Limits { tile: engine.limits.batch(device, &reverse.program)?, ..engine.limits };
+        let runs = pieces(0..points.nrows(), Tiles::batch_size(device, &factors, limits)?);
+        let load = |program: &Arc<Program>, outers| -> Result<_> {
+            let batch = |rows| device.load(program.narrowed(Points::from(&*points).rows(rows)).view()).map(Arc::new);
+            let points = runs.clone().map(batch).collect::<Result<_>>()?;
+            Ok(Loaded { program: device.prepare(program, outers, Vec::new()).into(), points })
+        };
+        Ok(Self {
+            forward: load(&factors.program, &[])?,
+            reverse: load(&reverse.program, &reverse.outers)?,
+            reverse_program: reverse.program.clone(),
+            device: device.clone(),
+            limits,
+            watch: engine.watch().clone(),
+            network: network.into(),
+            points,
+            factors,
+        })
+    }
+
     fn try_evaluate(&self, gradient: &mut [f64]) -> Result<f64> {
-        let (device, program, points) = (&self.device, &self.reverse.program, Points::from(&*self.points));
         let job = Job {
             inputs: Arc::new((self.network.clone(), self.points.clone())),
             sets: 1,
@@ -81,20 +105,18 @@ impl<D: Device> OnDevice<D> {
             rates: Rate::all(&self.network),
             watch: self.watch.clone(),
         };
-        let limits = Limits { tile: self.limits.batch(device, program)?, ..self.limits };
-        let tiles = Tiles::new(device, Arc::new(job), self.factors.clone(), limits)?;
+        let tiles = Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
         let found = tiles.reduce(&[&View::Sums(Measure::Interference)])?;
         let caused: Vec<_> = found[0].sums()[0].iter().map(|sums| sums.caused).collect();
 
-        gradient.fill(0.0);
-        let constants = program.constants(self.network.parameters());
-        tiles.each_factor_gradient(|rows, by_factors| {
+        let mut batches = zip(&self.reverse.points, tiles.factor_gradients()?).map(|(points, found)| {
+            let (rows, by_factors) = found?;
             let own_sums = Array2::from_shape_fn((rows.len(), 1), |(row, _)| caused[rows.start + row] as f32);
-            let own_points = program.narrowed(points.rows(rows));
-            let inputs = [&device.load(own_points.view())?, by_factors, &device.load(own_sums.view())?];
-            device.accumulate(&self.reverse, &constants, &inputs, gradient)
-        })?;
-        let pairs = (points.len() as f64).powi(2);
+            Ok(vec![points.clone(), by_factors.into(), self.device.load(own_sums.view())?.into()])
+        });
+        gradient.fill(0.0);
+        self.device.accumulate(&self.reverse.program, &mut batches, gradient)?;
+        let pairs = (self.points.nrows() as f64).powi(2);
         gradient.iter_mut().for_each(|sum| *sum *= 2.0 / pairs);
         let diagonal = tiles.lengths()[0].iter().filter(|&&length| length > 0.0).count();
         Ok((caused.iter().sum::<f64>() + diagonal as f64) / pairs)
@@ -104,6 +126,12 @@ impl<D: Device> OnDevice<D> {
 impl<D: Device> Objective for OnDevice<D> {
     fn evaluate(&mut self, weights: &[f64], gradient: &mut [f64]) -> Result<f64> {
         Arc::make_mut(&mut self.network).parameters_mut().copy_from_slice(weights);
+        for (loaded, program) in
+            [(&mut self.forward, &self.factors.program), (&mut self.reverse, &self.reverse_program)]
+        {
+            let prepared = Arc::get_mut(&mut loaded.program).expect("no tiles outlive an evaluation");
+            self.device.set_constants(prepared, program.constants(weights));
+        }
         match self.try_evaluate(gradient) {
             Err(Error::Range(_) | Error::Overflow(_)) => Ok(f64::INFINITY),
             other => other,

@@ -9,10 +9,13 @@ mod cotangents;
 #[allow(clippy::module_inception, reason = "a type lives in the file of its name")]
 mod engine;
 mod fallback;
-mod gpu_slot;
+#[cfg(feature = "gpu")]
+mod gpu;
 mod linearization;
 mod mean_interference;
 mod neighbours;
+#[cfg(not(feature = "gpu"))]
+mod no_gpu;
 mod objective;
 pub(crate) mod pairs;
 mod precision;
@@ -24,6 +27,8 @@ pub use self::backend::{Backend, Limits, Ran};
 pub use self::batch_error::{Loss, Targets};
 pub use self::engine::Engine;
 pub(crate) use self::fallback::Replaceable;
+#[cfg(feature = "gpu")]
+pub use self::gpu::tuning::{Speeds, Trial, Tuning};
 pub(crate) use self::linearization::Linearization;
 pub(crate) use self::neighbours::Search;
 pub use self::objective::Objective;

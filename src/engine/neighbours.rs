@@ -5,6 +5,7 @@
 
 use std::iter::zip;
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView1, ArrayView2};
 use rayon::prelude::*;
@@ -14,7 +15,8 @@ use crate::compile::block::Block;
 use crate::compile::program::Program;
 use crate::device::Device;
 use crate::device::keep::{Gather, Keep};
-use crate::device::pair::{Pair, Place, Side};
+use crate::device::pair::{Accuracy, Pair, Place, Side};
+use crate::device::pending::one_ahead;
 use crate::error::{Error, Result};
 use crate::network::graph::{Graph, Op, Reduction};
 use crate::points::Points;
@@ -34,14 +36,14 @@ impl<'a> Search<'a> {
     }
 
     /// The programs that give the prototypes' factors and the queries'.
-    fn programs(self) -> Result<[Program; 2]> {
+    fn programs(self) -> Result<[Arc<Program>; 2]> {
         let mut graph = Graph::default();
         let point = graph.push(Op::Input { index: 0, width: self.prototypes.ncols() })?;
         let squares = graph.multiply(point, point)?;
         let square = graph.reduce(Reduction::Sum, squares)?;
         let (prototype, query) =
             ([point, graph.scale(square, -1.0)?], [graph.scale(point, 2.0)?, graph.constant(vec![1.0])?]);
-        Ok([Program::new(graph.clone(), &prototype)?, Program::new(graph, &query)?])
+        Ok([Program::new(graph.clone(), &prototype)?.into(), Program::new(graph, &query)?.into()])
     }
 
     /// By the definition: for each query, what `keep` makes of each group's points and their |q|² − |q − p|².
@@ -98,7 +100,7 @@ impl Engine {
         let work = search.prototypes.len() as f64 * search.queries().nrows() as f64;
         self.retrying(|_| {
             on_device!(
-                self.choose(&programs[0], work),
+                &self.choose(&programs[0], work),
                 device => self.search_on(device, &programs, search, groups, kept, &found),
                 reference => Ok(search.exactly(groups, &exact)),
             )
@@ -108,7 +110,7 @@ impl Engine {
     fn search_on<D: Device, T: Clone + Default>(
         &self,
         device: &D,
-        programs: &[Program; 2],
+        programs: &[Arc<Program>; 2],
         search: Search,
         groups: &[Range<usize>],
         (keep, scale): (Keep, f64),
@@ -116,25 +118,29 @@ impl Engine {
     ) -> Result<Vec<T>> {
         let depth = programs[0].results;
         let size = self.limits.batch(device, &programs[0])?.min(device.tile_limit(depth.max(keep.rows())));
-        let factors = |side: usize, points: &Range<usize>| {
+        let prepared = programs.each_ref().map(|program| device.prepare(program, &[], program.constants(&[])));
+        let factors = |side: usize, points: Range<usize>| -> Result<_> {
             let set = Points::from([search.prototypes, search.queries()][side]);
             let source = programs[side].narrowed(set.rows(points.clone()));
-            device.run(&programs[side], &programs[side].constants(&[]), &[&device.load(source.view())?])
+            Ok(Side::new(device.run(&prepared[side], &[&device.load(source.view())?])?, points))
         };
         let (blocks, scales) = ([Block { sensitivities: 0..depth, inputs: None }], vec![scale as f32; size]);
+        let start = |queries: &Side<D::Batch, ()>, group: &Range<usize>| -> Result<_> {
+            let mut kept = device.load(keep.start(queries.points.len()).view())?;
+            for rows in pieces(group.clone(), size) {
+                self.watch().check()?;
+                let gather = Gather { keep, scales: &scales[..rows.len()], without_own: search.queries.is_none() };
+                let sides = [factors(0, rows)?, queries.clone()];
+                let pair = Pair { blocks: &blocks, accuracy: Accuracy::Relative, sides, place: Place::Across };
+                device.gather(&pair, gather, &mut kept)?;
+            }
+            Ok(device.read(&kept, 0..keep.rows()))
+        };
         let mut results = vec![T::default(); search.queries().nrows() * groups.len()];
         for columns in pieces(0..search.queries().nrows(), size) {
-            let queries = factors(1, &columns)?;
-            for (index, group) in groups.iter().enumerate() {
-                let mut kept = device.load(keep.start(columns.len()).view())?;
-                for rows in pieces(group.clone(), size) {
-                    self.watch().check()?;
-                    let gather = Gather { keep, scales: &scales[..rows.len()], without_own: search.queries.is_none() };
-                    let prototypes = factors(0, &rows)?;
-                    let sides = [Side::new(&prototypes, rows), Side::new(&queries, columns.clone())];
-                    device.gather(&Pair { blocks: &blocks, sides, place: Place::Across }, gather, &mut kept)?;
-                }
-                for (query, kept) in zip(columns.clone(), device.read(&kept, 0..keep.rows())?.rows()) {
+            let queries = factors(1, columns.clone())?;
+            for (index, kept) in one_ahead(groups.iter().map(|group| start(&queries, group))).enumerate() {
+                for (query, kept) in zip(columns.clone(), kept?.wait()?.rows()) {
                     results[query * groups.len() + index] = found(kept);
                 }
             }

@@ -1,6 +1,7 @@
 //! Outputs and gradients, point by point, brought back to the host.
 
 use std::iter::zip;
+use std::sync::Arc;
 
 use ndarray::{Array2, ArrayView2, Axis, s};
 use rayon::prelude::*;
@@ -13,6 +14,7 @@ use crate::compile::cotangent::{Cotangent, one_hot};
 use crate::compile::outer_products::{OuterProduct, OuterProducts};
 use crate::compile::program::Program;
 use crate::device::Device;
+use crate::device::pending::one_ahead;
 use crate::error::{Error, Result, ensure};
 use crate::matrix::Matrix;
 use crate::memory;
@@ -90,7 +92,7 @@ impl Engine {
             }
         }
         let all = self.each_point(network, points, &Vec::from_iter(0..points.len()), exact)?;
-        Ok((Matrix::F64(all), self.ran(Chosen::Reference)))
+        Ok((Matrix::F64(all), self.ran(&Chosen::Reference)))
     }
 
     /// A row for each of these points, from the reference.
@@ -108,14 +110,14 @@ impl Engine {
     }
 
     /// The program's results on the device that suits it, or `None` if the reference is to be used.
-    fn results(&self, program: &Program, network: &Network, points: Points) -> Result<Option<Found>> {
+    fn results(&self, program: &Arc<Program>, network: &Network, points: Points) -> Result<Option<Found>> {
         self.retrying(|_| {
             let chosen = self.choose(program, program.work() as f64 * points.len() as f64);
             let results =
-                on_device!(chosen, device => self.results_on(device, program, network, points), reference => return Ok(None));
+                on_device!(&chosen, device => self.results_on(device, program, network, points), reference => return Ok(None));
             match results {
                 Err(Error::Range(_)) if self.backend == Backend::Auto => Ok(None),
-                results => Ok(Some((results?, self.ran(chosen)))),
+                results => Ok(Some((results?, self.ran(&chosen)))),
             }
         })
     }
@@ -123,20 +125,20 @@ impl Engine {
     fn results_on(
         &self,
         device: &impl Device,
-        program: &Program,
+        program: &Arc<Program>,
         network: &Network,
         points: Points,
     ) -> Result<Array2<f32>> {
-        let constants = program.constants(network.parameters());
-        let mut results = memory::matrix(points.len(), program.results)?;
-        for rows in pieces(0..points.len(), self.limits.batch(device, program)?) {
+        let prepared = device.prepare(program, &[], program.constants(network.parameters()));
+        let start = |rows: std::ops::Range<usize>| {
             self.watch().check()?;
-            let batch = device.run(
-                program,
-                &constants,
-                &[&device.load(program.narrowed(points.rows(rows.clone())).view())?],
-            )?;
-            results.slice_mut(s![rows, ..]).assign(&device.read(&batch, 0..program.results)?);
+            let batch = device.run(&prepared, &[&device.load(program.narrowed(points.rows(rows.clone())).view())?])?;
+            Ok::<_, Error>((rows, device.read(&batch, 0..program.results)))
+        };
+        let mut results = memory::matrix(points.len(), program.results)?;
+        for started in one_ahead(pieces(0..points.len(), self.limits.batch(device, program)?).map(start)) {
+            let (rows, found) = started?;
+            results.slice_mut(s![rows, ..]).assign(&found.wait()?);
         }
         match first_not_finite(results.view()) {
             Some(row) => Err(Error::Range(format!("the network overflows float32 at row {row} (counted from 0)"))),

@@ -7,15 +7,16 @@ use std::sync::Arc;
 use ndarray::{Array2, ArrayView2};
 
 use super::pairs::Pairs;
-use super::pairs::tiles::Tiles;
+use super::pairs::tiles::{Loaded, Tiles};
 use crate::compile::factors::Factors;
-use crate::compile::outer_products::OuterProducts;
+use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::Program;
-use crate::device::Device;
 use crate::device::cpu::Cpu;
 use crate::device::keep::Gather;
-use crate::device::pair::{Destination, Pair, Scale, Side};
-use crate::device::reduction::{Patch, TileReduction};
+use crate::device::pair::{Blank, Pair, Pass, Scale, Side};
+use crate::device::pending::Pending;
+use crate::device::reduction::{Reduced, Reduction};
+use crate::device::{Device, Inputs};
 use crate::{Backend, Engine, Error, Function, Init, Limits, MapOptions, Measure, Network, Result, Selection};
 
 /// Numbers from every CPU kernel.
@@ -105,7 +106,7 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
         let mut errors = [&engine, &cpu].map(|engine| engine.batch_error(&network, &points, &targets).unwrap());
         assert_eq!(map.ran().backend, Backend::Gpu);
 
-        engine.gpu.get().unwrap().lose();
+        engine.gpu.lose();
         let [error, expected] =
             errors.each_mut().map(|error| error.evaluate(network.parameters(), &mut network.parameters().to_vec()));
         let (matrix, outputs) = (map.matrix(Measure::Interference), engine.predict(&network, &points));
@@ -136,20 +137,22 @@ struct Faulty(Cpu, Fault);
 enum Fault {
     /// As from a driver that cuts loops short.
     DropsATerm,
-    SkipsARow,
+    SkipsATile,
 }
 
 impl Device for Faulty {
     type Batch = <Cpu as Device>::Batch;
+    type Prepared = <Cpu as Device>::Prepared;
 
-    fn matrix(&self, pair: &Pair<Self::Batch, &[Scale]>, mut out: Destination) -> Result<usize> {
-        let (sides, mut blocks) =
-            (pair.sides.each_ref().map(|side| Side { points: side.points.clone(), ..*side }), pair.blocks);
+    fn matrix(&self, pass: Pass<Self::Batch>, scales: [&[Scale]; 2], out: Blank) -> Result<usize> {
         match self.1 {
-            Fault::DropsATerm => blocks = &blocks[1..],
-            Fault::SkipsARow => out.direct.slice_collapse(ndarray::s![..-1, ..]),
+            Fault::DropsATerm => self.0.matrix(
+                &mut pass.map(|pair| pair.map(|pair| Pair { blocks: &pair.blocks[1..], ..pair })),
+                scales,
+                out,
+            ),
+            Fault::SkipsATile => self.0.matrix(&mut pass.skip(1), scales, out),
         }
-        self.0.matrix(&Pair { blocks, sides, place: pair.place }, out)
     }
 
     fn pick(&self, batches: &[Side<Self::Batch, ()>], rows: usize, points: &[usize]) -> Result<Self::Batch> {
@@ -172,32 +175,28 @@ impl Device for Faulty {
         self.0.load(points)
     }
 
-    fn read(&self, batch: &Self::Batch, rows: Range<usize>) -> Result<Array2<f32>> {
+    fn read(&self, batch: &Self::Batch, rows: Range<usize>) -> Pending<Array2<f32>> {
         self.0.read(batch, rows)
     }
 
-    fn run(&self, program: &Program, constants: &[f32], inputs: &[&Self::Batch]) -> Result<Self::Batch> {
-        self.0.run(program, constants, inputs)
+    fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Self::Prepared {
+        self.0.prepare(program, outers, constants)
     }
 
-    fn accumulate(
-        &self,
-        contributions: &OuterProducts,
-        constants: &[f32],
-        inputs: &[&Self::Batch],
-        sums: &mut [f64],
-    ) -> Result<()> {
-        self.0.accumulate(contributions, constants, inputs, sums)
+    fn set_constants(&self, prepared: &mut Self::Prepared, constants: Vec<f32>) {
+        self.0.set_constants(prepared, constants);
     }
 
-    fn reduce(
-        &self,
-        pair: &Pair<Self::Batch, ()>,
-        reductions: &[TileReduction],
-        heaps: &mut [&mut Self::Batch],
-        take: &mut dyn FnMut(Patch),
-    ) -> Result<()> {
-        self.0.reduce(pair, reductions, heaps, take)
+    fn run(&self, prepared: &Self::Prepared, inputs: &[&Self::Batch]) -> Result<Self::Batch> {
+        self.0.run(prepared, inputs)
+    }
+
+    fn accumulate(&self, prepared: &Self::Prepared, batches: Inputs<Self::Batch>, sums: &mut [f64]) -> Result<()> {
+        self.0.accumulate(prepared, batches, sums)
+    }
+
+    fn reduce(&self, pass: Pass<Self::Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>> {
+        self.0.reduce(pass, reductions)
     }
 
     fn gram_backward(&self, pair: &Pair<Self::Batch, &[Scale]>, gradients: &mut Self::Batch) -> Result<()> {
@@ -215,7 +214,10 @@ fn faulty_tiles(fault: Fault) -> Tiles<'static, Faulty> {
     let inputs = Arc::new((Arc::new(network), Arc::new(points)));
     let job = Engine::new(Backend::Cpu).unwrap().job(inputs, &Selection::default()).unwrap();
     let factors = Factors::new(job.network(), job.cotangent, &job.rates).unwrap();
-    Tiles::new(&Faulty(Cpu::new(), fault), job.into(), factors.into(), Limits::default()).unwrap()
+    let device = Faulty(Cpu::new(), fault);
+    let program = device.prepare(&factors.program, &[], factors.program.constants(job.network().parameters()));
+    let loaded = Loaded { program: program.into(), points: Vec::new() };
+    Tiles::new(&device, job.into(), factors.into(), loaded, Limits::default()).unwrap()
 }
 
 /// [`Error::Gpu`] is what makes `auto` turn to the CPU.
@@ -227,5 +229,5 @@ fn a_device_with_wrong_products_fails_its_check() {
 #[test]
 #[should_panic(expected = "left some of the matrix unwritten")]
 fn memory_that_a_device_did_not_write_is_never_handed_over() {
-    _ = faulty_tiles(Fault::SkipsARow).rows(Measure::Cosine, 0..50);
+    _ = faulty_tiles(Fault::SkipsATile).rows(Measure::Cosine, 0..50);
 }

@@ -2,11 +2,12 @@
 
 use std::any::Any;
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use crate::engine::Measure;
 use crate::engine::pairs::view::View;
 use crate::error::Result;
+use crate::lock::lock;
 
 #[derive(PartialEq)]
 pub(super) enum Key {
@@ -39,16 +40,16 @@ impl Kept {
     }
 
     pub fn get<T: Any + Send + Sync>(&self, key: &Key) -> Option<Arc<T>> {
-        self.entries().iter().find(|entry| entry.key == *key)?.value.clone().downcast().ok()
+        lock(&self.entries).iter().find(|entry| entry.key == *key)?.value.clone().downcast().ok()
     }
 
     pub fn has(&self, key: &Key) -> bool {
-        self.entries().iter().any(|entry| entry.key == *key)
+        lock(&self.entries).iter().any(|entry| entry.key == *key)
     }
 
     /// Keeps a value of about so many bytes if it can, at the cost of the oldest ones.
     pub fn insert<T: Any + Send + Sync>(&self, key: Key, value: T, bytes: usize) -> Arc<T> {
-        let (value, mut entries) = (Arc::new(value), self.entries());
+        let (value, mut entries) = (Arc::new(value), lock(&self.entries));
         if bytes <= self.limit {
             entries.push_back(Entry { key, value: value.clone(), bytes });
             while entries.iter().map(|entry| entry.bytes).sum::<usize>() > self.limit {
@@ -65,9 +66,5 @@ impl Kept {
         make: impl FnOnce() -> Result<T>,
     ) -> Result<Arc<T>> {
         self.get(&key).map_or_else(|| Ok(self.insert(key, make()?, bytes)), Ok)
-    }
-
-    fn entries(&self) -> MutexGuard<'_, VecDeque<Entry>> {
-        self.entries.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }

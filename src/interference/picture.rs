@@ -3,7 +3,6 @@
 use std::iter::zip;
 
 use ndarray::Array2;
-use rayon::prelude::*;
 
 use super::map::Map;
 use crate::engine::Measure;
@@ -11,9 +10,6 @@ use crate::engine::pairs::view::{Grouping, View};
 use crate::error::{Result, ensure};
 use crate::matrix::Matrix;
 use crate::memory;
-
-/// The fewest pixels that are worth handing to another thread.
-const WORTH_SHARING: usize = 1 << 16;
 
 /// How a map is laid out as a picture.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -87,13 +83,11 @@ impl Pixels {
     /// The picture, from the answer to that view.
     pub fn means(&self, map: &Map, measure: Measure, totals: &Array2<f64>) -> Result<Array2<f64>> {
         let [down, along] = self.grouping.sizes();
-        let mut means = memory::matrix(down.len(), along.len())?;
-        let (width, shares) = (along.len(), along.recip().to_vec());
-        let rows = memory::values_mut(&mut means).par_chunks_mut(width).zip(memory::values(totals).par_chunks(width));
-        rows.enumerate().with_min_len(WORTH_SHARING.div_ceil(width)).for_each(|(row, (means, totals))| {
-            let share = down[row].recip();
-            zip(means, zip(totals, &shares)).for_each(|(mean, (total, other))| *mean = total * (share * other));
-        });
+        let shares = along.recip().to_vec();
+        let mut means = memory::from_rows(down.len(), along.len(), |row| {
+            let (share, totals) = (down[row].recip(), &memory::values(totals)[row * shares.len()..]);
+            zip(totals, &shares).map(move |(total, other)| total * (share * other))
+        })?;
         if map.is_one_set() {
             for (&pixel, &length) in self.grouping.groups[0].iter().zip(map.gradient_norms()) {
                 means[[pixel, pixel]] += measure.value(1.0, length, length) / (down[pixel] * along[pixel]);

@@ -5,6 +5,7 @@ use serde::Serialize;
 use super::averages::Averages;
 use super::map::Map;
 use super::summary::{Summary, Survey};
+use crate::device::work::GpuWork;
 use crate::engine::pairs::view::View;
 use crate::engine::{Measure, Ran};
 use crate::error::Result;
@@ -23,6 +24,9 @@ pub struct Report {
     /// What did the work.
     #[serde(flatten)]
     pub ran: Ran,
+    /// What the GPU has done for the map so far, if one did the work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<GpuWork>,
     /// Of the measure that was asked for, unless that is interference, which every summary describes.
     #[serde(flatten)]
     pub averages: Option<Averages>,
@@ -40,6 +44,7 @@ impl Report {
             against: map.inputs.against().map(|_| columns),
             parameters,
             ran: map.ran().clone(),
+            gpu: map.pairs().gpu_work(),
             averages,
             summary,
         })

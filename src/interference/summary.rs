@@ -84,22 +84,23 @@ impl Survey {
             *sums += Sums { caused: 1.0, absolute: 1.0, received: 1.0 };
         }
 
-        let caused = sorted(sums[0].iter().map(|sums| sums.caused / columns));
-        let mean = caused.iter().sum::<f64>() / rows;
-        let worst: f64 = caused.iter().rev().take(caused.len().div_ceil(100)).sum();
-        let squares = sorted(lengths[0].iter().map(|length| length * length));
+        let mut caused = Vec::from_iter(sums[0].iter().map(|sums| sums.caused / columns));
+        let (mean, first_worst) = (caused.iter().sum::<f64>() / rows, caused.len() - caused.len().div_ceil(100));
+        caused.select_nth_unstable_by(first_worst, f64::total_cmp);
+        let worst: f64 = caused[first_worst..].iter().sum();
+        let mut squares = Vec::from_iter(lengths[0].iter().map(|length| length * length));
         let summary = Summary {
             mean_squared_interference: mean,
             mean_abs_interference: Some(sums[0].iter().map(|sums| sums.absolute).sum::<f64>() / (rows * columns)),
             localization: mean.recip(),
             localization_without_diagonal: same.then(|| rows * (rows - 1.0) / off_diagonal),
             effective_rank: same.then(|| effective_rank(&lengths[0], &sums[0])),
-            median_point_mean_squared_interference: median(&caused),
+            median_point_mean_squared_interference: median(&mut caused),
             worst_percent_share: worst / (mean * rows),
             squared_gradient_norm: Spread {
-                least: squares[0],
-                median: median(&squares),
-                greatest: squares[squares.len() - 1],
+                least: squares.iter().copied().fold(f64::INFINITY, f64::min),
+                median: median(&mut squares),
+                greatest: squares.iter().copied().fold(0.0, f64::max),
             },
             zero_gradient_points: lengths[0].iter().filter(|&&length| length == 0.0).count(),
         };
@@ -124,12 +125,9 @@ fn effective_rank(lengths: &[f64], sums: &[Sums]) -> f64 {
     own.sum::<f64>().powi(2) / squares.sum::<f64>()
 }
 
-fn sorted(values: impl Iterator<Item = f64>) -> Vec<f64> {
-    let mut values: Vec<_> = values.collect();
-    values.sort_unstable_by(f64::total_cmp);
-    values
-}
-
-fn median(sorted: &[f64]) -> f64 {
-    sorted[sorted.len() / 2].midpoint(sorted[(sorted.len() - 1) / 2])
+/// It reorders the values.
+fn median(values: &mut [f64]) -> f64 {
+    let is_odd = values.len() % 2 == 1;
+    let (below, &mut middle, _) = values.select_nth_unstable_by(values.len() / 2, f64::total_cmp);
+    if is_odd { middle } else { middle.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) }
 }

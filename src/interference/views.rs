@@ -1,8 +1,7 @@
 //! Several views of a map at once. They share one pass over the pairs.
 
-use std::iter::zip;
-
 use ndarray::Array2;
+use rayon::prelude::*;
 
 use super::averages::Averages;
 use super::classes::Classes;
@@ -17,6 +16,9 @@ use crate::engine::pairs::view::{Neighbour, View};
 use crate::error::Result;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
+
+/// The fewest points whose lists are worth handing to another thread.
+const POINTS_IN_A_TASK: usize = 512;
 
 /// Which views of a map are wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -137,6 +139,6 @@ impl Map<'_> {
             };
             if own > 0.0 { top.iter().map(affected).collect() } else { Vec::new() }
         };
-        zip(tops, trained).map(of_point).collect()
+        tops.par_iter().zip(trained).with_min_len(POINTS_IN_A_TASK).map(of_point).collect()
     }
 }

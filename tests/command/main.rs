@@ -5,6 +5,7 @@ mod classifier;
 mod common;
 mod faults;
 mod files;
+mod gpu;
 mod readme;
 mod views;
 

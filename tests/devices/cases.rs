@@ -6,7 +6,7 @@ use gradgram::{
 };
 
 use crate::common::{Random, assert_close, assert_kernels_close};
-use crate::{engine, kernel, matrix, reference, selected_kernel};
+use crate::{engine, engine_with, kernel, matrix, reference, selected_kernel};
 
 crate::tests![
     ordinary_networks_hold_five_digits,
@@ -30,6 +30,7 @@ crate::tests![
     one_point_no_points_and_nan,
     reductions_longer_than_65535,
     more_points_than_65535,
+    long_positive_factors_hold_five_digits,
 ];
 
 fn mlp(sizes: &[usize], activation: Function) -> Network {
@@ -85,8 +86,7 @@ fn sizes_need_not_divide_each_other(backend: Backend) {
 fn tile_size_changes_only_rounding(backend: Backend) {
     let network = mlp(&[4, 33, 17, 2], Function::Silu);
     let points = points(300, &network);
-    let tiled =
-        |tile| kernel(&Engine::with_limits(backend, Limits { tile, ..Limits::default() }).unwrap(), &network, &points);
+    let tiled = |tile| kernel(&engine_with(backend, Limits { tile, ..Limits::default() }), &network, &points);
     let whole = tiled(300);
     assert_kernels_close(&tiled(31), &whole, 1e-6);
     assert_kernels_close(&tiled(129), &whole, 1e-6);
@@ -147,7 +147,7 @@ fn a_set_against_itself_is_exactly_symmetric(backend: Backend) {
     let (points, copy) = (points(450, &network), points(450, &network));
     let options = MapOptions { against: Some((&copy).into()), ..MapOptions::default() };
     for tile in [200, 450] {
-        let engine = Engine::with_limits(backend, Limits { tile, ..Limits::default() }).unwrap();
+        let engine = engine_with(backend, Limits { tile, ..Limits::default() });
         let kernel = matrix(&engine, &network, &points, &options, Measure::Kernel);
         assert_eq!(kernel, kernel.t());
         assert!(
@@ -279,6 +279,13 @@ fn reductions_longer_than_65535(backend: Backend) {
     // The last inputs decide the answer, so a sum that stops early cannot pass.
     points.slice_mut(s![.., 66_000..]).mapv_inplace(|x| 5.0 * x + 2.0);
     assert_matches_reference(&engine(backend), &network, &points);
+}
+
+/// Errors that lean one way add up here, as those of matrix units do.
+fn long_positive_factors_hold_five_digits(backend: Backend) {
+    let mut network = mlp(&[3000, 2000, 1], Function::Sigmoid);
+    network.parameters_mut().iter_mut().for_each(|weight| *weight = weight.abs() / 50.0);
+    assert_matches_reference(&engine(backend), &network, &points(6, &network).abs());
 }
 
 fn more_points_than_65535(backend: Backend) {

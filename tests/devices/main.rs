@@ -1,19 +1,23 @@
 //! One set of test bodies, run on the CPU and on the GPU.
 //!
 //! With no adapter the GPU tests are listed as ignored. `GRADGRAM_REQUIRE_GPU=1` makes them fail instead.
+//! `GRADGRAM_REQUIRE_MATRIX_UNITS=1` does the same for an adapter without those.
 
 mod cases;
 mod classifiers;
 #[path = "../common/mod.rs"]
 mod common;
+mod counts;
 mod measures;
 mod objectives;
 mod precision;
 mod properties;
+mod tuning;
+mod variants;
 mod views;
 
 use gradgram::ndarray::Array2;
-use gradgram::{Adapter, Backend, Engine, MapOptions, Measure, Network, Selection};
+use gradgram::{Adapter, Backend, Engine, Limits, MapOptions, Measure, Network, Selection};
 use libtest_mimic::{Arguments, Trial};
 
 type Test = (&'static str, fn(Backend));
@@ -27,21 +31,21 @@ macro_rules! tests {
 fn main() -> std::process::ExitCode {
     let adapter = Adapter::all().into_iter().next();
     let skip_gpu = adapter.is_none() && std::env::var_os("GRADGRAM_REQUIRE_GPU").is_none();
-    println!("GPU adapter: {}", adapter.map_or("none".into(), |adapter| adapter.to_string()));
+    println!("GPU adapter: {}", adapter.as_ref().map_or("none".into(), |adapter| adapter.to_string()));
+    let on_both = [
+        properties::TESTS,
+        cases::TESTS,
+        objectives::TESTS,
+        classifiers::TESTS,
+        measures::TESTS,
+        precision::TESTS,
+        views::TESTS,
+    ]
+    .concat();
+    let on_gpu = [&on_both, counts::TESTS, tuning::TESTS].concat();
     let mut trials = Vec::new();
-    for backend in [Backend::Cpu, Backend::Gpu] {
-        for &(name, test) in [
-            properties::TESTS,
-            cases::TESTS,
-            objectives::TESTS,
-            classifiers::TESTS,
-            measures::TESTS,
-            precision::TESTS,
-            views::TESTS,
-        ]
-        .into_iter()
-        .flatten()
-        {
+    for (backend, tests) in [(Backend::Cpu, on_both.clone()), (Backend::Gpu, on_gpu)] {
+        for (name, test) in tests {
             let ignored = backend == Backend::Gpu && skip_gpu;
             let trial = Trial::test(format!("{backend}::{name}"), move || {
                 test(backend);
@@ -50,11 +54,17 @@ fn main() -> std::process::ExitCode {
             trials.push(trial.with_ignored_flag(ignored).with_kind(if ignored { "no GPU adapter found" } else { "" }));
         }
     }
+    trials.extend(variants::trials(adapter.as_ref(), &on_both));
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
 
 fn engine(backend: Backend) -> Engine {
-    Engine::new(backend).unwrap()
+    engine_with(backend, Limits::default())
+}
+
+fn engine_with(backend: Backend, limits: Limits) -> Engine {
+    let engine = Engine::with_limits(backend, limits).unwrap();
+    if backend == Backend::Gpu { variants::under_test(engine) } else { engine }
 }
 
 fn reference() -> Engine {

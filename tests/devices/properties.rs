@@ -4,7 +4,7 @@ use gradgram::ndarray::{Array2, Axis, s};
 use gradgram::{Backend, Builder, Engine, Function, Limits, MapOptions, Measure, Network, Outputs, Selection};
 
 use crate::common::{Random, assert_close};
-use crate::{engine, matrix, reference, selected_kernel};
+use crate::{engine, engine_with, matrix, reference, selected_kernel};
 
 crate::tests![
     kernels_match_the_reference,
@@ -17,7 +17,7 @@ crate::tests![
 pub fn engines(backend: Backend) -> Vec<Engine> {
     let whole = Limits::default();
     let limits = [whole, Limits { tile: 13, ..whole }, Limits { tile: 130, memory: 1, gpu_buffer: 64 << 20 }];
-    limits.map(|limits| Engine::with_limits(backend, limits).unwrap()).into()
+    limits.map(|limits| engine_with(backend, limits)).into()
 }
 
 fn selection(random: &mut Random, network: &Network, points: usize) -> Selection {

@@ -162,7 +162,13 @@ fn a_second_view_computes_no_gradient_and_a_repeated_one_no_pair(backend: Backen
         let order = labels.order();
         let picture = Some(Picture { pixels: 8, rows: Order::Listed(&order), columns: Order::Given });
         let request = Request { measure: Measure::Cosine, report: true, picture, top: Some(2), classes: Some(&labels) };
-        let all = || (map.views(&request), map.summary(), map.survey(), map.spectrum(2), map.similarity_order());
+        // A report also counts the GPU's work so far, which the later views add to.
+        let without_counts = |mut views: Views| {
+            views.report.iter_mut().for_each(|report| report.gpu = None);
+            views
+        };
+        let views = || map.views(&request).map(without_counts);
+        let all = || (views(), map.summary(), map.survey(), map.spectrum(2), map.similarity_order());
         let first = format!("{:?}", all());
         assert!(!first.contains("Err"));
         map.matrix(Measure::Kernel).unwrap();

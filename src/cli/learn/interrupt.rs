@@ -2,16 +2,17 @@
 
 use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use super::session::{Ending, Session};
+use crate::lock::lock;
 
 /// The session, where the handler of Ctrl-C can reach it while the main thread waits for a row.
 static SESSION: Mutex<Option<Session>> = Mutex::new(None);
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub fn session() -> MutexGuard<'static, Option<Session>> {
-    SESSION.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SESSION)
 }
 
 /// Saves and exits. Whichever thread comes first does it, and the other waits at the lock.

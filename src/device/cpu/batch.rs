@@ -3,9 +3,16 @@
 //! Points are kept in panels of [`LANES`]. A panel's rows lie one after another, so every kernel
 //! streams through memory and every row is a whole number of vectors.
 
+use std::iter::zip;
+use std::ops::Range;
+
 use bytemuck::{Pod, Zeroable};
+use fearless_simd::{Level, Simd, dispatch};
+use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
+use super::transpose::transpose;
+use crate::compile::program::MOVE;
 use crate::error::Result;
 use crate::memory;
 
@@ -33,6 +40,27 @@ impl Batch {
         Ok(Self { storage: memory::zeros((points.div_ceil(LANES) * rows + 1) * LANES)?, points, rows })
     }
 
+    /// Takes points, one to a row of the view.
+    pub fn load(level: Level, points: ArrayView2<f32>) -> Result<Self> {
+        let mut batch = Self::zeros(points.nrows(), points.ncols())?;
+        let chunks: Vec<_> = points.axis_chunks_iter(Axis(0), LANES).collect();
+        batch.panels_mut(points.ncols() * LANES * MOVE).zip(chunks).for_each(|(panel, points)| {
+            dispatch!(level, simd => load(simd, points, panel));
+        });
+        Ok(batch)
+    }
+
+    /// Gives some rows back, with one point to a row of the array.
+    pub fn read(&self, rows: Range<usize>) -> Result<Array2<f32>> {
+        let mut out = memory::matrix(self.points, rows.len())?;
+        for (index, mut points) in out.axis_chunks_iter_mut(Axis(0), LANES).enumerate() {
+            for (column, row) in zip(points.columns_mut(), &self.panel(index)[rows.clone()]) {
+                zip(column, row.0).for_each(|(out, value)| *out = value);
+            }
+        }
+        Ok(out)
+    }
+
     pub fn panel(&self, index: usize) -> &[Row] {
         &bytemuck::pod_align_to(&self.storage).1[index * self.rows..][..self.rows]
     }
@@ -46,6 +74,21 @@ impl Batch {
         let count = self.points.div_ceil(LANES);
         let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..count * self.rows];
         rows.par_chunks_exact_mut(self.rows).with_min_len(task_length(count, work))
+    }
+}
+
+/// Puts up to [`LANES`] points, one to a row of the view, into a panel.
+#[inline(always)]
+fn load<S: Simd>(simd: S, points: ArrayView2<f32>, panel: &mut [Row]) {
+    let mut done = 0;
+    if let Some(values) = points.as_slice().filter(|_| points.nrows() == LANES) {
+        for square in panel.chunks_exact_mut(LANES) {
+            transpose::<S, LANES>(simd, &values[done..], points.ncols(), bytemuck::cast_slice_mut(square), LANES);
+            done += LANES;
+        }
+    }
+    for (index, row) in panel.iter_mut().enumerate().skip(done) {
+        zip(&mut row.0, points.column(index)).for_each(|(out, &value)| *out = value);
     }
 }
 

@@ -8,25 +8,26 @@ pub mod panels;
 mod pick;
 mod products;
 mod steps;
-mod transpose;
+pub mod transpose;
 mod vectors;
 
 use std::iter::zip;
 use std::ops::Range;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock};
 
 use fearless_simd::{Level, dispatch};
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use self::batch::{Batch, LANES, Row};
 use self::pairs::{gather, gram, gram_backward, matrix, reduce};
-use super::Device;
 use super::keep::Gather;
-use super::pair::{Destination, Pair, Scale, Side};
-use super::reduction::{Patch, TileReduction};
+use super::pair::{Blank, Destination, Pair, Pass, Scale, Side};
+use super::pending::Pending;
+use super::reduction::{Reduced, Reduction};
+use super::{Device, Inputs};
 use crate::compile::block::Block;
-use crate::compile::outer_products::OuterProducts;
+use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::{MOVE, Program};
 use crate::error::Result;
 use crate::memory;
@@ -41,6 +42,12 @@ const CHUNK: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cpu {
     pub level: Level,
+}
+
+pub(crate) struct Prepared {
+    program: Arc<Program>,
+    outers: Vec<OuterProduct>,
+    constants: Vec<f32>,
 }
 
 impl Cpu {
@@ -58,78 +65,8 @@ impl Cpu {
         format!("{} threads, {}", rayon::current_num_threads(), *VECTORS)
     }
 
-    /// One for each vector width that this machine can run.
-    #[cfg(test)]
-    pub fn every_level() -> Vec<Self> {
-        let best = Level::new();
-        let mut levels = vec![best, Level::baseline()];
-        #[cfg(target_arch = "x86_64")]
-        levels.extend(best.as_avx2().map(Level::Avx2));
-        levels.into_iter().map(|level| Self { level }).collect()
-    }
-}
-
-impl Device for Cpu {
-    type Batch = Batch;
-
-    fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
-        // The cap bounds the patches that wait to be added up in order.
-        Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
-    }
-
-    fn tile_limit(&self, depth: usize) -> usize {
-        (MAX_WORK / depth).isqrt().next_multiple_of(gram::SPAN * LANES)
-    }
-
-    fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
-        Batch::zeros(points, rows)
-    }
-
-    fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
-        let mut batch = Batch::zeros(points.nrows(), points.ncols())?;
-        let chunks: Vec<_> = points.axis_chunks_iter(Axis(0), LANES).collect();
-        batch.panels_mut(points.ncols() * LANES * MOVE).zip(chunks).for_each(|(panel, points)| {
-            dispatch!(self.level, simd => transpose::load(simd, points, panel));
-        });
-        Ok(batch)
-    }
-
-    fn read(&self, batch: &Batch, rows: Range<usize>) -> Result<Array2<f32>> {
-        let mut out = memory::matrix(batch.points, rows.len())?;
-        for (index, mut points) in out.axis_chunks_iter_mut(Axis(0), LANES).enumerate() {
-            for (column, row) in zip(points.columns_mut(), &batch.panel(index)[rows.clone()]) {
-                zip(column, row.0).for_each(|(out, value)| *out = value);
-            }
-        }
-        Ok(out)
-    }
-
-    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
-        pick::pick(batches, rows, points)
-    }
-
-    fn run(&self, program: &Program, constants: &[f32], inputs: &[&Batch]) -> Result<Batch> {
-        let mut batch = Batch::zeros(inputs[0].points, program.results)?;
-        batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
-            steps::run(
-                self.level,
-                program,
-                constants,
-                |input| inputs[input].panel(index),
-                inputs[0].points - index * LANES,
-                results,
-            );
-        });
-        Ok(batch)
-    }
-
-    fn accumulate(
-        &self,
-        OuterProducts { program, outers, .. }: &OuterProducts,
-        constants: &[f32],
-        inputs: &[&Batch],
-        sums: &mut [f64],
-    ) -> Result<()> {
+    /// Runs the program on one batch, and adds its outer products to `sums`.
+    fn add_outers(self, Prepared { program, outers, constants }: &Prepared, inputs: &[Arc<Batch>], sums: &mut [f64]) {
         let (points, rows) = (inputs[0].points, program.results);
         let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
             results.resize(chunk.len() * rows, Row::ZERO);
@@ -155,6 +92,75 @@ impl Device for Cpu {
         let chunks: Vec<_> = pieces(0..points.div_ceil(LANES), CHUNK).collect();
         let parts: Vec<_> = chunks.into_par_iter().map_init(Vec::new, chunk_sums).collect();
         parts.iter().for_each(|part| zip(&mut *sums, part).for_each(|(sum, &term)| *sum += f64::from(term)));
+    }
+
+    /// One for each vector width that this machine can run.
+    #[cfg(test)]
+    pub fn every_level() -> Vec<Self> {
+        let best = Level::new();
+        let mut levels = vec![best, Level::baseline()];
+        #[cfg(target_arch = "x86_64")]
+        levels.extend(best.as_avx2().map(Level::Avx2));
+        levels.into_iter().map(|level| Self { level }).collect()
+    }
+}
+
+impl Device for Cpu {
+    type Batch = Batch;
+    type Prepared = Prepared;
+
+    fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
+        // The cap bounds the patches that wait to be added up in order.
+        Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
+    }
+
+    fn tile_limit(&self, depth: usize) -> usize {
+        (MAX_WORK / depth).isqrt().next_multiple_of(gram::SPAN * LANES)
+    }
+
+    fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
+        Batch::zeros(points, rows)
+    }
+
+    fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
+        Batch::load(self.level, points)
+    }
+
+    fn read(&self, batch: &Batch, rows: Range<usize>) -> Pending<Array2<f32>> {
+        Pending::ready(batch.read(rows))
+    }
+
+    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
+        pick::pick(batches, rows, points)
+    }
+
+    fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Prepared {
+        Prepared { program: program.clone(), outers: outers.to_vec(), constants }
+    }
+
+    fn set_constants(&self, prepared: &mut Prepared, constants: Vec<f32>) {
+        prepared.constants = constants;
+    }
+
+    fn run(&self, Prepared { program, constants, .. }: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
+        let mut batch = Batch::zeros(inputs[0].points, program.results)?;
+        batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
+            steps::run(
+                self.level,
+                program,
+                constants,
+                |input| inputs[input].panel(index),
+                inputs[0].points - index * LANES,
+                results,
+            );
+        });
+        Ok(batch)
+    }
+
+    fn accumulate(&self, prepared: &Prepared, batches: Inputs<Batch>, sums: &mut [f64]) -> Result<()> {
+        for inputs in batches {
+            self.add_outers(prepared, &inputs?, sums);
+        }
         Ok(())
     }
 
@@ -175,18 +181,18 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Destination) -> Result<usize> {
-        Ok(matrix::matrix(self.level, pair, out))
+    fn matrix(&self, pass: Pass<Batch>, scales: [&[Scale]; 2], mut out: Blank) -> Result<usize> {
+        memory::touch(&mut out);
+        let mut written = 0;
+        for pair in pass {
+            let pair = pair?.with(scales);
+            let points = pair.sides.each_ref().map(|side| side.points.clone());
+            written += matrix::matrix(self.level, &pair, Destination::within(&mut out, points, pair.place));
+        }
+        Ok(written)
     }
 
-    fn reduce(
-        &self,
-        pair: &Pair<Batch, ()>,
-        reductions: &[TileReduction],
-        heaps: &mut [&mut Batch],
-        take: &mut dyn FnMut(Patch),
-    ) -> Result<()> {
-        reduce::reduce(self.level, pair, reductions, heaps, take);
-        Ok(())
+    fn reduce(&self, pass: Pass<Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>> {
+        reduce::reduce(self.level, pass, reductions)
     }
 }

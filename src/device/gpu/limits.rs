@@ -6,9 +6,12 @@ pub(super) const MAX_POINTS: usize = 1 << 18;
 /// The most points on a side of a tile.
 pub(super) const MAX_SIDE: usize = 4096;
 
-/// The multiply-adds in one tile. A modest GPU does them in about 100 ms; drivers reset one that
-/// is busy for two seconds.
-pub(super) const MAX_WORK: usize = 70_000_000_000;
+/// About how long one tile or batch may take. Drivers reset a GPU that is busy for two seconds.
+pub(super) const MAX_SECONDS: f64 = 0.1;
+
+/// WebGPU's least limits on a workgroup. Every shader without variants keeps within them.
+pub(super) const LEAST_THREADS: u32 = 256;
+pub(super) const LEAST_WORKGROUP_BYTES: u32 = 16 << 10;
 
 /// The longest sum that one thread takes in one dispatch. Some drivers silently end a thread's
 /// loops after 65,535 rounds in all.

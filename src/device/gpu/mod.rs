@@ -2,17 +2,13 @@
 
 pub mod adapter;
 mod batch;
-mod gram;
-mod gram_backward;
-mod jobs;
+mod kernels;
 mod limits;
-mod matrix;
-mod outer;
 mod pool;
 mod queue;
-mod reduce;
 mod shaders;
-mod steps;
+mod timeline;
+pub mod variants;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -21,38 +17,87 @@ use ndarray::{Array2, ArrayView2};
 
 pub use self::adapter::Adapter;
 use self::batch::{Batch, PADDING};
-use self::jobs::{PickJob, TransposeJob};
-use self::limits::{MAX_GROUPS, MAX_POINTS, MAX_ROWS, MAX_SIDE, MAX_WORK};
+use self::kernels::outer::Outers;
+use self::kernels::steps::Steps;
+use self::kernels::{gather, gram_backward, matrix, points, reduce};
+use self::limits::{MAX_POINTS, MAX_ROWS, MAX_SECONDS, MAX_SIDE};
+use self::pool::Buffer;
 use self::queue::Queue;
 use self::shaders::Shader;
-use super::Device;
+pub(crate) use self::shaders::fingerprint;
+use self::variants::{Choice, Variant};
 use super::keep::Gather;
-use super::pair::{Destination, Pair, Scale, Side};
-use super::reduction::{Patch, TileReduction};
-use crate::compile::outer_products::OuterProducts;
+use super::pair::{Blank, Pair, Pass, Scale, Side};
+use super::pending::Pending;
+use super::reduction::{Reduced, Reduction};
+use super::work::GpuWork;
+use super::{Device, Inputs};
+use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::Program;
 use crate::error::{Error, Result};
 
-/// Its clones share one queue.
+/// Its clones share one device.
 #[derive(Clone, Debug)]
 pub(crate) struct Gpu {
     pub adapter: Adapter,
-    queue: Arc<Queue>,
+    queue: Queue,
+    pub choice: Choice,
+    /// The multiply-adds that it does in a second, in f32.
+    pub rate: f64,
+    /// See [`Device::speed`].
+    pub speed: f64,
+}
+
+pub(crate) struct Prepared {
+    steps: Steps,
+    outers: Vec<Outers>,
+    constants: Buffer,
 }
 
 impl Gpu {
+    /// An untuned one. A software adapter stands in for hardware in tests, so it is given the same `speed`.
+    pub fn new(adapter: Adapter, largest_buffer: usize) -> Result<Self> {
+        let choice =
+            Choice::first_of(&adapter.trusted_variants()).expect("each kernel has a variant that fits anywhere");
+        Ok(Self {
+            queue: Queue::new(&adapter, largest_buffer)?,
+            choice,
+            rate: adapter.least_rate(),
+            speed: 10.0,
+            adapter,
+        })
+    }
+
+    /// The same, but its [`Device::gpu_work`] counts only what it does from now on.
+    pub fn counted_apart(&self) -> Self {
+        Self { queue: self.queue.counted_apart(), ..self.clone() }
+    }
+
+    /// The same, with this variant of its kernel. It fails if the driver cannot compile that.
+    pub fn with_variant(&self, variant: &'static Variant) -> Result<Self> {
+        Shader::of(variant).into_iter().try_for_each(|shader| self.queue.compile(shader))?;
+        Ok(Self { choice: self.choice.with(variant), ..self.clone() })
+    }
+
+    /// Makes all later work on the device fail for this reason.
+    pub fn fail(&self, cause: Error) {
+        self.queue.fail(cause.to_string());
+    }
+
     #[cfg(test)]
     pub fn lose(&self) {
         self.queue.lose();
     }
 
-    pub fn new(adapter: Adapter, largest_buffer: usize) -> Result<Self> {
-        Ok(Self { queue: Queue::new(&adapter, largest_buffer)?.into(), adapter })
+    /// The multiply-adds in one tile or batch.
+    fn most_work(&self) -> usize {
+        (self.rate * MAX_SECONDS) as usize
     }
 }
 
 impl Device for Gpu {
     type Batch = Batch;
+    type Prepared = Prepared;
 
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         let words = self.queue.largest_buffer;
@@ -64,104 +109,87 @@ impl Device for Gpu {
         {
             return Err(Error::Gpu(format!("this network is too large for {}; use the cpu backend", self.adapter)));
         }
-        let wanted = (bytes / (program.rows * size_of::<f32>())).min(MAX_WORK / program.work().max(1));
+        let wanted = (bytes / (program.rows * size_of::<f32>())).min(self.most_work() / program.work().max(1));
         Ok(wanted.clamp(PADDING, MAX_POINTS).min(possible) / PADDING * PADDING)
     }
 
     fn tile_limit(&self, depth: usize) -> usize {
         // One buffer holds a tile with its mirror image.
-        (MAX_WORK / depth).min(self.queue.largest_buffer / 2).isqrt().clamp(PADDING, MAX_SIDE) / PADDING * PADDING
+        let pairs = (self.most_work() / depth).min(self.queue.largest_buffer / 2);
+        pairs.isqrt().clamp(PADDING, MAX_SIDE) / PADDING * PADDING
     }
 
     fn speed(&self) -> f64 {
-        if self.adapter.is_hardware() { 10.0 } else { 0.02 }
+        self.speed
+    }
+
+    fn gpu_work(&self) -> Option<GpuWork> {
+        Some(self.queue.work())
     }
 
     fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
-        let batch = Batch::new(&self.queue, points, rows);
-        self.queue.clear(&batch.buffer);
-        Ok(batch)
+        Ok(Batch::zeros(&self.queue, points, rows))
     }
 
     fn load(&self, points: ArrayView2<f32>) -> Result<Batch> {
-        let (count, width) = points.dim();
-        let points = points.as_standard_layout();
-        let uploaded = self.queue.upload(points.as_slice().expect("the standard layout is contiguous"));
-        let batch = Batch::new(&self.queue, count, width);
-        let groups = [batch.stride / 16, width.div_ceil(16)];
-        let job = TransposeJob { points: count as u32, width: width as u32, stride: batch.stride as u32 };
-        self.queue.dispatch(Shader::Transpose, job, &[&uploaded, &batch.buffer], groups);
-        Ok(batch)
+        Ok(points::load(&self.queue, points))
     }
 
-    fn read(&self, batch: &Batch, rows: Range<usize>) -> Result<Array2<f32>> {
-        let download = self.queue.download(&batch.buffer, rows.start * batch.stride..rows.end * batch.stride);
-        self.queue.receive(download, |words| {
-            Array2::from_shape_fn((batch.points, rows.len()), |(point, row)| words[row * batch.stride + point])
-        })
+    fn read(&self, batch: &Batch, rows: Range<usize>) -> Pending<Array2<f32>> {
+        let pending = batch.download(&self.queue, rows);
+        self.queue.submit().map_or_else(|error| Pending::ready(Err(error)), |()| pending)
     }
 
-    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
-        let picked = self.zeros(points.len(), rows)?;
-        let wanted = self.queue.upload(&Vec::from_iter(points.iter().map(|&point| point as u32)));
-        for side in batches.iter().filter(|side| points.iter().any(|point| side.points.contains(point))) {
-            let job = PickJob {
-                points: points.len() as u32,
-                rows: rows as u32,
-                stride: picked.stride as u32,
-                first: side.points.start as u32,
-                count: side.points.len() as u32,
-                source_stride: side.batch.stride as u32,
-            };
-            let groups = [points.len().div_ceil(64), rows.min(MAX_GROUPS)];
-            self.queue.dispatch(Shader::Pick, job, &[&side.batch.buffer, &wanted, &picked.buffer], groups);
-        }
-        Ok(picked)
+    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, wanted: &[usize]) -> Result<Batch> {
+        Ok(points::pick(&self.queue, batches, rows, wanted))
     }
 
-    fn run(&self, program: &Program, constants: &[f32], inputs: &[&Batch]) -> Result<Batch> {
-        let values = steps::run(&self.queue, program, constants, inputs);
-        let results = Batch::new(&self.queue, values.points, program.results);
-        self.queue.copy(&values.buffer, 0..program.results * values.stride, &results.buffer, 0);
+    fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Prepared {
+        let (queue, variant) = (&self.queue, self.choice.dense);
+        let constants = queue.upload(&constants);
+        Prepared { steps: Steps::new(queue, variant, program), outers: Outers::of(queue, variant, outers), constants }
+    }
+
+    fn set_constants(&self, prepared: &mut Prepared, constants: Vec<f32>) {
+        prepared.constants = self.queue.upload(&constants);
+    }
+
+    fn run(&self, Prepared { steps, constants, .. }: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
+        let (values, rows) = (steps.run(&self.queue, constants, inputs), steps.program.results);
+        let results = Batch::new(&self.queue, values.points, rows);
+        self.queue.copy(&values.buffer, 0..rows * values.stride, &results.buffer, 0);
         Ok(results)
     }
 
-    fn accumulate(
-        &self,
-        contributions: &OuterProducts,
-        constants: &[f32],
-        inputs: &[&Batch],
-        sums: &mut [f64],
-    ) -> Result<()> {
-        outer::accumulate(
-            &self.queue,
-            &steps::run(&self.queue, &contributions.program, constants, inputs),
-            &contributions.outers,
-            sums,
-        )
+    fn accumulate(&self, prepared: &Prepared, batches: Inputs<Batch>, sums: &mut [f64]) -> Result<()> {
+        let (queue, Prepared { steps, outers, constants }) = (&self.queue, prepared);
+        let running: Vec<_> = outers.iter().map(|outers| outers.start(queue)).collect();
+        for (index, inputs) in batches.enumerate() {
+            if index > 0 {
+                queue.submit()?;
+            }
+            let values = steps.run(queue, constants, &Vec::from_iter(inputs?.iter().map(|input| &**input)));
+            running.iter().for_each(|running| running.add(&values));
+        }
+        let downloads: Vec<_> = running.into_iter().map(|running| running.finish()).collect();
+        std::iter::zip(outers, downloads)
+            .try_for_each(|(outers, download)| download.receive(|words| outers.deal(words, sums)))
+    }
+
+    fn matrix(&self, pass: Pass<Batch>, scales: [&[Scale]; 2], out: Blank) -> Result<usize> {
+        matrix::matrix(&self.queue, self.choice, pass, scales, out)
+    }
+
+    fn reduce(&self, pass: Pass<Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>> {
+        reduce::reduce(&self.queue, self.choice, pass, reductions)
     }
 
     fn gram_backward(&self, pair: &Pair<Batch, &[Scale]>, gradients: &mut Batch) -> Result<()> {
-        gram_backward::gram_backward(&self.queue, pair, gradients);
-        Ok(())
+        gram_backward::gram_backward(&self.queue, self.choice, pair, gradients)
     }
 
     fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
-        reduce::gather(&self.queue, pair, gather, kept);
-        Ok(())
-    }
-
-    fn matrix(&self, pair: &Pair<Batch, &[Scale]>, out: Destination) -> Result<usize> {
-        matrix::matrix(&self.queue, pair, out)
-    }
-
-    fn reduce(
-        &self,
-        pair: &Pair<Batch, ()>,
-        reductions: &[TileReduction],
-        heaps: &mut [&mut Batch],
-        take: &mut dyn FnMut(Patch),
-    ) -> Result<()> {
-        reduce::reduce(&self.queue, pair, reductions, heaps, take)
+        gather::gather(&self.queue, self.choice, pair, gather, kept);
+        self.queue.submit()
     }
 }

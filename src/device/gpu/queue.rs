@@ -1,64 +1,39 @@
-//! Records work for one device, submits it when a result is wanted, and turns failures into errors.
+//! What the kernels can ask of a device: buffers, transfers and dispatches, all of which are counted.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, OnceLock, mpsc};
-use std::time::{Duration, Instant};
+use std::sync::{Arc, Mutex, mpsc};
 
 use bytemuck::Pod;
-use pollster::block_on;
 use wgpu::BufferUsages as Usage;
 
 use super::adapter::Adapter;
-use super::pool::{Buffer, Pool, lock};
-use super::shaders::{Pipelines, Shader};
-use crate::error::{Error, Result};
+use super::pool::Buffer;
+use super::shaders::Shader;
+use super::timeline::{Submission, Timeline, failed};
+use crate::device::work::GpuWork;
+use crate::error::Result;
+use crate::lock::lock;
+use crate::memory::WORTH_SHARING;
 
 /// Sizes and offsets here count 32-bit words.
 const WORD: u64 = 4;
 
-/// How long a thread spins before it sleeps.
-const SPIN: Duration = Duration::from_millis(1);
-
-#[derive(Debug)]
+/// Its clones share the device and the counts.
+#[derive(Clone, Debug)]
 pub(super) struct Queue {
-    device: wgpu::Device,
-    queue: wgpu::Queue,
-    pipelines: Pipelines,
-    pool: Pool,
-    recording: Mutex<Recording>,
-    /// The first failure. It stays, because after one a read-back succeeds with stale data.
-    failure: Arc<OnceLock<String>>,
+    timeline: Arc<Timeline>,
+    /// All of these count its work. The last is its own, and any others are of the queues that it came from.
+    counts: Arc<[Arc<Mutex<GpuWork>>]>,
     /// The most words that one buffer may hold.
     pub largest_buffer: usize,
 }
 
-#[derive(Debug, Default)]
-struct Recording {
-    pass: Option<wgpu::ComputePass<'static>>,
-    encoder: Option<wgpu::CommandEncoder>,
-    /// Bind groups made since the last submission.
-    bound: Vec<Bound>,
-}
-
-#[derive(Debug)]
-struct Bound {
-    shader: Shader,
-    buffers: Vec<wgpu::Buffer>,
-    group: wgpu::BindGroup,
-}
-
-impl Recording {
-    fn encoder(&mut self, device: &wgpu::Device) -> &mut wgpu::CommandEncoder {
-        self.pass = None;
-        self.encoder.get_or_insert_with(|| device.create_command_encoder(&Default::default()))
-    }
-}
-
 /// Words on their way back from the device.
 pub(super) struct Download {
+    queue: Queue,
     staging: Buffer,
     words: usize,
-    submission: Option<wgpu::SubmissionIndex>,
+    submission: Submission,
     mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
 }
 
@@ -66,129 +41,134 @@ impl Queue {
     /// `largest_buffer` lowers the adapter's own limit, in bytes.
     pub fn new(adapter: &Adapter, largest_buffer: usize) -> Result<Self> {
         let limits = adapter.0.limits();
-        // Shaders index with 32 bits, of which elementwise.wgsl keeps two for flags.
+        // Shaders index with 32 bits, of which chain.wgsl keeps two for flags.
         let bytes =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31).min(largest_buffer as u64);
-        let descriptor = wgpu::DeviceDescriptor {
-            required_features: wgpu::Features::IMMEDIATES,
-            required_limits: limits,
-            ..Default::default()
-        };
-        let (device, queue) = block_on(adapter.0.request_device(&descriptor))
-            .map_err(|error| Error::Gpu(format!("{adapter} could not be opened: {error}")))?;
-
-        let failure = Arc::new(OnceLock::new());
-        let (error_sink, loss_sink) = (failure.clone(), failure.clone());
-        device.on_uncaptured_error(Arc::new(move |error| _ = error_sink.set(error.to_string())));
-        device.set_device_lost_callback(move |_, reason| _ = loss_sink.set(format!("the device was lost: {reason}")));
-        let (pipelines, pool, recording) = Default::default();
-        Ok(Self { device, queue, pipelines, pool, recording, failure, largest_buffer: (bytes / WORD) as usize })
+        let timeline = Timeline::new(adapter)?.into();
+        Ok(Self { timeline, counts: [Arc::default()].into(), largest_buffer: (bytes / WORD) as usize })
     }
 
-    fn take(&self, words: usize, usage: Usage) -> Buffer {
-        // Sizes are rounded up by at most an eighth, so that similar jobs share buffers.
-        let rounded = words.next_multiple_of((words.next_power_of_two() / 16).max(256));
-        self.pool.take(&self.device, rounded.min(self.largest_buffer).max(words) as u64 * WORD, usage)
+    /// The same device, with a count of its own that starts from nothing. This queue counts its work too.
+    pub fn counted_apart(&self) -> Self {
+        Self { counts: self.counts.iter().cloned().chain([Arc::default()]).collect(), ..self.clone() }
+    }
+
+    pub fn work(&self) -> GpuWork {
+        lock(&self.counts[self.counts.len() - 1]).clone()
+    }
+
+    fn count(&self, add: impl Fn(&mut GpuWork)) {
+        self.counts.iter().for_each(|work| add(&mut lock(work)));
+    }
+
+    pub fn fail(&self, cause: String) {
+        self.timeline.failure.get_or_init(|| cause);
     }
 
     /// As a driver does when it resets the device.
     #[cfg(test)]
     pub fn lose(&self) {
-        self.device.destroy();
+        self.timeline.device.destroy();
+    }
+
+    fn take(&self, words: usize, usage: Usage) -> Buffer {
+        // Sizes are rounded up by at most an eighth, so that similar jobs share buffers.
+        let rounded = words.next_multiple_of((words.next_power_of_two() / 16).max(256));
+        self.timeline.pool.take(&self.timeline.device, rounded.min(self.largest_buffer).max(words) as u64 * WORD, usage)
     }
 
     pub fn buffer(&self, words: usize) -> Buffer {
         self.take(words.max(1), Usage::STORAGE | Usage::COPY_SRC | Usage::COPY_DST)
     }
 
+    pub fn zeros(&self, words: usize) -> Buffer {
+        let buffer = self.buffer(words);
+        self.timeline.recording().encoder(&self.timeline.device).clear_buffer(&buffer, 0, None);
+        buffer
+    }
+
     pub fn upload<T: Pod>(&self, values: &[T]) -> Buffer {
         let buffer = self.buffer(size_of_val(values) / WORD as usize);
-        self.queue.write_buffer(&buffer, 0, bytemuck::cast_slice(values));
+        let size = wgpu::BufferSize::new(size_of_val(values) as u64);
+        if let Some(mut staging) = size.and_then(|size| self.timeline.queue.write_buffer_with(&buffer, 0, size)) {
+            fill(staging.slice(..), bytemuck::cast_slice(values));
+        }
+        self.count(|work| work.bytes_uploaded += size_of_val(values) as u64);
         buffer
     }
 
     pub fn copy(&self, from: &Buffer, words: Range<usize>, to: &Buffer, start: usize) {
         let [offset, length, start] = [words.start, words.len(), start].map(|words| words as u64 * WORD);
-        lock(&self.recording).encoder(&self.device).copy_buffer_to_buffer(from, offset, to, start, length);
+        self.timeline.recording().encoder(&self.timeline.device).copy_buffer_to_buffer(from, offset, to, start, length);
     }
 
-    pub fn clear(&self, buffer: &Buffer) {
-        lock(&self.recording).encoder(&self.device).clear_buffer(buffer, 0, None);
+    /// Fails if the driver cannot compile the shader. The device is then still of use.
+    pub fn compile(&self, shader: Shader) -> Result<()> {
+        self.timeline.pipelines.get(&self.timeline.device, shader).map(drop).map_err(failed)
     }
 
     /// `job` is the shader's struct of arguments, and `buffers` its bindings.
     pub fn dispatch(&self, shader: Shader, job: impl Pod, buffers: &[&Buffer], [x, y]: [usize; 2]) {
-        let pipeline = self.pipelines.get(&self.device, shader, buffers.len(), size_of_val(&job));
-        let buffers: Vec<wgpu::Buffer> = buffers.iter().map(|&buffer| (**buffer).clone()).collect();
-        let recording = &mut *lock(&self.recording);
-        let known = recording.bound.iter().position(|bound| bound.shader == shader && bound.buffers == buffers);
-        let index = known.unwrap_or_else(|| {
-            let entries = (0..)
-                .zip(&buffers)
-                .map(|(binding, buffer)| wgpu::BindGroupEntry { binding, resource: buffer.as_entire_binding() });
-            let descriptor = wgpu::BindGroupDescriptor {
-                label: None,
-                layout: &pipeline.layout,
-                entries: &entries.collect::<Vec<_>>(),
-            };
-            let group = self.device.create_bind_group(&descriptor);
-            recording.bound.push(Bound { shader, buffers, group });
-            recording.bound.len() - 1
-        });
-        let open = recording.pass.take();
-        let mut pass = open.unwrap_or_else(|| {
-            recording.encoder(&self.device).begin_compute_pass(&Default::default()).forget_lifetime()
-        });
+        let Timeline { device, pipelines, pool, .. } = &*self.timeline;
+        let pipeline = match pipelines.get(device, shader) {
+            Ok(pipeline) => pipeline,
+            Err(cause) => return self.fail(cause),
+        };
+        let group = pool.bind(device, &pipeline.layout, buffers);
+
+        let mut recording = self.timeline.recording();
+        let pass = recording.pass(device);
         pass.set_pipeline(&pipeline.pipeline);
-        pass.set_bind_group(0, &recording.bound[index].group, &[]);
+        pass.set_bind_group(0, &group, &[]);
         pass.set_immediates(0, bytemuck::bytes_of(&job));
         pass.dispatch_workgroups(x as u32, y as u32, 1);
-        recording.pass = Some(pass);
+        self.count(|work| {
+            work.dispatches += 1;
+            work.variants.extend(shader.variant().map(|variant| variant.name));
+        });
     }
 
-    /// Starts all that has been recorded.
-    pub fn submit(&self) -> Option<wgpu::SubmissionIndex> {
-        let mut recording = lock(&self.recording);
-        recording.pass = None;
-        recording.bound.clear();
-        let submission = self.queue.submit(recording.encoder.take().map(wgpu::CommandEncoder::finish));
-        self.pool.submitted();
-        submission
+    /// Starts all that has been recorded. Buffers that have been dropped can then be used again.
+    pub fn submit(&self) -> Result<()> {
+        self.timeline.submit()
     }
 
-    fn wait(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        let wait = |timeout| self.device.poll(wgpu::PollType::Wait { submission_index: submission.clone(), timeout });
-        // Being put to sleep and woken takes as long as a small job, so the thread first spins.
-        let start = Instant::now();
-        let mut polled = wait(Some(Duration::ZERO));
-        while matches!(polled, Err(wgpu::PollError::Timeout)) {
-            polled = wait((start.elapsed() < SPIN).then_some(Duration::ZERO));
-        }
-        self.failure.get().map_or_else(|| polled.map(drop).map_err(failed), |failure| Err(failed(failure)))
-    }
-
-    /// Submits all that has been recorded, and a copy of some words to the host.
+    /// Records a copy of some words to the host.
     pub fn download(&self, from: &Buffer, words: Range<usize>) -> Download {
-        let staging = self.take(words.len(), Usage::MAP_READ | Usage::COPY_DST);
-        self.copy(from, words.clone(), &staging, 0);
-        let submission = self.submit();
-        let (sender, mapped) = mpsc::channel();
-        staging.map_async(wgpu::MapMode::Read, ..words.len() as u64 * WORD, move |result| _ = sender.send(result));
-        Download { staging, words: words.len(), submission, mapped }
-    }
-
-    /// Waits for a download, and lends out its contents.
-    pub fn receive<T>(&self, download: Download, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
-        self.wait(download.submission)?;
-        download.mapped.recv().map_err(failed)?.map_err(failed)?;
-        let view = download.staging.get_mapped_range(..download.words as u64 * WORD).map_err(failed)?;
-        let result = read(bytemuck::cast_slice(&view));
-        drop(view);
-        download.staging.unmap();
-        Ok(result)
+        let (mut staging, bytes) =
+            (self.take(words.len(), Usage::MAP_READ | Usage::COPY_DST), words.len() as u64 * WORD);
+        // If the job is cancelled, nobody will unmap it.
+        staging.is_reusable = false;
+        let (mut recording, (sender, mapped)) = (self.timeline.recording(), mpsc::channel());
+        let encoder = recording.encoder(&self.timeline.device);
+        encoder.copy_buffer_to_buffer(from, words.start as u64 * WORD, &staging, 0, bytes);
+        encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, ..bytes, move |result| _ = sender.send(result));
+        self.count(|work| work.bytes_downloaded += bytes);
+        Download { queue: self.clone(), staging, words: words.len(), submission: recording.number, mapped }
     }
 }
 
-fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::Gpu(format!("the GPU failed: {cause}"))
+/// A copy, on all cores if it is long.
+fn fill(mut staging: wgpu::WriteOnly<[u8]>, bytes: &[u8]) {
+    if bytes.len() < 4 * WORTH_SHARING * WORD as usize {
+        return staging.copy_from_slice(bytes);
+    }
+    let (staging, bytes) = (staging.split_at(bytes.len() / 2), bytes.split_at(bytes.len() / 2));
+    rayon::join(|| fill(staging.0, bytes.0), || fill(staging.1, bytes.1));
+}
+
+impl Download {
+    /// Waits for the words, and lends them out.
+    pub fn receive<T>(mut self, read: impl FnOnce(&[f32]) -> T) -> Result<T> {
+        if self.queue.timeline.wait(self.submission)? {
+            self.queue.count(|work| work.waits += 1);
+        }
+        self.mapped.recv().map_err(failed)?.map_err(failed)?;
+        let view = self.staging.get_mapped_range(..self.words as u64 * WORD).map_err(failed)?;
+        let result = read(bytemuck::cast_slice(&view));
+        drop(view);
+        self.staging.unmap();
+        self.staging.is_reusable = true;
+        Ok(result)
+    }
 }

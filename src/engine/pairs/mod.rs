@@ -17,11 +17,13 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
+use self::job::sides;
 use self::measure::Measure;
 pub(crate) use self::prepare::Measured;
 use self::view::{Found, View};
 use super::backend::Limits;
 use crate::compile::block::Block;
+use crate::device::work::GpuWork;
 use crate::error::Result;
 use crate::matrix::Matrix;
 use crate::watch::Watch;
@@ -41,8 +43,18 @@ pub(crate) trait Pairs: Send + Sync {
     /// The time that one pair takes, in multiply-adds of the CPU.
     fn pair_cost(&self) -> f64;
 
+    /// The bytes in one value of its matrices.
+    fn value_bytes(&self) -> usize;
+
     /// The rows of the matrix that a quarter of the memory holds.
-    fn strip(&self) -> usize;
+    fn strip(&self) -> usize {
+        (self.limits().memory / 4 / (self.value_bytes() * sides(self.lengths())[1].len())).max(1)
+    }
+
+    /// What a GPU has done for the job so far, if one holds it.
+    fn gpu_work(&self) -> Option<GpuWork> {
+        None
+    }
 
     /// These rows of the matrix.
     fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix>;

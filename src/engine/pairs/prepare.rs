@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::Pairs;
 use super::job::{Job, MapInputs};
 use super::reference::Reference;
-use super::tiles::Tiles;
+use super::tiles::{Loaded, Tiles};
 use crate::compile::factors::Factors;
 use crate::device::Device;
 use crate::engine::backend::{Backend, Ran};
@@ -35,14 +35,14 @@ impl Engine {
 
         let may_refer = self.backend == Backend::Auto && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
         let tiles = on_device!(
-            chosen,
-            device => self.tiles(device, self.ran(chosen), &job, factors, work, may_refer)?,
+            &chosen,
+            device => self.tiles(device, self.ran(&chosen), &job, factors, work, may_refer)?,
             reference => None,
         );
         match tiles {
             Some(tiles) => Ok(tiles),
             None => {
-                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(Chosen::Reference) })
+                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(&Chosen::Reference) })
             }
         }
     }
@@ -67,10 +67,13 @@ impl Engine {
         work: f64,
         may_refer: bool,
     ) -> Result<Option<Measured<'a>>> {
-        let mut tiles = Tiles::new(device, job.clone(), factors, self.limits)?;
+        let constants = factors.program.constants(job.network().parameters());
         let sets: Vec<_> = job.each_set().map(|set| set.points).collect();
-        if let count @ 1.. = self.sample_size(&tiles.factors.program, &tiles.constants, &sets, work) {
-            tiles.check(count)?;
+        let sample = self.sample_size(&factors.program, &constants, &sets, work);
+        let loaded = Loaded { program: device.prepare(&factors.program, &[], constants).into(), points: Vec::new() };
+        let mut tiles = Tiles::new(device, job.clone(), factors, loaded, self.limits)?;
+        if sample > 0 {
+            tiles.check(sample)?;
         }
         if tiles.in_float64 {
             ran.adapter += "; gradients in float64";

@@ -133,8 +133,8 @@ impl Pairs for Reference<'_> {
         F64_COST * self.job.gradient_size() as f64
     }
 
-    fn strip(&self) -> usize {
-        (self.limits.memory / 4 / (size_of::<f64>() * sides(&self.lengths)[1].len())).max(1)
+    fn value_bytes(&self) -> usize {
+        size_of::<f64>()
     }
 
     fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix> {

@@ -5,6 +5,7 @@
 use ndarray::{Array1, Array2};
 
 use super::measure::Measure;
+pub(crate) use crate::device::reduction::Sums;
 use crate::error::Result;
 use crate::memory;
 
@@ -34,17 +35,6 @@ pub(crate) enum Found {
     Totals(Array2<f64>),
     /// The largest first.
     Top(Vec<Vec<Neighbour>>),
-}
-
-/// A point's interference, or another measure, summed over the other side's points.
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Sums {
-    /// ΣI² where it is trained at.
-    pub caused: f64,
-    /// Σ|I| where it is trained at.
-    pub absolute: f64,
-    /// ΣI² where it is felt at.
-    pub received: f64,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -98,13 +88,5 @@ impl Found {
     pub fn top(&self) -> &[Vec<Neighbour>] {
         let Self::Top(top) = self else { unreachable!("the view was of another kind") };
         top
-    }
-}
-
-impl std::ops::AddAssign for Sums {
-    fn add_assign(&mut self, other: Self) {
-        self.caused += other.caused;
-        self.absolute += other.absolute;
-        self.received += other.received;
     }
 }

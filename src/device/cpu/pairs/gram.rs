@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::iter::zip;
 use std::ops::Range;
 
-use bytemuck::cast_slice;
+use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
@@ -95,11 +95,11 @@ impl<'a> Gram<'a> {
                     }
                     match want {
                         Want::Direct => {}
-                        Want::Mirrored => transpose(simd, cast_slice(total), LANES, &mut scratch.mirror[j][i]),
+                        Want::Mirrored => mirror(simd, total, &mut scratch.mirror[j][i]),
                         Want::Symmetric if i == j => total.iter_mut().enumerate().for_each(|(k, row)| row.0[k] = 0.0),
                         Want::Symmetric => {
                             let (above, below) = scratch.direct.split_at_mut(j);
-                            transpose(simd, cast_slice(&above[i][j]), LANES, &mut below[0][i]);
+                            mirror(simd, &above[i][j], &mut below[0][i]);
                         }
                     }
                 }
@@ -157,4 +157,9 @@ impl<'a> Gram<'a> {
 #[inline(always)]
 pub(crate) fn row(tile: &Tile, index: usize) -> impl Iterator<Item = &Row> {
     tile[index / LANES].iter().map(move |square| &square[index % LANES])
+}
+
+#[inline(always)]
+fn mirror<S: Simd>(simd: S, from: &Square, to: &mut Square) {
+    transpose::<S, LANES>(simd, cast_slice(from), LANES, cast_slice_mut(to), LANES);
 }

@@ -9,4 +9,5 @@ pub mod matrix;
 mod rank;
 pub mod reduce;
 mod sums;
+mod tally;
 mod tiling;

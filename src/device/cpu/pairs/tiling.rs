@@ -25,7 +25,7 @@ pub(super) struct Tiling<'a> {
 }
 
 impl<'a> Tiling<'a> {
-    pub fn new<T>(level: Level, pair: &Pair<'a, Batch, T>) -> Self {
+    pub fn new<T>(level: Level, pair: &'a Pair<'a, Batch, T>) -> Self {
         let [height, width] = pair.sides.each_ref().map(|side| side.points.len());
         // Small jobs get small tiles, to keep all cores busy. The thread count has no say, so
         // that the order of sums does not depend on it.
@@ -36,7 +36,7 @@ impl<'a> Tiling<'a> {
             tiles.extend(pieces(first..width, side).map(|columns| [rows.clone(), columns]));
         }
         let work = side * side * (pair.blocks.iter().map(Block::depth).sum::<usize>() + MOVE);
-        let gram = Gram::new(level, pair.blocks, pair.sides.each_ref().map(|side| side.batch));
+        let gram = Gram::new(level, pair.blocks, pair.batches());
         Self { gram, side, task: task_length(tiles.len(), work), tiles }
     }
 }

@@ -4,20 +4,18 @@ use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, aview1};
-use rayon::prelude::*;
-
 use crate::compile::factors::Factors;
 use crate::device::Device;
-use crate::device::pair::{Pair, Place, Side};
+use crate::device::pair::{Accuracy, Pair, Place, Side};
+use crate::device::pending::one_ahead;
 use crate::engine::backend::Limits;
-use crate::engine::pairs::job::{Job, Member, Set, check_length, sides};
+use crate::engine::pairs::job::{Job, Member, sides};
 use crate::engine::pairs::scales::Extremes;
 use crate::error::{Result, ensure};
 use crate::ranges::pieces;
 
-/// Outside these lengths a gradient's factors may have underflowed or overflowed in f32.
-pub(super) const TRUSTED_LENGTHS: Range<f64> = 1e-25..1e25;
+/// Interference is a cosine times the ratio of two gradients' lengths. Beyond this ratio, even the least cosines need their digits.
+const EVEN_LENGTHS: f64 = 1e4;
 
 /// The most pairs in a job. Two cores take over an hour for them, even on the smallest network.
 const MAX_PAIRS: f64 = 1e14;
@@ -26,9 +24,12 @@ pub(crate) struct Tiles<'a, D: Device> {
     pub(super) device: D,
     pub(super) job: Arc<Job<'a>>,
     pub factors: Arc<Factors>,
-    pub constants: Vec<f32>,
+    pub(super) loaded: Loaded<D>,
     /// Whether the host makes all factors in f64, because a check found those of f32 wrong.
     pub in_float64: bool,
+    /// For each set, the points whose factors it makes in any case, in rising order.
+    pub(super) redone: Vec<Vec<usize>>,
+    pub(super) accuracy: Accuracy,
     /// Each set, in its own order.
     pub(super) lineups: Vec<Lineup<D::Batch>>,
     pub(super) lengths: Vec<Vec<f64>>,
@@ -39,6 +40,20 @@ pub(crate) struct Tiles<'a, D: Device> {
     pub(super) size: usize,
     /// The points whose factors could still be kept.
     spare: usize,
+}
+
+/// What the device holds before a job starts. Jobs that differ only in their weights can share it.
+pub(crate) struct Loaded<D: Device> {
+    /// The factors' program.
+    pub program: Arc<D::Prepared>,
+    /// The points of a job with one set, in batches of [`Tiles::batch_size`]; or none, if the job is to load them.
+    pub points: Vec<Arc<D::Batch>>,
+}
+
+impl<D: Device> Clone for Loaded<D> {
+    fn clone(&self) -> Self {
+        Self { program: self.program.clone(), points: self.points.clone() }
+    }
 }
 
 /// One set's points in some order, cut into batches.
@@ -71,106 +86,90 @@ impl<B> Lineup<B> {
 }
 
 impl<'a, D: Device> Tiles<'a, D> {
-    pub fn new(device: &D, job: Arc<Job<'a>>, factors: Arc<Factors>, limits: Limits) -> Result<Self> {
-        // Half the memory keeps factors. The other half holds two batches that were not kept.
-        let size = limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth()));
+    /// The most points in a batch.
+    pub fn batch_size(device: &D, factors: &Factors, limits: Limits) -> Result<usize> {
+        Ok(limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth())))
+    }
+
+    pub fn new(
+        device: &D,
+        job: Arc<Job<'a>>,
+        factors: Arc<Factors>,
+        loaded: Loaded<D>,
+        limits: Limits,
+    ) -> Result<Self> {
         let mut tiles = Self {
             device: device.clone(),
-            constants: factors.program.constants(job.network().parameters()),
+            size: Self::batch_size(device, &factors, limits)?,
             job,
             factors,
+            loaded,
             in_float64: false,
+            redone: Vec::new(),
+            accuracy: Accuracy::Relative,
             lineups: Vec::new(),
             lengths: Vec::new(),
             measured: Extremes::of([]),
             limits,
-            size,
             spare: 0,
         };
         tiles.measure_all().map(|()| tiles)
     }
 
+    /// Makes every point's factors, and finds its gradient's length.
     pub(super) fn measure_all(&mut self) -> Result<()> {
+        // Half the memory keeps factors. The other half holds two batches that were not kept.
+        let mut spare = self.limits.memory / 2 / (self.factors.program.results * size_of::<f32>());
         let job = self.job.clone();
-        self.spare = self.limits.memory / 2 / (self.factors.program.results * size_of::<f32>());
-        (self.lineups, self.lengths) = (Vec::new(), Vec::new());
+        self.lineups = Vec::from_iter((0..job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
+        let mut slots = Vec::new();
+        let (mut lengths, mut redone) = (vec![Vec::new(); job.sets], vec![Vec::new(); job.sets]);
         job.watch.begin("gradients", job.each_set().map(|set| set.points.len()).sum());
-        for (index, set) in job.each_set().enumerate() {
-            let (mut slots, mut lengths) = (Vec::new(), Vec::with_capacity(set.points.len()));
-            for places in pieces(0..set.points.len(), self.size) {
-                let (batch, measured) = self.measure(set, places.clone())?;
-                lengths.extend(measured);
-                job.watch.advance(places.len())?;
-                let kept = (places.len() <= self.spare).then(|| Arc::new(batch));
-                self.spare = self.spare.saturating_sub(places.len());
-                slots.push(Slot { places, kept });
-            }
-            self.lineups.push(Lineup { set: index, order: None, slots });
-            self.lengths.push(lengths);
+        let runs =
+            (0..job.sets).flat_map(|set| pieces(0..job.set(set).points.len(), self.size).map(move |run| (set, run)));
+        for (set, places, started) in one_ahead(runs.map(|(set, run)| (set, run.clone(), self.start(set, run)))) {
+            let made = self.finish(set, places.clone(), started?)?;
+            lengths[set].extend(made.lengths);
+            redone[set].extend(made.redone);
+            job.watch.advance(places.len())?;
+            let kept = (places.len() <= spare).then(|| Arc::new(made.batch));
+            spare = spare.saturating_sub(places.len());
+            slots.push((set, Slot { places, kept }));
         }
-        self.measured = Extremes::of(self.lengths.iter().flatten());
-        for (lengths, set) in zip(&mut self.lengths, job.each_set()).filter(|(_, set)| set.cotangents.is_some()) {
+        slots.into_iter().for_each(|(set, slot)| self.lineups[set].slots.push(slot));
+
+        self.measured = Extremes::of(lengths.iter().flatten());
+        for (lengths, set) in zip(&mut lengths, job.each_set()).filter(|(_, set)| set.cotangents.is_some()) {
             lengths.iter_mut().enumerate().for_each(|(point, own)| *own *= set.unit_cotangent(point).1);
         }
+        (self.lengths, self.redone, self.spare) = (lengths, redone, spare);
+        let Extremes { least, greatest } = self.extremes();
+        self.accuracy = if greatest <= EVEN_LENGTHS * least { Accuracy::Absolute } else { Accuracy::Relative };
         Ok(())
-    }
-
-    /// Some points' factors, and their gradients' lengths for cotangents of length 1. A loss's own
-    /// cotangents can lie far outside f32.
-    pub(super) fn measure(&self, set: Set, points: Range<usize>) -> Result<(D::Batch, Vec<f64>)> {
-        let (device, program) = (&self.device, &self.factors.program);
-        let mut inputs = vec![device.load(program.narrowed(set.points.rows(points.clone())).view())?];
-        if let Some(cotangents) = set.cotangents {
-            let narrow = points.clone().flat_map(|point| set.unit_cotangent(point).0).map(|x| x as f32).collect();
-            let narrow = Array2::from_shape_vec((points.len(), cotangents.ncols()), narrow);
-            inputs.push(device.load(narrow.expect("each point has a cotangent").view())?);
-        }
-        let batch = device.run(program, &self.constants, &Vec::from_iter(&inputs))?;
-        let mut lengths: Vec<f64> = device.read(&batch, self.factors.length_row())?.iter().map(|&x| x.into()).collect();
-        let is_trusted = |length: &f64| !self.in_float64 && TRUSTED_LENGTHS.contains(length);
-        if lengths.iter().all(is_trusted) {
-            return Ok((batch, lengths));
-        }
-
-        // In f32 a faint gradient cannot be told from none. Those points are redone in f64, where
-        // their factors can be scaled to ordinary sizes.
-        let mut results = device.read(&batch, 0..program.results)?;
-        let mut rows: Vec<_> = zip(points, zip(results.rows_mut(), &mut lengths)).collect();
-        rows.retain(|(_, (_, length))| !is_trusted(length));
-        rows.into_par_iter().try_for_each(|(point, (mut row, length))| {
-            let exact = self.exactly(set, point);
-            *length = exact[self.factors.depth()];
-            row.zip_mut_with(&aview1(&exact), |narrow, &exact| *narrow = exact as f32);
-            check_length(*length, point)?;
-            self.job.watch.check()
-        })?;
-        Ok((device.load(results.view())?, lengths))
-    }
-
-    /// One point's factors and then its length, in f64.
-    pub(super) fn exactly(&self, set: Set, point: usize) -> Vec<f64> {
-        let inputs = [&set.points.point(point)[..], &set.unit_cotangent(point).0];
-        self.factors.program.exactly(self.job.network().parameters(), &inputs)
     }
 
     /// The factors of these of a set's points: copied if the whole set's are kept, and otherwise made again.
     pub(super) fn pick(&self, set: usize, points: &[usize]) -> Result<D::Batch> {
         let slots = self.lineups[set].slots.iter();
-        let kept: Option<Vec<_>> =
-            slots.map(|slot| Some(Side::new(slot.kept.as_deref()?, slot.places.clone()))).collect();
-        if let Some(kept) = kept {
-            return self.device.pick(&kept, self.factors.program.results, points);
+        let kept: Option<Vec<_>> = slots.map(|slot| Some(Side::new(slot.kept.clone()?, slot.places.clone()))).collect();
+        match kept {
+            Some(kept) => self.device.pick(&kept, self.factors.program.results, points),
+            None => self.remake_members(&Vec::from_iter(points.iter().map(|&point| Member { set, point }))),
         }
-        let sample = self.job.sample(&Vec::from_iter(points.iter().map(|&point| Member { set, point })));
-        Ok(self.measure(sample.set(), 0..points.len())?.0)
     }
 
-    pub(super) fn batch(&self, lineup: &Lineup<D::Batch>, slot: &Slot<D::Batch>) -> Result<Arc<D::Batch>> {
-        match (&slot.kept, &lineup.order) {
-            (Some(batch), _) => Ok(batch.clone()),
-            (None, Some(order)) => self.pick(lineup.set, &order[slot.places.clone()]).map(Arc::new),
-            (None, None) => Ok(Arc::new(self.measure(self.job.set(lineup.set), slot.places.clone())?.0)),
-        }
+    /// One side of a pair.
+    pub(super) fn side(&self, lineup: &Lineup<D::Batch>, slot: &Slot<D::Batch>) -> Result<Side<D::Batch, ()>> {
+        let batch = match (&slot.kept, &lineup.order) {
+            (Some(batch), _) => batch.clone(),
+            (None, Some(order)) => self.pick(lineup.set, &order[slot.places.clone()])?.into(),
+            (None, None) => self.remake(lineup.set, slot.places.clone())?.into(),
+        };
+        Ok(Side::new(batch, slot.places.clone()))
+    }
+
+    pub(super) fn pair(&self, sides: [Side<D::Batch, ()>; 2], place: Place) -> Pair<'_, D::Batch, ()> {
+        Pair { blocks: &self.factors.blocks, accuracy: self.accuracy, sides, place }
     }
 
     /// Each set in the order of its points' groups, or `None` if they are all in that order already.
@@ -192,31 +191,44 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(Some(lineups))
     }
 
-    /// Visits each tile, with the numbers of its two slots. Of a set against itself, only those on and
-    /// above the diagonal are made.
-    pub(super) fn each_tile(
-        &self,
-        lineups: &[Lineup<D::Batch>],
-        mut visit: impl FnMut(Pair<D::Batch, ()>, [usize; 2]) -> Result<()>,
-    ) -> Result<()> {
+    /// A pass over all the tiles. Of a set against itself, it has only those on and above the diagonal.
+    pub(super) fn pass<'s>(
+        &'s self,
+        lineups: &'s [Lineup<D::Batch>],
+    ) -> Result<impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>>> {
         let ([down, along], is_one_set) = (sides(lineups), lineups.len() == 1);
         self.begin(down.len(), along.len())?;
-        for (i, rows) in down.slots.iter().enumerate() {
-            let row_batch = self.batch(down, rows)?;
-            for (j, columns) in along.slots.iter().enumerate().skip(if is_one_set { i } else { 0 }) {
-                let (place, column_batch) = match is_one_set {
-                    true if i == j => (Place::Diagonal, row_batch.clone()),
-                    true => (Place::Above, self.batch(along, columns)?),
-                    false => (Place::Across, self.batch(along, columns)?),
-                };
-                let sides =
-                    [Side::new(&*row_batch, rows.places.clone()), Side::new(&*column_batch, columns.places.clone())];
-                visit(Pair { blocks: &self.factors.blocks, sides, place }, [i, j])?;
-                let images = if place == Place::Above { 2 } else { 1 };
-                self.job.watch.advance(images * rows.places.len() * columns.places.len())?;
+        let first_column = move |row| if is_one_set { row } else { 0 };
+        let tiles = (0..down.slots.len()).flat_map(move |i| (first_column(i)..along.slots.len()).map(move |j| (i, j)));
+        let mut rows = None;
+        Ok(self.watched(tiles.map(move |(i, j)| {
+            if j == first_column(i) {
+                rows = None;
+                rows = Some(self.side(down, &down.slots[i])?);
             }
-        }
-        Ok(())
+            let rows = rows.clone().expect("each row of tiles starts at its first column");
+            Ok(match is_one_set {
+                true if i == j => self.pair([rows.clone(), rows], Place::Diagonal),
+                true => self.pair([rows, self.side(along, &along.slots[j])?], Place::Above),
+                false => self.pair([rows, self.side(along, &along.slots[j])?], Place::Across),
+            })
+        })))
+    }
+
+    /// The same pairs. Each counts as done once the device asks for the next, and there the job can be cancelled.
+    pub(super) fn watched<'s>(
+        &'s self,
+        mut pairs: impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>>,
+    ) -> impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            if let Err(cancelled) = self.job.watch.advance(std::mem::take(&mut done)) {
+                return Some(Err(cancelled));
+            }
+            Some(pairs.next()?.inspect(|Pair { sides: [rows, columns], place, .. }| {
+                done = rows.points.len() * columns.points.len() * if *place == Place::Above { 2 } else { 1 };
+            }))
+        })
     }
 
     /// Starts a pass over so many rows and columns, unless it is too long.

@@ -9,7 +9,7 @@ use super::batches::Tiles;
 use super::matrix::filled;
 use crate::compile::block::Block;
 use crate::device::Device;
-use crate::device::pair::{Destination, Pair, Place, Scale, Side};
+use crate::device::pair::{Place, Scale, Side};
 use crate::engine::pairs::job::Member;
 use crate::engine::precision::{TOLERANCE, spread};
 use crate::error::{Error, Result};
@@ -60,11 +60,10 @@ impl<D: Device> Tiles<'_, D> {
     /// Takes these points through the device's kernels as a job of their own. `exact` has their factors in f64.
     fn cosines_agree(&self, members: &[Member], exact: &[Vec<f64>]) -> Result<bool> {
         let (count, blocks) = (members.len(), &self.factors.blocks);
-        let batch = self.measure(self.job.sample(members).set(), 0..count)?.0;
+        let side = Side::new(self.remake_members(members)?, 0..count);
         let ones = vec![Scale { trained: 1.0, felt: 1.0 }; count];
-        let sides = [(); 2].map(|()| Side::new(&batch, 0..count));
-        let pair = Pair { blocks, sides, place: Place::Diagonal }.with([&ones[..]; 2]);
-        let cosines = filled(count, count, |direct| self.device.matrix(&pair, Destination { direct, mirror: None }))?;
+        let mut pass = [Ok(self.pair([side.clone(), side], Place::Diagonal))].into_iter();
+        let cosines = filled(count, count, |out| self.device.matrix(&mut pass, [&ones; 2], out))?;
         Ok(cosines.indexed_iter().all(|((row, column), &found)| {
             row >= column || (f64::from(found) - cosine(blocks, &exact[row], &exact[column])).abs() <= TOLERANCE
         }))

@@ -4,11 +4,12 @@ use std::iter::zip;
 use std::ops::Range;
 
 use ndarray::{Array2, s};
+use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::batches::Tiles;
 use crate::device::Device;
-use crate::device::pair::{Blank, Destination, Pair, Place, Scale, Side};
+use crate::device::pair::{Blank, Pair, Place, Scale, Side};
 use crate::engine::pairs::job::sides;
 use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::scales::scales;
@@ -16,7 +17,7 @@ use crate::error::{Error, Result};
 use crate::memory;
 use crate::ranges::pieces;
 
-/// A matrix that devices write without its being cleared first. `fill` returns the sum of what
+/// A matrix that devices write without its being cleared first. `fill` returns what
 /// [`Device::matrix`] returned, and must give the device each part of the matrix once.
 pub(super) fn filled(rows: usize, columns: usize, fill: impl FnOnce(Blank) -> Result<usize>) -> Result<Array2<f32>> {
     let mut out = memory::blank(rows, columns)?;
@@ -34,66 +35,44 @@ impl<D: Device> Tiles<'_, D> {
             self.begin(height, width)?;
         }
         let mut out = match rows.len() == height {
-            true => filled(height, width, |out| self.write_whole(scales, out))?,
-            false => filled(rows.len(), width, |out| self.write_strip(scales, rows.clone(), out))?,
+            true => filled(height, width, |out| self.device.matrix(&mut self.pass(&self.lineups)?, scales, out))?,
+            false => self.strip_of_rows(scales, rows.clone())?,
         };
         self.set_diagonal(measure, rows.start, &mut out);
         Ok(out)
     }
 
-    /// Of a set against itself, each tile above the diagonal also gives its mirror image.
-    fn write_whole(&self, scales: [&[Scale]; 2], mut out: Blank) -> Result<usize> {
-        let mut written = 0;
-        self.each_tile(&self.lineups, |pair, _| {
-            let [rows, columns] = pair.sides.each_ref().map(|side| side.points.clone());
-            let (direct, mirror) = (s![rows.clone(), columns.clone()], s![columns, rows]);
-            let destination = if pair.place == Place::Above {
-                let (direct, mirror) = out.multi_slice_mut((direct, mirror));
-                Destination { direct, mirror: Some(mirror) }
-            } else {
-                Destination { direct: out.slice_mut(direct), mirror: None }
-            };
-            written += self.device.matrix(&pair.with(scales), destination)?;
-            Ok(())
-        })?;
-        Ok(written)
-    }
-
-    fn write_strip(&self, scales: [&[Scale]; 2], strip: Range<usize>, mut out: Blank) -> Result<usize> {
-        let (felt_at, mut written) = (sides(&self.lineups)[1], 0);
-        for rows in pieces(strip.clone(), self.size) {
-            let own = self.pick(0, &Vec::from_iter(rows.clone()))?;
-            for slot in &felt_at.slots {
-                let other = self.batch(felt_at, slot)?;
-                let sides = [Side::new(&own, rows.clone()), Side::new(&*other, slot.places.clone())];
-                let part = out.slice_mut(s![rows.start - strip.start..rows.end - strip.start, slot.places.clone()]);
-                written += self.write_across(sides, scales, part)?;
-                self.job.watch.advance(rows.len() * slot.places.len())?;
-            }
-        }
-        Ok(written)
+    fn strip_of_rows(&self, [trained, felt]: [&[Scale]; 2], strip: Range<usize>) -> Result<Array2<f32>> {
+        let (felt_at, rows) = (sides(&self.lineups)[1], Vec::from_iter(strip.clone()));
+        let columns = || felt_at.slots.iter().map(|slot| self.side(felt_at, slot));
+        let mut pass = self.watched(self.across(self.picked(0, &rows), columns));
+        filled(rows.len(), felt.len(), |out| self.device.matrix(&mut pass, [&trained[strip], felt], out))
     }
 
     pub(super) fn cosines_between(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
         let ones = vec![Scale { trained: 1.0, felt: 1.0 }; rows.len().max(columns.len())];
-        filled(rows.len(), columns.len(), |mut out| {
-            let mut written = 0;
-            for along in pieces(0..columns.len(), self.size) {
-                let other = self.pick(set, &columns[along.clone()])?;
-                for down in pieces(0..rows.len(), self.size) {
-                    self.job.watch.check()?;
-                    let own = self.pick(set, &rows[down.clone()])?;
-                    let sides = [Side::new(&own, down.clone()), Side::new(&other, along.clone())];
-                    written += self.write_across(sides, [&ones; 2], out.slice_mut(s![down, along.clone()]))?;
-                }
-            }
-            Ok(written)
-        })
+        let pairs = self.across(self.picked(set, rows), || self.picked(set, columns));
+        let mut pass = pairs.map(|pair| self.job.watch.check().and(pair));
+        filled(rows.len(), columns.len(), |out| self.device.matrix(&mut pass, [&ones; 2], out))
     }
 
-    fn write_across(&self, sides: [Side<D::Batch, ()>; 2], scales: [&[Scale]; 2], direct: Blank) -> Result<usize> {
-        let pair = Pair { blocks: &self.factors.blocks, sides, place: Place::Across };
-        self.device.matrix(&pair.with(scales), Destination { direct, mirror: None })
+    /// Some of a set's points in batches. They are numbered by their places in the list.
+    fn picked(&self, set: usize, points: &[usize]) -> impl Iterator<Item = Result<Side<D::Batch, ()>>> {
+        pieces(0..points.len(), self.size).map(move |run| Ok(Side::new(self.pick(set, &points[run.clone()])?, run)))
+    }
+
+    /// Each batch of rows with each batch of columns.
+    fn across<C: Iterator<Item = Result<Side<D::Batch, ()>>>>(
+        &self,
+        rows: impl Iterator<Item = Result<Side<D::Batch, ()>>>,
+        columns: impl Fn() -> C,
+    ) -> impl Iterator<Item = Result<Pair<'_, D::Batch, ()>>> {
+        rows.flat_map(move |rows| match rows {
+            Ok(rows) => {
+                Either::Left(columns().map(move |columns| Ok(self.pair([rows.clone(), columns?], Place::Across))))
+            }
+            Err(error) => Either::Right(std::iter::once(Err(error))),
+        })
     }
 
     /// The same arithmetic as the devices', so that the values are the same to the last bit.

@@ -4,6 +4,7 @@
 mod backward;
 mod batches;
 mod check;
+mod factors;
 mod matrix;
 mod reduce;
 
@@ -11,14 +12,15 @@ use std::ops::Range;
 
 use ndarray::Array2;
 
-pub(crate) use self::batches::Tiles;
+pub(crate) use self::batches::{Loaded, Tiles};
 use super::Pairs;
-use super::job::sides;
 use super::measure::Measure;
 use super::view::{Found, View};
 use crate::compile::block::Block;
 use crate::compile::program::MOVE;
 use crate::device::Device;
+use crate::device::pending::one_ahead;
+use crate::device::work::GpuWork;
 use crate::engine::backend::Limits;
 use crate::error::Result;
 use crate::matrix::Matrix;
@@ -41,8 +43,12 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         (self.factors.depth() + MOVE) as f64 / self.device.speed()
     }
 
-    fn strip(&self) -> usize {
-        (self.limits.memory / 4 / (size_of::<f32>() * sides(&self.lengths)[1].len())).max(1)
+    fn value_bytes(&self) -> usize {
+        size_of::<f32>()
+    }
+
+    fn gpu_work(&self) -> Option<GpuWork> {
+        self.device.gpu_work()
     }
 
     fn rows(&self, measure: Measure, rows: Range<usize>) -> Result<Matrix> {
@@ -67,9 +73,13 @@ impl<D: Device> Pairs for Tiles<'_, D> {
     }
 
     fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()> {
-        for slot in &self.lineups[0].slots {
-            let batch = self.batch(&self.lineups[0], slot)?;
-            visit(slot.places.clone(), Matrix::F32(self.device.read(&batch, 0..self.factors.depth())?))?;
+        let lineup = &self.lineups[0];
+        let read = |slot| {
+            self.side(lineup, slot).map(|side| (side.points, self.device.read(&side.batch, 0..self.factors.depth())))
+        };
+        for sent in one_ahead(lineup.slots.iter().map(read)) {
+            let (points, factors) = sent?;
+            visit(points, Matrix::F32(factors.wait()?))?;
         }
         Ok(())
     }

@@ -6,25 +6,24 @@
 use std::iter::zip;
 use std::sync::Arc;
 
+use ndarray::{Array2, Axis};
+use rayon::prelude::*;
+
 use super::batches::{Lineup, Tiles};
 use crate::device::Device;
 use crate::device::keep::Keep;
-use crate::device::pair::Place;
-use crate::device::reduction::{Kind, Part, TileReduction};
+use crate::device::reduction::{Kind, Reduced, Reduction};
 use crate::engine::pairs::job::sides;
 use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::scales::scales;
 use crate::engine::pairs::view::{Found, Neighbour, Sums, View};
 use crate::error::Result;
-use crate::memory;
 
-/// One view while it is gathered.
-struct Gathering {
-    measure: Measure,
-    /// What the lengths are divided by, as trained at and as felt at.
-    units: [f64; 2],
-    found: Found,
-}
+/// The fewest ranked values that are worth handing to another thread to sort.
+const WORTH_SHARING: usize = 1 << 11;
+
+/// What the lengths are divided by, as trained at and as felt at.
+type Units = [f64; 2];
 
 impl<D: Device> Tiles<'_, D> {
     /// At most one of the views may be a [`View::Top`].
@@ -35,34 +34,28 @@ impl<D: Device> Tiles<'_, D> {
         let rearranged = finest.map(|grouping| self.lineups_by(&grouping.groups)).transpose()?.flatten();
         let lineups = rearranged.as_ref().unwrap_or(&self.lineups);
 
-        let planned = views.iter().map(|view| self.plan(view, lineups));
-        let (reductions, mut gatherings): (Vec<_>, Vec<_>) = planned.collect::<Result<_>>()?;
-        let ranking = reductions.iter().enumerate().find_map(|(index, own)| match own.kind {
-            Kind::Ranking(keep) => Some((index, keep)),
-            _ => None,
-        });
-        let mut heaps = Vec::new();
-        if let Some((_, keep)) = ranking {
-            for slot in &lineups[0].slots {
-                heaps.push(self.device.load(keep.start(slot.places.len()).view())?);
+        let (reductions, units): (Vec<_>, Vec<_>) =
+            views.iter().map(|view| self.plan(view, lineups)).collect::<Result<_>>()?;
+        let answers = self.device.reduce(&mut self.pass(lineups)?, &reductions)?;
+        let found = answers.into_iter().enumerate().map(|(index, answer)| {
+            match (views[index], answer, &reductions[index].kind) {
+                (View::Sums(measure), Reduced::Sums(sums), _) => Found::Sums(
+                    zip(lineups, sums)
+                        .map(|(lineup, sums)| self.restore(*measure, units[index], lineup, sums))
+                        .collect(),
+                ),
+                (_, Reduced::Totals(totals), _) => Found::Totals(totals),
+                (_, Reduced::Ranking(heaps), Kind::Ranking(keep)) => {
+                    Found::Top(neighbours(*keep, &heaps, &reductions[index], lineups))
+                }
+                _ => unreachable!("each answer is of its view's kind"),
             }
-        }
-
-        self.each_tile(lineups, |pair, [i, j]| {
-            let is_of_the_pair = |slot: usize| slot == i || (slot == j && pair.place == Place::Above);
-            let own = heaps.iter_mut().enumerate().filter_map(|(slot, heaps)| is_of_the_pair(slot).then_some(heaps));
-            self.device.reduce(&pair, &reductions, &mut Vec::from_iter(own), &mut |patch| {
-                gatherings[patch.reduction].add(patch.part, lineups, &self.lengths);
-            })
-        })?;
-        if let Some((index, keep)) = ranking {
-            gatherings[index].found = Found::Top(self.read_heaps(keep, &heaps, &reductions[index], lineups)?);
-        }
-        Ok(gatherings.into_iter().map(|gathering| gathering.found).collect())
+        });
+        Ok(found.collect())
     }
 
-    /// What the device is asked for, and where the host gathers its answers.
-    fn plan(&self, view: &View, lineups: &[Lineup<D::Batch>]) -> Result<(TileReduction, Gathering)> {
+    /// What the device is asked for.
+    fn plan(&self, view: &View, lineups: &[Lineup<D::Batch>]) -> Result<(Reduction, Units)> {
         // One unit for both scales keeps a product of two within f32. Interference's sums square only one.
         let (extremes, [rows, columns]) = (self.extremes(), sides(lineups));
         let mut units = [extremes.units()[1]; 2];
@@ -72,77 +65,59 @@ impl<D: Device> Tiles<'_, D> {
                     self.measured.check()?;
                     units = extremes.units();
                 }
-                (*measure, Kind::Columns)
+                (*measure, Kind::Sums)
             }
             View::Totals(measure, grouping) => {
                 if *measure == Measure::Interference {
                     extremes.check()?;
                 }
-                (*measure, Kind::Groups([rows.arrange(&grouping.groups[0]), columns.arrange(&grouping.groups[1])]))
+                let groups = [rows.arrange(&grouping.groups[0]), columns.arrange(&grouping.groups[1])];
+                (*measure, Kind::Totals { groups, shape: grouping.shape, unit: measure.value(1.0, units[1], units[1]) })
             }
             View::Top(measure, count) => (*measure, Kind::Ranking(Keep::largest(*count, true)?)),
         };
         let of_set = |lineup: &Lineup<_>| Arc::from(scales(&lineup.arrange(&self.lengths[lineup.set]), measure, units));
         let scales: Vec<_> = lineups.iter().map(of_set).collect();
-        let gathering = Gathering { measure, units, found: view.nothing(&self.lengths)? };
-        Ok((TileReduction { scales: sides(&scales).map(Arc::clone), kind }, gathering))
+        Ok((Reduction { scales: sides(&scales).map(Arc::clone), kind }, units))
     }
 
-    fn read_heaps(
+    /// A set's sums in its own order. The device has applied the other points' scales, and this applies each point's own.
+    fn restore(
         &self,
-        keep: Keep,
-        heaps: &[D::Batch],
-        ranking: &TileReduction,
-        lineups: &[Lineup<D::Batch>],
-    ) -> Result<Vec<Vec<Neighbour>>> {
-        let [trained_at, felt_at] = sides(lineups);
-        let neighbour = |(place, value): (usize, f32)| Neighbour {
-            point: felt_at.point(place),
-            cosine: f64::from(value) / f64::from(ranking.scales[1][place].felt),
-        };
-        let mut tops = vec![Vec::new(); trained_at.len()];
-        for (slot, heaps) in zip(&trained_at.slots, heaps) {
-            for (place, heap) in zip(slot.places.clone(), self.device.read(heaps, 0..keep.rows())?.rows()) {
-                tops[trained_at.point(place)] = keep.ranking(heap).into_iter().map(neighbour).collect();
-            }
+        measure: Measure,
+        [trained_unit, felt_unit]: Units,
+        lineup: &Lineup<D::Batch>,
+        found: Vec<Sums>,
+    ) -> Vec<Sums> {
+        let (unit, mut sums) = (measure.value(1.0, felt_unit, felt_unit), vec![Sums::default(); found.len()]);
+        for (place, found) in found.into_iter().enumerate() {
+            let length = self.lengths[lineup.set][lineup.point(place)];
+            let trained = measure.scale(length / felt_unit)[0] * unit;
+            let felt = measure.scale(length / trained_unit)[1] * unit;
+            sums[lineup.point(place)] = Sums {
+                caused: found.caused * trained * trained,
+                absolute: found.absolute * trained,
+                received: found.received * felt * felt,
+            };
         }
-        Ok(tops)
+        sums
     }
 }
 
-impl Gathering {
-    fn add<B>(&mut self, part: Part, lineups: &[Lineup<B>], lengths: &[Vec<f64>]) {
-        let (measure, [trained_unit, felt_unit]) = (self.measure, self.units);
-        let restore = measure.value(1.0, felt_unit, felt_unit);
-        match (part, &mut self.found) {
-            (Part::Columns { side, first, sums }, Found::Sums(all)) => {
-                let lineup = sides(lineups)[side];
-                for (place, found) in zip(first.., sums) {
-                    // The device has applied the other points' scales. These are the column's own.
-                    let length = lengths[lineup.set][lineup.point(place)];
-                    let trained = measure.scale(length / felt_unit)[0] * restore;
-                    let felt = measure.scale(length / trained_unit)[1] * restore;
-                    all[lineup.set][lineup.point(place)] += Sums {
-                        caused: f64::from(found.caused) * trained * trained,
-                        absolute: f64::from(found.absolute) * trained,
-                        received: f64::from(found.received) * felt * felt,
-                    };
-                }
-            }
-            (Part::Groups { rows, columns, sums }, Found::Totals(totals)) => {
-                let (width, count, first) = (totals.ncols(), columns.numbers.len(), columns.numbers[0]);
-                let is_one_run = columns.numbers[count - 1] == first + count - 1;
-                for (&row, sums) in zip(&rows.numbers, memory::values(&sums).chunks(count)) {
-                    let totals = &mut memory::values_mut(totals)[row * width..][..width];
-                    let restored = sums.iter().map(|&sum| f64::from(sum) * restore);
-                    if is_one_run {
-                        zip(&mut totals[first..], restored).for_each(|(total, sum)| *total += sum);
-                    } else {
-                        zip(&columns.numbers, restored).for_each(|(&column, sum)| totals[column] += sum);
-                    }
-                }
-            }
-            _ => unreachable!("each patch is of its view's kind"),
-        }
-    }
+/// For each point trained at, its heap in order.
+fn neighbours<B: Send + Sync>(
+    keep: Keep,
+    heaps: &[Array2<f32>],
+    ranking: &Reduction,
+    lineups: &[Lineup<B>],
+) -> Vec<Vec<Neighbour>> {
+    let [trained_at, felt_at] = sides(lineups);
+    let neighbour = |(place, value): (usize, f32)| Neighbour {
+        point: felt_at.point(place),
+        cosine: f64::from(value) / f64::from(ranking.scales[1][place].felt),
+    };
+    let mut by_point: Vec<_> = heaps.iter().flat_map(|run| run.axis_iter(Axis(0))).enumerate().collect();
+    by_point.sort_unstable_by_key(|(place, _)| trained_at.point(*place));
+    let shared = by_point.into_par_iter().with_min_len(WORTH_SHARING.div_ceil(keep.rows()));
+    shared.map(|(_, heap)| keep.ranking(heap).into_iter().map(neighbour).collect()).collect()
 }

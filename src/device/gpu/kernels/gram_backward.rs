@@ -2,24 +2,33 @@
 
 use std::ops::Range;
 
-use super::batch::Batch;
-use super::gram::{Scales, Tile};
+use super::gram::{Gram, Region, scale_rows};
 use super::jobs::GramBackwardJob;
-use super::limits::MAX_GROUPS;
-use super::queue::Queue;
-use super::shaders::Shader;
 use crate::compile::block::Block;
+use crate::device::gpu::batch::Batch;
+use crate::device::gpu::limits::MAX_GROUPS;
+use crate::device::gpu::queue::Queue;
+use crate::device::gpu::shaders::Shader;
+use crate::device::gpu::variants::Choice;
 use crate::device::pair::{Pair, Place, Scale};
+use crate::error::Result;
 use crate::ranges::pieces;
 
-pub(super) fn gram_backward(queue: &Queue, pair: &Pair<Batch, &[Scale]>, gradients: &Batch) {
-    let (ones, scales, left) = (Scales::ones(queue, pair), Scales::of(queue, pair), pair.sides[0].batch);
-    let tile = |blocks: &[Block]| Tile::new(queue, pair, blocks, &ones, pair.place == Place::Diagonal);
+pub(in crate::device::gpu) fn gram_backward(
+    queue: &Queue,
+    choice: Choice,
+    pair: &Pair<Batch, &[Scale]>,
+    gradients: &Batch,
+) -> Result<()> {
+    let scales = pair.sides.each_ref().map(|side| scale_rows(&side.about[side.points.clone()], side.batch.stride));
+    let (scales, left) = (queue.upload(&scales.concat()), &pair.sides[0].batch);
+    let region = Region::whole(pair.batches(), pair.place == Place::Diagonal);
+    let tile = |blocks: &[Block]| Gram::new(queue, choice, blocks, pair.accuracy).tile(&region, false);
     let cosines = tile(pair.blocks);
     let by_factor = |factor: &Range<usize>, other: Option<&Range<usize>>| {
         let products = other.map(|other| tile(&[Block { sensitivities: other.clone(), inputs: None }]));
         let others = products.as_ref().unwrap_or(&cosines);
-        let buffers = [&cosines.buffer, &others.buffer, &left.buffer, &scales.buffer, &gradients.buffer];
+        let buffers = [&cosines.buffer, &others.buffer, &left.buffer, &scales, &gradients.buffer];
         for rows in pieces(factor.clone(), 8 * MAX_GROUPS) {
             let job = GramBackwardJob {
                 first_row: rows.start as u32,
@@ -33,12 +42,13 @@ pub(super) fn gram_backward(queue: &Queue, pair: &Pair<Batch, &[Scale]>, gradien
         }
         // This frees the tile's buffer for the next.
         drop(products);
-        queue.submit();
+        queue.submit()
     };
     for Block { sensitivities, inputs } in pair.blocks {
-        by_factor(sensitivities, inputs.as_ref());
+        by_factor(sensitivities, inputs.as_ref())?;
         if let Some(inputs) = inputs {
-            by_factor(inputs, Some(sensitivities));
+            by_factor(inputs, Some(sensitivities))?;
         }
     }
+    Ok(())
 }

@@ -6,14 +6,14 @@ macro_rules! jobs {
             $(#[$doc])*
             #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
             #[repr(C)]
-            pub(super) struct $name {
+            pub(crate) struct $name {
                 $(pub $field: u32),+
             }
         )+
 
         /// Each struct's fields, in order.
         #[cfg(test)]
-        pub(super) const FIELDS: &[&[&str]] = &[$(&[$(stringify!($field)),+]),+];
+        pub(crate) const FIELDS: &[&[&str]] = &[$(&[$(stringify!($field)),+]),+];
     };
 }
 
@@ -23,17 +23,18 @@ jobs! {
     /// Of pick.wgsl.
     PickJob { points, rows, stride, first, count, source_stride }
     /// Of step.wgsl.
-    StepJob { first_step, steps, stride }
+    StepJob { first_piece, pieces, stride }
     /// Of gram.wgsl.
-    GramJob { first_stage, end_stage, left_stride, right_stride, place, mirrored, mirror_start, resume }
-    /// Of sums.wgsl.
-    SumsJob { start, rows, stride, trained, felt }
+    GramJob {
+        first_sum, end_sum, left_stride, left_start, right_stride, right_start, stride, is_diagonal,
+        mirror_start, mirror_stride, mirrored, resume
+    }
     /// Of average.wgsl.
-    AverageJob { start, columns, stride, scales, edges, groups }
+    AverageJob { start, columns, stride, scales, members, groups, lanes, out_stride, is_last, numbers, first_number, end_number }
     /// Of gather.wgsl.
-    GatherJob { start, rows, stride, scales, first_row, first_column, without_own, count, by_size }
+    GatherJob { start, columns, stride, kept_stride, first_row, first_column, without_own, count, by_size }
     /// Of outer.wgsl.
-    OuterJob { first_piece, points, stride }
+    OuterJob { first_piece, first_point, end_point, span, stride, part_stride }
     /// Of gram_backward.wgsl.
     GramBackwardJob { first_row, end_row, left_stride, right_stride, left_points, paired }
 }

@@ -1,0 +1,12 @@
+//! The host's side of each kernel: its arguments, its buffers and its dispatches.
+
+pub mod gather;
+mod gram;
+pub mod gram_backward;
+pub mod jobs;
+pub mod matrix;
+pub mod outer;
+pub mod points;
+pub mod reduce;
+pub mod steps;
+mod totals;

@@ -1,0 +1,93 @@
+//! Whether a job goes to the GPU, and whether it tunes the GPU first.
+
+use std::sync::Mutex;
+use std::time::Instant;
+
+use super::cache::Cache;
+use super::slot::{GpuSlot, Open};
+use super::tuner::tune;
+use super::tuning::Tuning;
+use crate::compile::program::Program;
+use crate::device::gpu::variants::Variant;
+use crate::engine::backend::Backend;
+use crate::engine::engine::{Chosen, Engine};
+use crate::error::{Error, Result, invalid};
+use crate::lock::lock;
+
+/// A job with fewer multiply-adds is done before any GPU would answer.
+const TINY: f64 = 1e7;
+
+/// A job repays a few seconds of tuning if it may take this many, at a low guess of the GPU's rate.
+const WORTH_TUNING: f64 = 30.0;
+
+impl Engine {
+    /// Times and checks every variant of the kernels that the GPU can run, those on matrix units too, and
+    /// measures what [`Backend::Auto`] chooses by. The engine and its clones use the winners from then on.
+    /// [`Tuning::keep`] lets other engines have them.
+    pub fn tune(&self) -> Result<Tuning> {
+        let open = &mut *lock(self.required_gpu()?);
+        let tuning = tune(self, open, &open.gpu.adapter.variants())?;
+        self.gpu.tune(open, &tuning);
+        Ok(tuning)
+    }
+
+    /// An engine that shares this one's GPU, and runs this variant of its kernel.
+    pub fn with_variant(&self, variant: &'static Variant) -> Result<Self> {
+        let open = lock(self.required_gpu()?).clone().forced(variant)?;
+        Ok(Self { gpu: GpuSlot::holding(open).into(), ..self.clone() })
+    }
+
+    fn required_gpu(&self) -> Result<&Mutex<Open>> {
+        if matches!(self.backend, Backend::Cpu | Backend::Reference) {
+            return Err(invalid!("only a GPU's kernels have variants, and the backend is {}", self.backend));
+        }
+        let missing = "no hardware GPU was found; the gpu backend takes a software adapter too";
+        self.gpu.get().ok_or_else(|| Error::Gpu(self.gpu_failure().unwrap_or(missing).into()))
+    }
+
+    /// The GPU, if it was asked for or would be done sooner, with its round trips and its share of the start-up.
+    pub(in crate::engine) fn gpu_for(&self, program: &Program, work: f64, repeats: f64) -> Option<Chosen> {
+        let is_quicker = || {
+            let speeds = self.gpu.speeds();
+            let start_up = if self.gpu.was_sought() { 0.0 } else { speeds.start_up_seconds / repeats };
+            start_up + speeds.round_trips_seconds + work / speeds.gpu_rate < work / speeds.cpu_rate()
+        };
+        let is_auto = self.backend == Backend::Auto;
+        if is_auto && (work < TINY || !is_quicker()) {
+            return None;
+        }
+        let open = &mut *lock(self.gpu.get()?);
+        let adapter = &open.gpu.adapter;
+        if adapter.is_hardware() && work * repeats > WORTH_TUNING * adapter.least_rate() {
+            self.tune_unasked(open);
+        }
+        let is_possible = self.gpu_failure().is_none() && self.limits.batch(&open.gpu, program).is_ok();
+        (is_possible || !is_auto).then(|| Chosen::Gpu(open.gpu.counted_apart()))
+    }
+
+    /// Does nothing if the GPU has been tuned, or may not be.
+    pub(super) fn tune_unasked(&self, open: &mut Open) {
+        if !self.gpu.may_tune || open.tuning.is_some() {
+            return;
+        }
+        let start = Instant::now();
+        match tune(self, open, &open.gpu.adapter.trusted_variants()) {
+            Ok(tuning) => {
+                // If it cannot be kept, the next process tunes again.
+                _ = self.gpu.cache.keep(&tuning);
+                self.gpu.tune(open, &tuning);
+            }
+            Err(Error::Cancelled) => {}
+            Err(error) => open.gpu.fail(error),
+        }
+        self.gpu.add_to_startup(start.elapsed());
+    }
+}
+
+impl Tuning {
+    /// Writes it to the user's cache folder, where every later engine finds it.
+    pub fn keep(&self) -> Result<()> {
+        let cache = Cache::of_user();
+        cache.keep(self).map_err(|error| Error::from(error).in_file(cache.0.unwrap_or_default()))
+    }
+}
