@@ -3,7 +3,8 @@
 // The sum of I^2 over both orders of a pair changes with its cosine C at the rate 2 C (r^2 + s^2),
 // where r and s are the two ratios of the gradients' lengths. This adds, for each point i of the
 // right side, the sum over the left side's points j of that rate, times the layer's other factor's
-// dot product, times F at j. The 2 is left to the caller.
+// dot product, times F at j. The 2 is left to the caller. For the row that holds
+// the lengths, it adds the sum of (C r)^2 instead, which is what training at i causes.
 //
 // A workgroup takes 8 of F's rows at 32 points i. Its threads share out the points j, and add their
 // parts as a tree.
@@ -18,6 +19,8 @@ struct Job {
     left_points: u32,
     // Whether the layer has another factor.
     paired: u32,
+    // The row of each side that holds the gradients' lengths.
+    length_row: u32,
 }
 
 var<immediate> job: Job;
@@ -25,12 +28,16 @@ var<immediate> job: Job;
 @group(0) @binding(0) var<storage> cosines: array<vec4f>;
 @group(0) @binding(1) var<storage> others: array<vec4f>;
 @group(0) @binding(2) var<storage> left: array<f32>;
-// The left points' scales as trained at, then as felt at; then the same for the right points.
-@group(0) @binding(3) var<storage> scales: array<vec4f>;
+@group(0) @binding(3) var<storage> right: array<vec4f>;
 @group(0) @binding(4) var<storage, read_write> gradients: array<vec4f>;
 
 const LANES = 16u;
 var<workgroup> parts: array<array<array<mat4x4f, 2>, 8>, LANES>;
+
+// A point with no gradient takes no part.
+fn inverse(lengths: vec4f) -> vec4f {
+    return select(vec4f(), 1 / lengths, lengths > vec4f());
+}
 
 fn outer(first_row: u32, j: u32, rate: vec4f) -> mat4x4f {
     let at = min(first_row + vec4u(0, 1, 2, 3), vec4u(job.end_row - 1)) * 4 * job.left_stride + j;
@@ -41,15 +48,19 @@ fn outer(first_row: u32, j: u32, rate: vec4f) -> mat4x4f {
 fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_id) thread: vec3u) {
     let i = group.x * 8 + thread.x;
     let first_row = job.first_row + group.y * 8;
-    let trained = scales[2 * job.left_stride + i];
-    let felt = scales[2 * job.left_stride + job.right_stride + i];
+    let lengths = right[job.length_row * job.right_stride + i];
 
     var low = mat4x4f();
     var high = mat4x4f();
     for (var j = thread.y; j < job.left_points; j += LANES) {
         let cosine = cosines[j * job.right_stride + i];
-        let outward = trained * scales[job.left_stride + j / 4][j % 4];
-        let inward = felt * scales[j / 4][j % 4];
+        let other_length = vec4f(left[job.length_row * 4 * job.left_stride + j]);
+        let outward = inverse(lengths) * other_length;
+        let inward = lengths * inverse(other_length);
+        if first_row == job.length_row {
+            low[0] += (cosine * outward) * (cosine * outward);
+            continue;
+        }
         var rate = cosine * outward * outward + cosine * inward * inward;
         if job.paired != 0 {
             rate *= others[j * job.right_stride + i];

@@ -34,15 +34,15 @@ impl Factors {
     }
 
     /// The factors of all outputs and tensors, and a program that takes half the gradient of ΣI²
-    /// from them back to θ. Its inputs are the points, the factors' gradients, and each point's ΣI² over
-    /// the other points.
+    /// from them back to θ. Its first input is the points. Its second is the factors' gradients and, last,
+    /// each point's ΣI² over the other points, which is also its cost.
     pub fn with_reverse(network: &Network) -> Result<(Self, OuterProducts)> {
         let mut derivation = Derivation::new(&network.graph);
         let unit = derive(&mut derivation, network, Cotangent::EachOutput, &Rate::all(network))?;
         let factors = Self::compile(derivation.graph.clone(), &unit)?;
         let graph = &mut derivation.graph;
-        let gradients = graph.push(Op::Input { index: 1, width: factors.depth() })?;
-        let caused = graph.push(Op::Input { index: 2, width: 1 })?;
+        let gradients = graph.push(Op::Input { index: 1, width: factors.program.results })?;
+        let caused = graph.slice(gradients, factors.length_row())?;
 
         // A point's own |g|² divides its whole row of I. That adds, to each factor's gradient, the factor
         // itself times −2 ΣI² and times its part in |g|².
@@ -63,7 +63,7 @@ impl Factors {
             }
         }
         let contributions = derivation.backward(&given)?;
-        Ok((factors, OuterProducts::new(derivation.graph, &contributions, None, &[])?))
+        Ok((factors, OuterProducts::new(derivation.graph, &contributions, Some(caused), &[])?))
     }
 
     fn compile(graph: Graph, unit: &UnitGradient) -> Result<Self> {

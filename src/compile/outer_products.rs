@@ -19,13 +19,6 @@ pub(crate) struct OuterProduct {
     pub target: usize,
 }
 
-impl OuterProduct {
-    /// Its number of elements.
-    pub fn size(&self) -> usize {
-        self.left.len() * self.right.len()
-    }
-}
-
 #[derive(Clone, Debug)]
 pub(crate) struct OuterProducts {
     pub program: Arc<Program>,

@@ -61,7 +61,7 @@ pub(crate) trait Device: Clone + Send + Sync + 'static {
     fn read(&self, batch: &Self::Batch, rows: Range<usize>) -> Pending<Array2<f32>>;
 
     /// A new batch of these points of a set, in this order. `batches` hold the whole set, each with so many `rows`.
-    fn pick(&self, batches: &[Side<Self::Batch, ()>], rows: usize, points: &[usize]) -> Result<Self::Batch>;
+    fn pick(&self, batches: &[Side<Self::Batch>], rows: usize, points: &[usize]) -> Result<Self::Batch>;
 
     /// `outers` are the outer products of the program's results that [`accumulate`](Self::accumulate) is to sum.
     fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Self::Prepared;
@@ -83,11 +83,12 @@ pub(crate) trait Device: Clone + Send + Sync + 'static {
     /// them and to their mirror image.
     fn reduce(&self, pass: Pass<Self::Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>>;
 
-    /// The backward pass through the Gram kernel. It adds to `gradients`, which is laid out like the
-    /// second side's factors, half the derivative by those factors of ΣI² over the pair and its mirror
-    /// image. The gradients' lengths count as fixed, and a point with itself is left out.
-    fn gram_backward(&self, pair: &Pair<Self::Batch, &[Scale]>, gradients: &mut Self::Batch) -> Result<()>;
+    /// The backward pass through the Gram kernel, for batches whose last row has the gradients' lengths.
+    /// It adds to `gradients`, which is laid out like the second side's batch, half the derivative by the
+    /// factors of ΣI² over the pair and its mirror image. To the last row it adds each point's own ΣI²,
+    /// as the point trained at. The lengths count as fixed, and a point with itself is left out.
+    fn gram_backward(&self, pair: &Pair<Self::Batch>, gradients: &mut Self::Batch) -> Result<()>;
 
     /// Brings what is `kept` of each of the second side's points up to date with the first side's.
-    fn gather(&self, pair: &Pair<Self::Batch, ()>, gather: Gather, kept: &mut Self::Batch) -> Result<()>;
+    fn gather(&self, pair: &Pair<Self::Batch>, gather: Gather, kept: &mut Self::Batch) -> Result<()>;
 }

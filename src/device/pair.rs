@@ -10,36 +10,31 @@ use crate::compile::block::Block;
 use crate::error::Result;
 
 /// The pairs of one job, each made when the device has room for it. They share their blocks and their accuracy.
-pub(crate) type Pass<'a, 'b, B> = &'a mut dyn Iterator<Item = Result<Pair<'b, B, ()>>>;
+pub(crate) type Pass<'a, 'b, B> = &'a mut dyn Iterator<Item = Result<Pair<'b, B>>>;
 
-/// Two batches of factors, each with what the operation needs to know of its points.
-pub(crate) struct Pair<'a, B, T> {
+/// Two batches of factors.
+pub(crate) struct Pair<'a, B> {
     pub blocks: &'a [Block],
     pub accuracy: Accuracy,
     /// The rows' batch, then the columns'.
-    pub sides: [Side<B, T>; 2],
+    pub sides: [Side<B>; 2],
     pub place: Place,
 }
 
-pub(crate) struct Side<B, T> {
+pub(crate) struct Side<B> {
     pub batch: Arc<B>,
     /// Which of their set's points the batch holds.
     pub points: Range<usize>,
-    /// About the whole set.
-    pub about: T,
 }
 
-impl<'a, B> Pair<'a, B, ()> {
-    /// The same pair, with something about each side's set.
-    pub fn with<T>(self, [rows, columns]: [T; 2]) -> Pair<'a, B, T> {
-        let Self { blocks, accuracy, sides: [left, right], place } = self;
-        Pair { blocks, accuracy, sides: [left.with(rows), right.with(columns)], place }
-    }
-}
-
-impl<B, T> Pair<'_, B, T> {
+impl<B> Pair<'_, B> {
     pub fn batches(&self) -> [&B; 2] {
         self.sides.each_ref().map(|side| &*side.batch)
+    }
+
+    /// The rows that hold factors.
+    pub fn depth(&self) -> usize {
+        self.blocks.iter().map(Block::depth).sum()
     }
 
     /// The number of the set that a side's points belong to.
@@ -48,19 +43,15 @@ impl<B, T> Pair<'_, B, T> {
     }
 }
 
-impl<B> Side<B, ()> {
+impl<B> Side<B> {
     pub fn new(batch: impl Into<Arc<B>>, points: Range<usize>) -> Self {
-        Self { batch: batch.into(), points, about: () }
-    }
-
-    pub fn with<T>(self, about: T) -> Side<B, T> {
-        Side { batch: self.batch, points: self.points, about }
+        Self { batch: batch.into(), points }
     }
 }
 
-impl<B, T: Clone> Clone for Side<B, T> {
+impl<B> Clone for Side<B> {
     fn clone(&self) -> Self {
-        Self { batch: self.batch.clone(), points: self.points.clone(), about: self.about.clone() }
+        Self::new(self.batch.clone(), self.points.clone())
     }
 }
 

@@ -14,9 +14,7 @@ use super::engine::{Engine, on_device};
 use super::objective::Objective;
 use super::pairs::Pairs;
 use super::pairs::job::Job;
-use super::pairs::measure::Measure;
 use super::pairs::tiles::{Loaded, Tiles};
-use super::pairs::view::View;
 use super::predict::checked;
 use crate::compile::cotangent::{Cotangent, one_hot};
 use crate::compile::factors::Factors;
@@ -41,7 +39,7 @@ impl Engine {
         let points = Arc::new(checked(network, points.into())?.to_f64().into_owned());
         let (factors, reverse) = Factors::with_reverse(network)?;
         let count = points.nrows() as f64;
-        let work = count * (2.5 * count * factors.depth() as f64 + 2.0 * reverse.program.work() as f64);
+        let work = count * (2.0 * count * factors.depth() as f64 + 2.0 * reverse.program.work() as f64);
         let (network, factors) = (network.clone(), Arc::new(factors));
         self.replaceable(move |engine| {
             let (network, points) = (network.clone(), points.clone());
@@ -106,20 +104,17 @@ impl<D: Device> OnDevice<D> {
             watch: self.watch.clone(),
         };
         let tiles = Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
-        let found = tiles.reduce(&[&View::Sums(Measure::Interference)])?;
-        let caused: Vec<_> = found[0].sums()[0].iter().map(|sums| sums.caused).collect();
+        let by_factors = tiles.factor_gradients()?;
+        let mut batches =
+            zip(&self.reverse.points, by_factors).map(|(points, own)| Ok(vec![points.clone(), own?.into()]));
+        // Half the gradient of ΣI² over the pairs of different points, and then that sum.
+        let mut sums = vec![0.0; gradient.len() + 1];
+        self.device.accumulate(&self.reverse.program, &mut batches, &mut sums)?;
 
-        let mut batches = zip(&self.reverse.points, tiles.factor_gradients()?).map(|(points, found)| {
-            let (rows, by_factors) = found?;
-            let own_sums = Array2::from_shape_fn((rows.len(), 1), |(row, _)| caused[rows.start + row] as f32);
-            Ok(vec![points.clone(), by_factors.into(), self.device.load(own_sums.view())?.into()])
-        });
-        gradient.fill(0.0);
-        self.device.accumulate(&self.reverse.program, &mut batches, gradient)?;
         let pairs = (self.points.nrows() as f64).powi(2);
-        gradient.iter_mut().for_each(|sum| *sum *= 2.0 / pairs);
+        zip(&mut *gradient, &sums).for_each(|(slope, sum)| *slope = 2.0 * sum / pairs);
         let diagonal = tiles.lengths()[0].iter().filter(|&&length| length > 0.0).count();
-        Ok((caused.iter().sum::<f64>() + diagonal as f64) / pairs)
+        Ok((sums[gradient.len()] + diagonal as f64) / pairs)
     }
 }
 

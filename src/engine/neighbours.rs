@@ -125,7 +125,7 @@ impl Engine {
             Ok(Side::new(device.run(&prepared[side], &[&device.load(source.view())?])?, points))
         };
         let (blocks, scales) = ([Block { sensitivities: 0..depth, inputs: None }], vec![scale as f32; size]);
-        let start = |queries: &Side<D::Batch, ()>, group: &Range<usize>| -> Result<_> {
+        let start = |queries: &Side<D::Batch>, group: &Range<usize>| -> Result<_> {
             let mut kept = device.load(keep.start(queries.points.len()).view())?;
             for rows in pieces(group.clone(), size) {
                 self.watch().check()?;

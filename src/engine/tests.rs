@@ -155,7 +155,7 @@ impl Device for Faulty {
         }
     }
 
-    fn pick(&self, batches: &[Side<Self::Batch, ()>], rows: usize, points: &[usize]) -> Result<Self::Batch> {
+    fn pick(&self, batches: &[Side<Self::Batch>], rows: usize, points: &[usize]) -> Result<Self::Batch> {
         self.0.pick(batches, rows, points)
     }
 
@@ -199,11 +199,11 @@ impl Device for Faulty {
         self.0.reduce(pass, reductions)
     }
 
-    fn gram_backward(&self, pair: &Pair<Self::Batch, &[Scale]>, gradients: &mut Self::Batch) -> Result<()> {
+    fn gram_backward(&self, pair: &Pair<Self::Batch>, gradients: &mut Self::Batch) -> Result<()> {
         self.0.gram_backward(pair, gradients)
     }
 
-    fn gather(&self, pair: &Pair<Self::Batch, ()>, gather: Gather, kept: &mut Self::Batch) -> Result<()> {
+    fn gather(&self, pair: &Pair<Self::Batch>, gather: Gather, kept: &mut Self::Batch) -> Result<()> {
         self.0.gather(pair, gather, kept)
     }
 }

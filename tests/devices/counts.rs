@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use gradgram::ndarray::{Array2, s};
 use gradgram::{
-    Backend, Builder, Engine, Error, Function, GpuWork, Init, Limits, MapOptions, Measure, Network, Scg, Watch,
+    Backend, Builder, Engine, Error, Function, GpuWork, Init, Limits, MapOptions, Measure, Network, Objective, Scg,
+    Watch,
 };
 
 use crate::common::{Random, assert_close};
@@ -97,27 +98,35 @@ fn weights_are_uploaded_once_a_job(backend: Backend) {
     assert!(work.bytes_uploaded < 2 * weights && work.waits == 1, "{work:?}");
 }
 
+/// The bytes that one iteration uploads and downloads, and its waits.
+fn iteration(engine: &Engine, mut objective: Box<dyn Objective + Send>, network: &Network) -> [u64; 3] {
+    let counts = || engine.gpu_work().map(|work| [work.bytes_uploaded, work.bytes_downloaded, work.waits]).unwrap();
+    let mut scg = Scg::new(&mut *objective, network.parameters().to_vec()).unwrap();
+    let before = counts();
+    scg.step(&mut *objective).unwrap();
+    [0, 1, 2].map(|index| counts()[index] - before[index])
+}
+
 fn an_iteration_of_scaled_conjugate_gradient_uploads_only_weights(backend: Backend) {
-    let network = mlp(&[16, 64, 8]);
-    let of_an_iteration = |count: usize| {
-        let (engine, mut random) = (tiled(backend, 512), Random::new(0));
-        let mut error =
-            engine.batch_error(&network, &random.matrix(count, 16, 1.0), &random.matrix(count, 8, 1.0)).unwrap();
-        let mut scg = Scg::new(&mut *error, network.parameters().to_vec()).unwrap();
-        let before = engine.gpu_work().unwrap();
-        scg.step(&mut *error).unwrap();
-        let after = engine.gpu_work().unwrap();
-        [
-            after.bytes_uploaded - before.bytes_uploaded,
-            after.bytes_downloaded - before.bytes_downloaded,
-            after.waits - before.waits,
-        ]
+    let (engine, network) = (tiled(backend, 128), mlp(&[16, 64, 8]));
+    let weights = 4 * network.parameters().len() as u64;
+    let points = |count| Random::new(0).matrix(count, 16, 1.0);
+    let of_error = |count| {
+        iteration(&engine, engine.batch_error(&network, &points(count), &Array2::ones((count, 8))).unwrap(), &network)
     };
-    // It takes two gradients. For each, the last layer also goes up transposed, with a few constants, and the error comes down.
-    let ([uploaded, downloaded, waits], weights) = (of_an_iteration(3000), network.parameters().len() as u64);
-    assert!(uploaded < 2 * 4 * (weights + 64 * (8 + 1) + 100), "{uploaded}");
-    assert_eq!([downloaded, waits], [2 * 4 * (weights + 1), 2]);
-    assert_eq!(of_an_iteration(10), [uploaded, downloaded, waits]);
+    // An iteration takes two gradients, each with its value. The backward pass has its own copy of the last layer.
+    let [uploaded, downloaded, waits] = of_error(1000);
+    assert!(uploaded < 2 * (weights + 4 * (64 * (8 + 1) + 100)), "{uploaded}");
+    assert_eq!([downloaded, waits], [2 * (weights + 4), 2]);
+    assert_eq!(of_error(10), [uploaded, downloaded, waits]);
+
+    // Ī has two programs with a few copies of the weights, and also brings back each gradient's length.
+    let of_interference =
+        |count| iteration(&engine, engine.mean_squared_interference(&network, &points(count)).unwrap(), &network);
+    let [uploaded, downloaded, waits] = of_interference(384);
+    assert!(uploaded < 2 * 5 * weights, "{uploaded}");
+    assert_eq!([downloaded, waits], [2 * (weights + 4 + 4 * 384), 4]);
+    assert_eq!(of_interference(10)[0], uploaded);
 }
 
 fn half_of_a_symmetric_matrix_crosses_the_bus(backend: Backend) {

@@ -4,7 +4,7 @@ use gradgram::ndarray::{Array2, Axis, s};
 use gradgram::{Backend, Builder, Engine, Function, Limits, MapOptions, Measure, Network, Outputs, Selection};
 
 use crate::common::{Random, assert_close};
-use crate::{engine, engine_with, matrix, reference, selected_kernel};
+use crate::{engine, engine_with, matrix, reference, selected_kernel, variants};
 
 crate::tests![
     kernels_match_the_reference,
@@ -16,7 +16,9 @@ crate::tests![
 /// Engines that cut jobs up in different ways. Each keeps its pipelines from case to case.
 pub fn engines(backend: Backend) -> Vec<Engine> {
     let whole = Limits::default();
-    let limits = [whole, Limits { tile: 13, ..whole }, Limits { tile: 130, memory: 1, gpu_buffer: 64 << 20 }];
+    // Tiny tiles test the cutting up. To a variant they are the same padded tile again and again.
+    let small = if variants::is_under_test() { 70 } else { 13 };
+    let limits = [whole, Limits { tile: small, ..whole }, Limits { tile: 130, memory: 1, gpu_buffer: 64 << 20 }];
     limits.map(|limits| engine_with(backend, limits)).into()
 }
 

@@ -29,6 +29,10 @@ thread_local! {
     static UNDER_TEST: RefCell<Option<(&'static Variant, Vec<Engine>)>> = const { RefCell::new(None) };
 }
 
+pub fn is_under_test() -> bool {
+    UNDER_TEST.with_borrow(Option::is_some)
+}
+
 /// The engine, with the variant that is under test if there is one.
 pub fn under_test(engine: Engine) -> Engine {
     UNDER_TEST.with_borrow_mut(|own| {

@@ -26,7 +26,6 @@ use super::pair::{Blank, Destination, Pair, Pass, Scale, Side};
 use super::pending::Pending;
 use super::reduction::{Reduced, Reduction};
 use super::{Device, Inputs};
-use crate::compile::block::Block;
 use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::{MOVE, Program};
 use crate::error::Result;
@@ -130,7 +129,7 @@ impl Device for Cpu {
         Pending::ready(batch.read(rows))
     }
 
-    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
+    fn pick(&self, batches: &[Side<Batch>], rows: usize, points: &[usize]) -> Result<Batch> {
         pick::pick(batches, rows, points)
     }
 
@@ -164,8 +163,8 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn gram_backward(&self, pair: &Pair<Batch, &[Scale]>, gradients: &mut Batch) -> Result<()> {
-        let work = 2 * LANES * pair.sides[0].points.len() * pair.blocks.iter().map(Block::depth).sum::<usize>();
+    fn gram_backward(&self, pair: &Pair<Batch>, gradients: &mut Batch) -> Result<()> {
+        let work = 2 * LANES * pair.sides[0].points.len() * pair.depth();
         gradients
             .panels_mut(work)
             .enumerate()
@@ -173,8 +172,8 @@ impl Device for Cpu {
         Ok(())
     }
 
-    fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
-        let work = LANES * gather.scales.len() * (MOVE + pair.blocks.iter().map(Block::depth).sum::<usize>());
+    fn gather(&self, pair: &Pair<Batch>, gather: Gather, kept: &mut Batch) -> Result<()> {
+        let work = LANES * gather.scales.len() * (MOVE + pair.depth());
         kept.panels_mut(work)
             .enumerate()
             .for_each(|(panel, kept)| gather::gather(self.level, pair, gather, panel, kept));
@@ -185,9 +184,9 @@ impl Device for Cpu {
         memory::touch(&mut out);
         let mut written = 0;
         for pair in pass {
-            let pair = pair?.with(scales);
+            let pair = pair?;
             let points = pair.sides.each_ref().map(|side| side.points.clone());
-            written += matrix::matrix(self.level, &pair, Destination::within(&mut out, points, pair.place));
+            written += matrix::matrix(self.level, &pair, scales, Destination::within(&mut out, points, pair.place));
         }
         Ok(written)
     }

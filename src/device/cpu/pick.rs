@@ -9,7 +9,7 @@ use crate::compile::program::MOVE;
 use crate::device::pair::Side;
 use crate::error::Result;
 
-pub(super) fn pick(batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Result<Batch> {
+pub(super) fn pick(batches: &[Side<Batch>], rows: usize, points: &[usize]) -> Result<Batch> {
     let panel_and_lane = |&point: &usize| -> (&[Row], usize) {
         let side = &batches[batches.partition_point(|side| side.points.end <= point)];
         let place = point - side.points.start;

@@ -50,7 +50,7 @@ pub(crate) struct Gpu {
 
 pub(crate) struct Prepared {
     steps: Steps,
-    outers: Vec<Outers>,
+    outers: Option<Outers>,
     constants: Buffer,
 }
 
@@ -79,9 +79,10 @@ impl Gpu {
         Ok(Self { choice: self.choice.with(variant), ..self.clone() })
     }
 
-    /// Makes all later work on the device fail for this reason.
-    pub fn fail(&self, cause: Error) {
-        self.queue.fail(cause.to_string());
+    /// Makes all later work on the device fail for this reason, and gives the error that it will fail with.
+    pub fn fail(&self, cause: String) -> Error {
+        self.queue.fail(cause.clone());
+        timeline::failed(cause)
     }
 
     #[cfg(test)]
@@ -140,14 +141,14 @@ impl Device for Gpu {
         self.queue.submit().map_or_else(|error| Pending::ready(Err(error)), |()| pending)
     }
 
-    fn pick(&self, batches: &[Side<Batch, ()>], rows: usize, wanted: &[usize]) -> Result<Batch> {
+    fn pick(&self, batches: &[Side<Batch>], rows: usize, wanted: &[usize]) -> Result<Batch> {
         Ok(points::pick(&self.queue, batches, rows, wanted))
     }
 
     fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Prepared {
         let (queue, variant) = (&self.queue, self.choice.dense);
         let constants = queue.upload(&constants);
-        Prepared { steps: Steps::new(queue, variant, program), outers: Outers::of(queue, variant, outers), constants }
+        Prepared { steps: Steps::new(queue, variant, program), outers: Outers::new(queue, variant, outers), constants }
     }
 
     fn set_constants(&self, prepared: &mut Prepared, constants: Vec<f32>) {
@@ -162,18 +163,14 @@ impl Device for Gpu {
     }
 
     fn accumulate(&self, prepared: &Prepared, batches: Inputs<Batch>, sums: &mut [f64]) -> Result<()> {
-        let (queue, Prepared { steps, outers, constants }) = (&self.queue, prepared);
-        let running: Vec<_> = outers.iter().map(|outers| outers.start(queue)).collect();
-        for (index, inputs) in batches.enumerate() {
+        let Prepared { steps, outers: Some(outers), constants } = prepared else { return Ok(()) };
+        let run = |(index, inputs): (usize, Result<Vec<Arc<Batch>>>)| {
             if index > 0 {
-                queue.submit()?;
+                self.queue.submit()?;
             }
-            let values = steps.run(queue, constants, &Vec::from_iter(inputs?.iter().map(|input| &**input)));
-            running.iter().for_each(|running| running.add(&values));
-        }
-        let downloads: Vec<_> = running.into_iter().map(|running| running.finish()).collect();
-        std::iter::zip(outers, downloads)
-            .try_for_each(|(outers, download)| download.receive(|words| outers.deal(words, sums)))
+            Ok(steps.run(&self.queue, constants, &Vec::from_iter(inputs?.iter().map(|input| &**input))))
+        };
+        outers.accumulate(&self.queue, batches.enumerate().map(run), sums)
     }
 
     fn matrix(&self, pass: Pass<Batch>, scales: [&[Scale]; 2], out: Blank) -> Result<usize> {
@@ -184,11 +181,11 @@ impl Device for Gpu {
         reduce::reduce(&self.queue, self.choice, pass, reductions)
     }
 
-    fn gram_backward(&self, pair: &Pair<Batch, &[Scale]>, gradients: &mut Batch) -> Result<()> {
+    fn gram_backward(&self, pair: &Pair<Batch>, gradients: &mut Batch) -> Result<()> {
         gram_backward::gram_backward(&self.queue, self.choice, pair, gradients)
     }
 
-    fn gather(&self, pair: &Pair<Batch, ()>, gather: Gather, kept: &mut Batch) -> Result<()> {
+    fn gather(&self, pair: &Pair<Batch>, gather: Gather, kept: &mut Batch) -> Result<()> {
         gather::gather(&self.queue, self.choice, pair, gather, kept);
         self.queue.submit()
     }

@@ -1,5 +1,6 @@
 //! What the kernels can ask of a device: buffers, transfers and dispatches, all of which are counted.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, mpsc};
 
@@ -18,12 +19,17 @@ use crate::memory::WORTH_SHARING;
 /// Sizes and offsets here count 32-bit words.
 const WORD: u64 = 4;
 
+/// The lists that [`Queue::upload_once`] may keep.
+const MOST_LISTS: usize = 1024;
+
 /// Its clones share the device and the counts.
 #[derive(Clone, Debug)]
 pub(super) struct Queue {
     timeline: Arc<Timeline>,
     /// All of these count its work. The last is its own, and any others are of the queues that it came from.
     counts: Arc<[Arc<Mutex<GpuWork>>]>,
+    /// By their contents.
+    lists: Arc<Mutex<HashMap<Vec<u8>, Arc<Buffer>>>>,
     /// The most words that one buffer may hold.
     pub largest_buffer: usize,
 }
@@ -45,7 +51,12 @@ impl Queue {
         let bytes =
             limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min(1 << 31).min(largest_buffer as u64);
         let timeline = Timeline::new(adapter)?.into();
-        Ok(Self { timeline, counts: [Arc::default()].into(), largest_buffer: (bytes / WORD) as usize })
+        Ok(Self {
+            timeline,
+            counts: [Arc::default()].into(),
+            lists: Arc::default(),
+            largest_buffer: (bytes / WORD) as usize,
+        })
     }
 
     /// The same device, with a count of its own that starts from nothing. This queue counts its work too.
@@ -95,6 +106,20 @@ impl Queue {
         }
         self.count(|work| work.bytes_uploaded += size_of_val(values) as u64);
         buffer
+    }
+
+    /// The same for a short list that comes up again and again, and that no shader writes.
+    pub fn upload_once<T: Pod>(&self, values: &[T]) -> Arc<Buffer> {
+        let key = bytemuck::cast_slice(values).to_vec();
+        if let Some(known) = lock(&self.lists).get(&key) {
+            return known.clone();
+        }
+        let (uploaded, mut lists) = (Arc::new(self.upload(values)), lock(&self.lists));
+        if lists.len() == MOST_LISTS {
+            lists.clear();
+        }
+        lists.insert(key, uploaded.clone());
+        uploaded
     }
 
     pub fn copy(&self, from: &Buffer, words: Range<usize>, to: &Buffer, start: usize) {

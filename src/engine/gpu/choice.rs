@@ -1,6 +1,7 @@
 //! Whether a job goes to the GPU, and whether it tunes the GPU first.
 
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::cache::Cache;
@@ -8,6 +9,7 @@ use super::slot::{GpuSlot, Open};
 use super::tuner::tune;
 use super::tuning::Tuning;
 use crate::compile::program::Program;
+use crate::device::gpu::Adapter;
 use crate::device::gpu::variants::Variant;
 use crate::engine::backend::Backend;
 use crate::engine::engine::{Chosen, Engine};
@@ -25,10 +27,7 @@ impl Engine {
     /// measures what [`Backend::Auto`] chooses by. The engine and its clones use the winners from then on.
     /// [`Tuning::keep`] lets other engines have them.
     pub fn tune(&self) -> Result<Tuning> {
-        let open = &mut *lock(self.required_gpu()?);
-        let tuning = tune(self, open, &open.gpu.adapter.variants())?;
-        self.gpu.tune(open, &tuning);
-        Ok(tuning)
+        self.tune_among(self.required_gpu()?, Adapter::variants)
     }
 
     /// An engine that shares this one's GPU, and runs this variant of its kernel.
@@ -56,31 +55,32 @@ impl Engine {
         if is_auto && (work < TINY || !is_quicker()) {
             return None;
         }
-        let open = &mut *lock(self.gpu.get()?);
-        let adapter = &open.gpu.adapter;
+        let open = self.gpu.get()?;
+        let adapter = lock(open).gpu.adapter.clone();
         if adapter.is_hardware() && work * repeats > WORTH_TUNING * adapter.least_rate() {
             self.tune_unasked(open);
         }
-        let is_possible = self.gpu_failure().is_none() && self.limits.batch(&open.gpu, program).is_ok();
-        (is_possible || !is_auto).then(|| Chosen::Gpu(open.gpu.counted_apart()))
+        let gpu = lock(open).gpu.counted_apart();
+        (!is_auto || self.limits.batch(&gpu, program).is_ok()).then_some(Chosen::Gpu(gpu))
     }
 
-    /// Does nothing if the GPU has been tuned, or may not be.
-    pub(super) fn tune_unasked(&self, open: &mut Open) {
-        if !self.gpu.may_tune || open.tuning.is_some() {
-            return;
-        }
-        let start = Instant::now();
-        match tune(self, open, &open.gpu.adapter.trusted_variants()) {
-            Ok(tuning) => {
-                // If it cannot be kept, the next process tunes again.
+    /// It is tried once at most. If it fails, or the cache cannot be written, the next process tries again.
+    pub(super) fn tune_unasked(&self, open: &Mutex<Open>) {
+        if lock(open).tuning.is_none() && self.gpu.may_tune.swap(false, Relaxed) {
+            let start = Instant::now();
+            if let Ok(tuning) = self.tune_among(open, Adapter::trusted_variants) {
                 _ = self.gpu.cache.keep(&tuning);
-                self.gpu.tune(open, &tuning);
             }
-            Err(Error::Cancelled) => {}
-            Err(error) => open.gpu.fail(error),
+            self.gpu.add_to_startup(start.elapsed());
         }
-        self.gpu.add_to_startup(start.elapsed());
+    }
+
+    /// The lock is not held meanwhile, since a thread that waits for the CPU's part may take up another job.
+    fn tune_among(&self, open: &Mutex<Open>, variants: fn(&Adapter) -> Vec<&'static Variant>) -> Result<Tuning> {
+        let before = lock(open).clone();
+        let tuning = tune(self, &before, &variants(&before.gpu.adapter))?;
+        self.gpu.tune(&mut lock(open), &tuning);
+        Ok(tuning)
     }
 }
 

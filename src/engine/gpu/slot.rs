@@ -1,5 +1,6 @@
 //! An engine's GPU, which is opened when a job first needs it and given up if it fails.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -21,8 +22,8 @@ pub(in crate::engine) struct GpuSlot {
     forced: Vec<&'static Variant>,
     /// It has no file if `GRADGRAM_TUNE` is 0.
     pub(super) cache: Cache,
-    /// Whether a long job may tune the GPU.
-    pub(super) may_tune: bool,
+    /// Whether a long job may still tune the GPU.
+    pub(super) may_tune: AtomicBool,
     /// What the cache held when it was first asked.
     known: OnceLock<Vec<Tuning>>,
     /// The time that opening and tuning have taken.
@@ -47,7 +48,13 @@ impl GpuSlot {
         let forced = names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(Variant::named);
         let may_tune = std::env::var_os("GRADGRAM_TUNE").is_none_or(|value| value != "0");
         let cache = if may_tune { Cache::of_user() } else { Cache(None) };
-        let slot = Self { largest_buffer, forced: forced.collect::<Result<_>>()?, cache, may_tune, ..Self::default() };
+        let slot = Self {
+            largest_buffer,
+            forced: forced.collect::<Result<_>>()?,
+            cache,
+            may_tune: may_tune.into(),
+            ..Self::default()
+        };
         if is_required { slot.require() } else { Ok(slot) }
     }
 

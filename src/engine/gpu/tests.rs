@@ -40,7 +40,7 @@ fn cache_in(folder: &tempfile::TempDir) -> Cache {
 
 fn slot_with(cache: &Cache) -> GpuSlot {
     let mut slot = GpuSlot::default();
-    (slot.cache, slot.may_tune, slot.largest_buffer) = (cache.clone(), true, usize::MAX);
+    (slot.cache, slot.may_tune, slot.largest_buffer) = (cache.clone(), true.into(), usize::MAX);
     slot
 }
 
@@ -94,11 +94,11 @@ fn tuning_unasked_is_done_once_and_tries_only_trusted_variants() {
     let folder = tempfile::tempdir().unwrap();
     let cache = cache_in(&folder);
     let dispatches_to_tune = |engine: Engine| {
-        engine.tune_unasked(&mut lock(engine.gpu.get().unwrap()));
+        engine.tune_unasked(engine.gpu.get().unwrap());
         engine.gpu_work().unwrap().dispatches
     };
     let mut forbidden = slot_with(&cache);
-    forbidden.may_tune = false;
+    forbidden.may_tune = false.into();
     assert_eq!(dispatches_to_tune(Engine { gpu: forbidden.require().unwrap().into(), ..engine_with(&cache) }), 0);
     assert!(dispatches_to_tune(engine_with(&cache)) > 0);
     assert_eq!(dispatches_to_tune(engine_with(&cache)), 0);

@@ -18,7 +18,7 @@ use crate::engine::engine::Engine;
 use crate::engine::pairs::Pairs;
 use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::view::View;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::network::{Function, Init, Network, Selection};
 use crate::watch::Watch;
 
@@ -71,10 +71,8 @@ pub(super) fn tune(engine: &Engine, open: &Open, variants: &[&'static Variant]) 
         }
         let passed = ranked(&trials[first..]);
         if passed.iter().all(|variant| variant.has_matrix_units()) {
-            return Err(Error::Gpu(format!(
-                "no variant of the {kernel:?} kernel gives right results on {}",
-                gpu.adapter
-            )));
+            let fault = format!("no variant of its {kernel:?} kernel in f32 gives right results");
+            return Err(gpu.fail(fault));
         }
         trials[first..].iter_mut().for_each(|trial| trial.chosen = trial.name == passed[0].name);
         gpu.choice = passed.iter().rev().fold(gpu.choice, |choice, variant| choice.with(variant));

@@ -10,12 +10,12 @@ use super::gram::{DEPTH, Square};
 use crate::device::cpu::batch::{Batch, LANES, Row};
 use crate::device::cpu::products::{Products, lanes, tall};
 use crate::device::cpu::vectors::Vectors;
-use crate::device::pair::{Pair, Place, Scale};
+use crate::device::pair::{Pair, Place};
 use crate::ranges::pieces;
 
 /// Adds to `gradients`, for the panel `index` of the pair's right side, the terms of all left points.
 #[inline(always)]
-pub(crate) fn gram_backward<S: Simd>(simd: S, pair: &Pair<Batch, &[Scale]>, index: usize, gradients: &mut [Row]) {
+pub(crate) fn gram_backward<S: Simd>(simd: S, pair: &Pair<Batch>, index: usize, gradients: &mut [Row]) {
     if tall::<S>() {
         by_rows::<S, 8>(simd, pair, index, gradients)
     } else {
@@ -24,21 +24,19 @@ pub(crate) fn gram_backward<S: Simd>(simd: S, pair: &Pair<Batch, &[Scale]>, inde
 }
 
 #[inline(always)]
-fn by_rows<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, index: usize, gradients: &mut [Row]) {
+fn by_rows<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch>, index: usize, gradients: &mut [Row]) {
     let [left, right] = &pair.sides;
     let own = right.batch.panel(index);
-    let (mut trained, mut felt) = (Row::ZERO, Row::ZERO);
-    for (lane, scale) in zip(0..LANES, &right.about[right.points.clone()][index * LANES..]) {
-        (trained.0[lane], felt.0[lane]) = (scale.trained, scale.felt);
-    }
+    let (depth, inverse) = (pair.depth(), |length: f32| if length > 0.0 { length.recip() } else { 0.0 });
+    let (felt, trained) = (own[depth], Row(own[depth].0.map(inverse)));
 
     // For each block, the dot products of its sensitivities and of its inputs. Rows are left points.
     let mut squares = vec![Row([1.0; LANES]); 2 * LANES * pair.blocks.len()];
     let squares: &mut [[Square; 2]] = squares.as_chunks_mut().0.as_chunks_mut().0;
     let mut rates = [Row::ZERO; LANES];
-    for (other_index, scales) in left.about[left.points.clone()].chunks(LANES).enumerate() {
+    for (other_index, points) in pieces(0..left.points.len(), LANES).enumerate() {
         let other = left.batch.panel(other_index);
-        let rates = &mut rates[..scales.len()];
+        let (lengths, rates) = (&other[depth].0[..points.len()], &mut rates[..points.len()]);
         rates.fill(Row::ZERO);
         for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut *squares) {
             dots::<S, HEIGHT>(simd, other, own, &block.sensitivities, sensitivities);
@@ -49,17 +47,17 @@ fn by_rows<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
                 *cosines = Vectors::of(simd, a).mul_add(Vectors::of(simd, b), Vectors::of(simd, cosines)).row();
             }
         }
-        for (j, (rate, scale)) in zip(&mut *rates, scales).enumerate() {
-            let (cosines, outward, inward) = (
-                Vectors::of(simd, rate),
-                Vectors::of(simd, &trained) * scale.felt,
-                Vectors::of(simd, &felt) * scale.trained,
-            );
-            *rate = (cosines * outward).mul_add(outward, cosines * inward * inward).row();
-            if pair.place == Place::Diagonal && other_index == index {
-                rate.0[j] = 0.0;
-            }
+        if pair.place == Place::Diagonal && other_index == index {
+            rates.iter_mut().enumerate().for_each(|(j, cosines)| cosines.0[j] = 0.0);
         }
+        let mut caused = Vectors::splat(simd, 0.0);
+        for (rate, &length) in zip(&mut *rates, lengths) {
+            let (outward, inward) = (Vectors::of(simd, &trained) * length, Vectors::of(simd, &felt) * inverse(length));
+            let (cosines, interference) = (Vectors::of(simd, rate), Vectors::of(simd, rate) * outward);
+            caused = interference.mul_add(interference, caused);
+            *rate = interference.mul_add(outward, cosines * inward * inward).row();
+        }
+        gradients[depth] = (Vectors::of(simd, &gradients[depth]) + caused).row();
 
         for (block, [sensitivities, inputs]) in zip(pair.blocks, &mut *squares) {
             let Some(rows) = &block.inputs else {
@@ -72,15 +70,15 @@ fn by_rows<S: Simd, const HEIGHT: usize>(simd: S, pair: &Pair<Batch, &[Scale]>, 
                     (Vectors::of(simd, b) * Vectors::of(simd, rate)).row(),
                 );
             }
-            add_pulls::<S, HEIGHT>(simd, other, &inputs[..scales.len()], &block.sensitivities, gradients);
-            add_pulls::<S, HEIGHT>(simd, other, &sensitivities[..scales.len()], rows, gradients);
+            add_pulls::<S, HEIGHT>(simd, other, &inputs[..points.len()], &block.sensitivities, gradients);
+            add_pulls::<S, HEIGHT>(simd, other, &sensitivities[..points.len()], rows, gradients);
         }
     }
 }
 
 #[inline(always)]
 fn dots<S: Simd, const HEIGHT: usize>(simd: S, left: &[Row], right: &[Row], rows: &Range<usize>, out: &mut Square) {
-    // Summed in parts, like the survey's cosines, whose terms nearly cancel these.
+    // Summed in parts, since the terms of the gradient nearly cancel.
     for run in pieces(rows.clone(), DEPTH) {
         let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[run.clone()]), &right[run.clone()]);
         for (strip, out) in out.as_chunks_mut::<HEIGHT>().0.iter_mut().enumerate() {

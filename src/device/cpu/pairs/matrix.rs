@@ -28,7 +28,7 @@ impl<'a> Parcels<'a> {
 }
 
 /// Returns how many values it wrote.
-pub(crate) fn matrix(level: Level, pair: &Pair<Batch, &[Scale]>, out: Destination) -> usize {
+pub(crate) fn matrix(level: Level, pair: &Pair<Batch>, scales: [&[Scale]; 2], out: Destination) -> usize {
     let tiling = Tiling::new(level, pair);
     let (mut direct, mut mirror) = (Parcels::new(Some(out.direct), tiling.side), Parcels::new(out.mirror, tiling.side));
     let claim = |[rows, columns]: &Runs| {
@@ -43,7 +43,7 @@ pub(crate) fn matrix(level: Level, pair: &Pair<Batch, &[Scale]>, out: Destinatio
             _ => Want::Mirrored,
         };
         let points = in_sets(pair, tile);
-        let scales = [0, 1].map(|side| &pair.sides[side].about[points[side].clone()]);
+        let scales = [0, 1].map(|side| &scales[side][points[side].clone()]);
         tiling.gram.tile(tile, want, |images| {
             let mut written = 0;
             for (side, view) in views.into_iter().enumerate() {

@@ -34,7 +34,7 @@ type Heaps<'a> = Mutex<&'a mut [Row]>;
 
 struct Reducer<'a> {
     level: Level,
-    pair: &'a Pair<'a, Batch, ()>,
+    pair: &'a Pair<'a, Batch>,
     tiling: Tiling<'a>,
     reductions: &'a [Reduction],
     /// By reduction, side and run of points. Only totals have any.
@@ -71,7 +71,7 @@ pub(crate) fn reduce(level: Level, pass: Pass<Batch>, reductions: &[Reduction]) 
 impl<'a> Reducer<'a> {
     fn new(
         level: Level,
-        pair: &'a Pair<'a, Batch, ()>,
+        pair: &'a Pair<'a, Batch>,
         reductions: &'a [Reduction],
         heaps: BTreeMap<usize, Vec<Heaps<'a>>>,
     ) -> Self {

@@ -5,7 +5,6 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::gram::{Gram, SPAN};
-use crate::compile::block::Block;
 use crate::compile::program::MOVE;
 use crate::device::cpu::batch::{Batch, LANES, task_length};
 use crate::device::pair::{Pair, Place};
@@ -25,7 +24,7 @@ pub(super) struct Tiling<'a> {
 }
 
 impl<'a> Tiling<'a> {
-    pub fn new<T>(level: Level, pair: &'a Pair<'a, Batch, T>) -> Self {
+    pub fn new(level: Level, pair: &'a Pair<'a, Batch>) -> Self {
         let [height, width] = pair.sides.each_ref().map(|side| side.points.len());
         // Small jobs get small tiles, to keep all cores busy. The thread count has no say, so
         // that the order of sums does not depend on it.
@@ -35,13 +34,13 @@ impl<'a> Tiling<'a> {
             let first = if pair.place == Place::Diagonal { rows.start } else { 0 };
             tiles.extend(pieces(first..width, side).map(|columns| [rows.clone(), columns]));
         }
-        let work = side * side * (pair.blocks.iter().map(Block::depth).sum::<usize>() + MOVE);
+        let work = side * side * (pair.depth() + MOVE);
         let gram = Gram::new(level, pair.blocks, pair.batches());
         Self { gram, side, task: task_length(tiles.len(), work), tiles }
     }
 }
 
 /// The tile's runs of points, counted within their sets.
-pub(super) fn in_sets<T>(pair: &Pair<Batch, T>, tile: &Runs) -> Runs {
+pub(super) fn in_sets(pair: &Pair<Batch>, tile: &Runs) -> Runs {
     [0, 1].map(|side| pair.sides[side].points.start + tile[side].start..pair.sides[side].points.start + tile[side].end)
 }

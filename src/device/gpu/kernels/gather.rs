@@ -47,13 +47,7 @@ impl Rows<'_> {
 }
 
 /// The second side's points are served, so they are made the tile's rows.
-pub(in crate::device::gpu) fn gather(
-    queue: &Queue,
-    choice: Choice,
-    pair: &Pair<Batch, ()>,
-    gather: Gather,
-    kept: &Batch,
-) {
+pub(in crate::device::gpu) fn gather(queue: &Queue, choice: Choice, pair: &Pair<Batch>, gather: Gather, kept: &Batch) {
     let [others, own] = &pair.sides;
     let region = Region::whole([&own.batch, &others.batch], false);
     let tile = Gram::new(queue, choice, pair.blocks, pair.accuracy).tile(&region, false);

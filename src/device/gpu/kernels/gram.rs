@@ -1,6 +1,7 @@
 //! Makes tiles of cosines on the GPU, and leaves them there.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -36,7 +37,7 @@ const OVERHEAD: usize = 32;
 pub(super) struct Gram {
     queue: Queue,
     variant: &'static Variant,
-    sums: Buffer,
+    sums: Arc<Buffer>,
     /// The sums that each dispatch takes.
     dispatches: Vec<Range<u32>>,
 }
@@ -87,7 +88,7 @@ impl Gram {
         }
         sums.push(Sum::default());
         let variant = if accuracy == Accuracy::Absolute { choice.gram } else { choice.gram_in_f32 };
-        Self { queue: queue.clone(), variant, sums: queue.upload(&sums), dispatches }
+        Self { queue: queue.clone(), variant, sums: queue.upload_once(&sums), dispatches }
     }
 
     /// A region on the diagonal is symmetric as far as its rows reach, and has no other mirror image.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::gram::{Gram, Region, scale_rows};
+use super::gram::{Gram, Region};
 use super::jobs::GramBackwardJob;
 use crate::compile::block::Block;
 use crate::device::gpu::batch::Batch;
@@ -10,25 +10,24 @@ use crate::device::gpu::limits::MAX_GROUPS;
 use crate::device::gpu::queue::Queue;
 use crate::device::gpu::shaders::Shader;
 use crate::device::gpu::variants::Choice;
-use crate::device::pair::{Pair, Place, Scale};
+use crate::device::pair::{Pair, Place};
 use crate::error::Result;
 use crate::ranges::pieces;
 
 pub(in crate::device::gpu) fn gram_backward(
     queue: &Queue,
     choice: Choice,
-    pair: &Pair<Batch, &[Scale]>,
+    pair: &Pair<Batch>,
     gradients: &Batch,
 ) -> Result<()> {
-    let scales = pair.sides.each_ref().map(|side| scale_rows(&side.about[side.points.clone()], side.batch.stride));
-    let (scales, left) = (queue.upload(&scales.concat()), &pair.sides[0].batch);
+    let ([left, right], depth) = (pair.batches(), pair.depth());
     let region = Region::whole(pair.batches(), pair.place == Place::Diagonal);
     let tile = |blocks: &[Block]| Gram::new(queue, choice, blocks, pair.accuracy).tile(&region, false);
     let cosines = tile(pair.blocks);
     let by_factor = |factor: &Range<usize>, other: Option<&Range<usize>>| {
         let products = other.map(|other| tile(&[Block { sensitivities: other.clone(), inputs: None }]));
         let others = products.as_ref().unwrap_or(&cosines);
-        let buffers = [&cosines.buffer, &others.buffer, &left.buffer, &scales, &gradients.buffer];
+        let buffers = [&cosines.buffer, &others.buffer, &left.buffer, &right.buffer, &gradients.buffer];
         for rows in pieces(factor.clone(), 8 * MAX_GROUPS) {
             let job = GramBackwardJob {
                 first_row: rows.start as u32,
@@ -37,6 +36,7 @@ pub(in crate::device::gpu) fn gram_backward(
                 right_stride: gradients.stride as u32 / 4,
                 left_points: left.points as u32,
                 paired: other.is_some().into(),
+                length_row: depth as u32,
             };
             queue.dispatch(Shader::GramBackward, job, &buffers, [gradients.stride / 32, rows.len().div_ceil(8)]);
         }
@@ -50,5 +50,5 @@ pub(in crate::device::gpu) fn gram_backward(
             by_factor(inputs, Some(sensitivities))?;
         }
     }
-    Ok(())
+    by_factor(&(depth..depth + 1), None)
 }

@@ -36,5 +36,5 @@ jobs! {
     /// Of outer.wgsl.
     OuterJob { first_piece, first_point, end_point, span, stride, part_stride }
     /// Of gram_backward.wgsl.
-    GramBackwardJob { first_row, end_row, left_stride, right_stride, left_points, paired }
+    GramBackwardJob { first_row, end_row, left_stride, right_stride, left_points, paired, length_row }
 }

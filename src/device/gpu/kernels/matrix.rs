@@ -70,7 +70,7 @@ pub(in crate::device::gpu) fn matrix(
     Ok(written)
 }
 
-fn send(queue: &Queue, gram: &Gram, pair: &Pair<Batch, ()>) -> Vec<Strip> {
+fn send(queue: &Queue, gram: &Gram, pair: &Pair<Batch>) -> Vec<Strip> {
     let ([rows, columns], is_diagonal) = (&pair.sides, pair.place == Place::Diagonal);
     let regions = pieces(0..rows.batch.stride, if is_diagonal { STRIP } else { rows.batch.stride }).map(|own| {
         let first_column = if is_diagonal { own.start } else { 0 };

@@ -1,6 +1,8 @@
 //! Outer products, summed over the points of any number of batches. The sums stay on the GPU until the end.
 
+use std::collections::{BTreeMap, HashMap};
 use std::iter::zip;
+use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,10 +12,11 @@ use crate::compile::outer_products::OuterProduct;
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::limits::{MAX_GROUPS, MAX_LOOP};
 use crate::device::gpu::pool::Buffer;
-use crate::device::gpu::queue::{Download, Queue};
+use crate::device::gpu::queue::Queue;
 use crate::device::gpu::shaders::Shader;
 use crate::device::gpu::variants::Variant;
-use crate::ranges::{pieces, runs};
+use crate::error::Result;
+use crate::ranges::pieces;
 
 /// The workgroups that keep a large GPU busy.
 const ENOUGH_GROUPS: usize = 1024;
@@ -33,92 +36,95 @@ struct Piece {
     out_stride: u32,
 }
 
-/// Some outer products whose sums fit one buffer, end to end.
+/// A program's outer products, ready to be summed into a gradient.
 ///
 /// Few products of many points would leave most of a GPU idle. So the points are shared among some
-/// parts, each of which has its own copy of the sums.
+/// parts, each of which has its own copy of the gradient.
 pub(in crate::device::gpu) struct Outers {
-    products: Vec<OuterProduct>,
     variant: &'static Variant,
     pieces: Buffer,
-    count: usize,
+    /// The pieces of each dispatch. Products of one tensor add to the same sums, and so take turns.
+    dispatches: Vec<Range<usize>>,
+    /// The length of the gradient.
     words: usize,
     parts: usize,
     sum_of_parts: RowSum,
 }
 
-/// The sums while batches are added to them. Each part is a row.
-pub(in crate::device::gpu) struct Running<'a> {
-    outers: &'a Outers,
-    queue: &'a Queue,
-    parts: Batch,
-}
-
 impl Outers {
-    pub fn of(queue: &Queue, variant: &'static Variant, products: &[OuterProduct]) -> Vec<Self> {
-        let runs = runs(products, queue.largest_buffer / 2, OuterProduct::size);
-        runs.into_iter().map(|run| Self::new(queue, variant, &products[run])).collect()
-    }
-
-    fn new(queue: &Queue, variant: &'static Variant, products: &[OuterProduct]) -> Self {
-        let (mut list, mut words) = (Vec::new(), 0);
-        for product @ OuterProduct { left, right, .. } in products {
+    /// `None` if there are no products.
+    pub fn new(queue: &Queue, variant: &'static Variant, products: &[OuterProduct]) -> Option<Self> {
+        let words = products.iter().map(|own| own.target + own.left.len() * own.right.len()).max()?;
+        let (mut uses, mut turns) = (HashMap::<usize, usize>::new(), BTreeMap::<usize, Vec<Piece>>::new());
+        for OuterProduct { left, right, target } in products {
+            let turn = turns.entry(*uses.entry(*target).and_modify(|uses| *uses += 1).or_default()).or_default();
             for rows in pieces(left.clone(), variant.tile[0]) {
-                list.extend(pieces(right.clone(), variant.tile[1]).map(|columns| Piece {
+                turn.extend(pieces(right.clone(), variant.tile[1]).map(|columns| Piece {
                     left: rows.start as u32,
                     left_rows: rows.len() as u32,
                     right: columns.start as u32,
                     right_rows: columns.len() as u32,
-                    out: (words + (rows.start - left.start) * right.len() + columns.start - right.start) as u32,
+                    out: (target + (rows.start - left.start) * right.len() + columns.start - right.start) as u32,
                     out_stride: right.len() as u32,
                 }));
             }
-            words += product.size();
         }
         let room = MOST_IN_PARTS.min(queue.largest_buffer / 2) / words;
-        let parts = (ENOUGH_GROUPS / list.len()).min(room).clamp(1, 128);
-        let (pieces, sum_of_parts) = (queue.upload(&list), RowSum::new(queue, parts));
-        Self { products: products.to_vec(), variant, pieces, count: list.len(), words, parts, sum_of_parts }
-    }
-
-    pub fn start<'a>(&'a self, queue: &'a Queue) -> Running<'a> {
-        Running { outers: self, queue, parts: Batch::zeros(queue, self.words, self.parts) }
-    }
-
-    /// Adds the finished sums to their places in a gradient.
-    pub fn deal(&self, mut words: &[f32], gradient: &mut [f64]) {
-        for product in &self.products {
-            let own = words.split_off(..product.size()).expect("there are words for each product");
-            zip(&mut gradient[product.target..], own).for_each(|(sum, &found)| *sum += f64::from(found));
+        let parts = (ENOUGH_GROUPS / turns[&0].len()).min(room).clamp(1, 128);
+        let (mut list, mut dispatches) = (Vec::new(), Vec::new());
+        for turn in turns.into_values() {
+            dispatches.extend(pieces(list.len()..list.len() + turn.len(), MAX_GROUPS));
+            list.extend(turn);
         }
+        Some(Self {
+            variant,
+            pieces: queue.upload(&list),
+            dispatches,
+            words,
+            parts,
+            sum_of_parts: RowSum::new(queue, parts),
+        })
     }
-}
 
-impl Running<'_> {
-    pub fn add(&self, values: &Batch) {
-        let Outers { variant, pieces: list, count, parts, .. } = self.outers;
-        for points in pieces(0..values.points, parts * MAX_LOOP) {
-            let span = points.len().div_ceil(*parts).next_multiple_of(64);
-            for own in pieces(0..*count, MAX_GROUPS) {
+    /// Adds the products at all the points of these batches of results to `sums`.
+    pub fn accumulate(
+        &self,
+        queue: &Queue,
+        batches: impl Iterator<Item = Result<Batch>>,
+        sums: &mut [f64],
+    ) -> Result<()> {
+        // Each part is a row.
+        let parts = Batch::zeros(queue, self.words, self.parts);
+        for values in batches {
+            self.add(queue, &values?, &parts);
+        }
+        if self.parts > 1 {
+            self.sum_of_parts.run(queue, &parts);
+        }
+        let download = queue.download(&parts.buffer, 0..self.words);
+        download.receive(|found| zip(sums, found).for_each(|(sum, &found)| *sum += f64::from(found)))
+    }
+
+    fn add(&self, queue: &Queue, values: &Batch, parts: &Batch) {
+        for points in pieces(0..values.points, self.parts * MAX_LOOP) {
+            let span = points.len().div_ceil(self.parts).next_multiple_of(64);
+            for own in &self.dispatches {
                 let job = OuterJob {
                     first_piece: own.start as u32,
                     first_point: points.start as u32,
                     end_point: points.end as u32,
                     span: span as u32,
                     stride: values.stride as u32,
-                    part_stride: self.parts.stride as u32,
+                    part_stride: parts.stride as u32,
                 };
                 let groups = [own.len(), points.len().div_ceil(span)];
-                self.queue.dispatch(Shader::Outer(variant), job, &[list, &values.buffer, &self.parts.buffer], groups);
+                queue.dispatch(
+                    Shader::Outer(self.variant),
+                    job,
+                    &[&self.pieces, &values.buffer, &parts.buffer],
+                    groups,
+                );
             }
         }
-    }
-
-    /// Adds up the parts, and records the copy to the host.
-    pub fn finish(self) -> Download {
-        if self.outers.parts > 1 {
-            self.outers.sum_of_parts.run(self.queue, &self.parts);
-        }
-        self.queue.download(&self.parts.buffer, 0..self.outers.words)
     }
 }

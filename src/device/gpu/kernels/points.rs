@@ -19,7 +19,7 @@ pub(in crate::device::gpu) fn load(queue: &Queue, points: ArrayView2<f32>) -> Ba
     batch
 }
 
-pub(in crate::device::gpu) fn pick(queue: &Queue, batches: &[Side<Batch, ()>], rows: usize, points: &[usize]) -> Batch {
+pub(in crate::device::gpu) fn pick(queue: &Queue, batches: &[Side<Batch>], rows: usize, points: &[usize]) -> Batch {
     let picked = Batch::zeros(queue, points.len(), rows);
     let wanted = queue.upload(&Vec::from_iter(points.iter().map(|&point| point as u32)));
     for side in batches.iter().filter(|side| points.iter().any(|point| side.points.contains(point))) {

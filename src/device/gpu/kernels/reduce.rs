@@ -5,7 +5,6 @@ use std::iter::zip;
 
 use super::gather::Rows;
 use super::gram::{Gram, Region, Tile, scale_rows};
-use super::points::load;
 use super::totals::{Lists, Totals};
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::pool::Buffer;
@@ -54,6 +53,11 @@ pub(in crate::device::gpu) fn reduce(
     answers.into_iter().map(Pending::wait).collect()
 }
 
+/// Of a ranking, or else of the sums. Both start from zeros.
+fn rows_kept(keep: Option<Keep>) -> usize {
+    keep.map_or(3, Keep::rows)
+}
+
 impl<'a> Tally<'a> {
     fn new(queue: &'a Queue, reduction: &'a Reduction) -> Self {
         let totals = match reduction.kind {
@@ -73,7 +77,7 @@ impl<'a> Tally<'a> {
         self.reduction.serves(place, served) && (row_side == 0 || place != Place::Diagonal)
     }
 
-    fn add(&mut self, pair: &Pair<Batch, ()>, tile: &Tile) -> Result<()> {
+    fn add(&mut self, pair: &Pair<Batch>, tile: &Tile) -> Result<()> {
         let (queue, reduction, keep) = (self.queue, self.reduction, self.keep());
         let names = [0, 1].map(|side| (pair.set(side), pair.sides[side].points.start));
         for (name, side) in zip(names, &pair.sides) {
@@ -95,10 +99,8 @@ impl<'a> Tally<'a> {
                     totals.add(image, (rows, row_scales), (columns, column_scales))?;
                 }
                 (_, _, (scales, _)) => {
-                    let kept = self.kept.entry(names[rows]).or_insert_with(|| match keep {
-                        Some(keep) if keep.nothing() != 0.0 => load(queue, keep.start(own.len()).view()),
-                        _ => Batch::zeros(queue, own.len(), keep.map_or(3, Keep::rows)),
-                    });
+                    let kept =
+                        self.kept.entry(names[rows]).or_insert_with(|| Batch::zeros(queue, own.len(), rows_kept(keep)));
                     let points = [own, &pair.sides[columns].points];
                     Rows { image, points, scales, without_own: false }.gather(queue, keep, kept);
                 }
@@ -113,7 +115,7 @@ impl<'a> Tally<'a> {
         if let Some(totals) = self.totals.map(Totals::download) {
             return Pending::new(|| totals().map(Reduced::Totals));
         }
-        let rows = 0..keep.map_or(3, Keep::rows);
+        let rows = 0..rows_kept(keep);
         let kept: Vec<_> =
             self.kept.iter().map(|(&name, kept)| (name, kept.download(self.queue, rows.clone()))).collect();
         Pending::new(move || {

@@ -159,7 +159,7 @@ impl<'a, D: Device> Tiles<'a, D> {
     }
 
     /// One side of a pair.
-    pub(super) fn side(&self, lineup: &Lineup<D::Batch>, slot: &Slot<D::Batch>) -> Result<Side<D::Batch, ()>> {
+    pub(super) fn side(&self, lineup: &Lineup<D::Batch>, slot: &Slot<D::Batch>) -> Result<Side<D::Batch>> {
         let batch = match (&slot.kept, &lineup.order) {
             (Some(batch), _) => batch.clone(),
             (None, Some(order)) => self.pick(lineup.set, &order[slot.places.clone()])?.into(),
@@ -168,7 +168,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(Side::new(batch, slot.places.clone()))
     }
 
-    pub(super) fn pair(&self, sides: [Side<D::Batch, ()>; 2], place: Place) -> Pair<'_, D::Batch, ()> {
+    pub(super) fn pair(&self, sides: [Side<D::Batch>; 2], place: Place) -> Pair<'_, D::Batch> {
         Pair { blocks: &self.factors.blocks, accuracy: self.accuracy, sides, place }
     }
 
@@ -195,7 +195,7 @@ impl<'a, D: Device> Tiles<'a, D> {
     pub(super) fn pass<'s>(
         &'s self,
         lineups: &'s [Lineup<D::Batch>],
-    ) -> Result<impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>>> {
+    ) -> Result<impl Iterator<Item = Result<Pair<'s, D::Batch>>>> {
         let ([down, along], is_one_set) = (sides(lineups), lineups.len() == 1);
         self.begin(down.len(), along.len())?;
         let first_column = move |row| if is_one_set { row } else { 0 };
@@ -218,8 +218,8 @@ impl<'a, D: Device> Tiles<'a, D> {
     /// The same pairs. Each counts as done once the device asks for the next, and there the job can be cancelled.
     pub(super) fn watched<'s>(
         &'s self,
-        mut pairs: impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>>,
-    ) -> impl Iterator<Item = Result<Pair<'s, D::Batch, ()>>> {
+        mut pairs: impl Iterator<Item = Result<Pair<'s, D::Batch>>>,
+    ) -> impl Iterator<Item = Result<Pair<'s, D::Batch>>> {
         let mut done = 0;
         std::iter::from_fn(move || {
             if let Err(cancelled) = self.job.watch.advance(std::mem::take(&mut done)) {

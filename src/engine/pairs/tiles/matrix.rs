@@ -57,16 +57,16 @@ impl<D: Device> Tiles<'_, D> {
     }
 
     /// Some of a set's points in batches. They are numbered by their places in the list.
-    fn picked(&self, set: usize, points: &[usize]) -> impl Iterator<Item = Result<Side<D::Batch, ()>>> {
+    fn picked(&self, set: usize, points: &[usize]) -> impl Iterator<Item = Result<Side<D::Batch>>> {
         pieces(0..points.len(), self.size).map(move |run| Ok(Side::new(self.pick(set, &points[run.clone()])?, run)))
     }
 
     /// Each batch of rows with each batch of columns.
-    fn across<C: Iterator<Item = Result<Side<D::Batch, ()>>>>(
+    fn across<C: Iterator<Item = Result<Side<D::Batch>>>>(
         &self,
-        rows: impl Iterator<Item = Result<Side<D::Batch, ()>>>,
+        rows: impl Iterator<Item = Result<Side<D::Batch>>>,
         columns: impl Fn() -> C,
-    ) -> impl Iterator<Item = Result<Pair<'_, D::Batch, ()>>> {
+    ) -> impl Iterator<Item = Result<Pair<'_, D::Batch>>> {
         rows.flat_map(move |rows| match rows {
             Ok(rows) => {
                 Either::Left(columns().map(move |columns| Ok(self.pair([rows.clone(), columns?], Place::Across))))
