@@ -22,6 +22,8 @@ from cuda_peers import JOBS
 from peers import WORKLOADS, Workload, perceptron, with_gradgram
 from timing import best_seconds, build
 
+#: With this limit on the tests, the whole run stays within ten minutes.
+TEST_SECONDS = 330
 TITLES = {"survey": "summary and picture", "top": "top 10", "matrix": "the matrix"}
 
 
@@ -29,6 +31,14 @@ def pack(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for kind, name in [("bench", "maps"), ("test", "devices"), ("bin", "gradgram")]:
         shutil.copy(build(name, kind), folder / name)
+
+
+def passes_tests(folder: Path) -> bool:
+    try:
+        subprocess.run([folder / "devices", "--quiet", "gpu::"], check=True, timeout=TEST_SECONDS)
+    except subprocess.SubprocessError:
+        return False
+    return True
 
 
 def tune(folder: Path, rehearse: bool) -> None:
@@ -79,7 +89,7 @@ def main() -> None:
 
     subprocess.run([folder / "gradgram", "devices"], check=True)
     # A failed test should not cost the timings, which may be hard to come by again.
-    tests = None if options.no_tests else subprocess.run([folder / "devices", "--quiet", "gpu::"], check=False)
+    has_failed = not options.no_tests and not passes_tests(folder)
     tune(folder, options.rehearse)
     counts, device = ([256], "cpu") if options.rehearse else ([4096, 16384], "cuda")
     rows = [compare(folder / "maps", own._replace(points=count), device) for count in counts for own in WORKLOADS[1:]]
@@ -89,8 +99,8 @@ def main() -> None:
     for job, title in TITLES.items():
         print(f"\n| {title} | N | PyTorch | gradgram | ratio | PyTorch in TF32 | its error |\n{'|---' * 7}|")
         print(*(row[job] for row in rows), sep="\n")
-    if tests is not None and tests.returncode:
-        raise SystemExit("some of the device tests failed")
+    if has_failed:
+        raise SystemExit("some of the device tests failed, or took too long")
 
 
 if __name__ == "__main__":

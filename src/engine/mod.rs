@@ -22,6 +22,8 @@ mod precision;
 mod predict;
 #[cfg(test)]
 mod tests;
+#[cfg(feature = "gpu")]
+mod tuner;
 
 pub use self::backend::{Backend, Limits, Ran};
 pub use self::batch_error::{Loss, Targets};

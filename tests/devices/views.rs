@@ -18,6 +18,7 @@ crate::tests!(
     the_order_is_the_same_with_and_without_the_matrix,
     a_second_view_computes_no_gradient_and_a_repeated_one_no_pair,
     pairs_of_outputs_list_each_point_for_each,
+    a_picture_may_outgrow_a_buffer_and_take_thousands_of_tiles,
 );
 
 fn network(outputs: usize) -> Network {
@@ -193,4 +194,16 @@ fn pairs_of_outputs_list_each_point_for_each(backend: Backend) {
     assert_eq!(pairs.matrix(Measure::Kernel).unwrap(), listed.matrix(Measure::Kernel).unwrap());
     let means = |map: &Map, labels: &Labels| map.class_averages(Measure::Cosine, labels).unwrap();
     assert_eq!(means(&pairs, &labels(10)), means(&listed, &labels(10).of_rows(30, 3).unwrap()));
+}
+
+/// The GPU then keeps its totals in several buffers, and hands them over more than once.
+fn a_picture_may_outgrow_a_buffer_and_take_thousands_of_tiles(backend: Backend) {
+    let (network, points) = (network(1), Random::new(0).matrix(470, 3, 1.0));
+    let limits = Limits { tile: 10, gpu_buffer: 140_000, ..Limits::default() };
+    let picture = |engine: Engine| {
+        let map = engine.map(&network, &points, &MapOptions::default()).unwrap();
+        map.survey_with_picture(Measure::Cosine, 300).unwrap().picture.unwrap()
+    };
+    let (found, expected) = (picture(Engine::with_limits(backend, limits).unwrap()), picture(reference()));
+    zip(found, expected).for_each(|(found, expected)| assert_close(found, expected, 1e-5, "a pixel"));
 }

@@ -91,9 +91,11 @@ pub(super) struct Pipeline {
 /// The most bytes in a shader's `Job`.
 const JOB_BYTES: u32 = 64;
 
-/// By the names of the shader and of its variant.
+/// The names of a shader and of its variant.
+type Names = (&'static str, Option<&'static str>);
+
 #[derive(Debug, Default)]
-pub(super) struct Pipelines(Mutex<BTreeMap<(&'static str, Option<&'static str>), Arc<Pipeline>>>);
+pub(super) struct Pipelines(Mutex<BTreeMap<Names, Arc<Pipeline>>>);
 
 impl Pipelines {
     /// An error has the compiler's message, and leaves the device in working order.

@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 
 use super::tuning::Tuning;
 use crate::device::gpu::fingerprint;
+use crate::error::{Error, Result};
 
 /// The most tunings in the file. Old drivers and releases drop out.
 const KEPT: usize = 16;
 
 /// The file, if the user has a cache folder.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Cache(pub Option<PathBuf>);
+pub(crate) struct Cache(pub Option<PathBuf>);
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -54,5 +55,13 @@ impl Cache {
 
     fn entries(&self) -> Vec<Entry> {
         self.0.as_ref().and_then(|path| serde_json::from_slice(&std::fs::read(path).ok()?).ok()).unwrap_or_default()
+    }
+}
+
+impl Tuning {
+    /// Writes it to the user's cache folder, where every later engine finds it.
+    pub fn keep(&self) -> Result<()> {
+        let cache = Cache::of_user();
+        cache.keep(self).map_err(|error| Error::from(error).in_file(cache.0.unwrap_or_default()))
     }
 }

@@ -1,11 +1,7 @@
-//! An engine's GPU: whether a job should go there, and with which variants of the kernels.
+//! An engine's GPU, and what is known about it.
 //!
-//! `slot` opens it. `tuner` times and checks the variants, `tuning` is what that finds, and `cache` keeps it for later runs.
+//! `slot` opens it. `tuning` is what the tuner has found there, and `cache` keeps that for later runs.
 
-mod cache;
-mod choice;
+pub mod cache;
 pub mod slot;
-#[cfg(test)]
-mod tests;
-mod tuner;
 pub mod tuning;

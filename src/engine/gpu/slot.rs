@@ -14,16 +14,16 @@ use crate::error::{Error, Result, ensure};
 use crate::lock::lock;
 
 #[derive(Debug, Default)]
-pub(in crate::engine) struct GpuSlot {
+pub(crate) struct GpuSlot {
     /// `None` once it has been looked for and not found.
     open: OnceLock<Option<Mutex<Open>>>,
-    pub(super) largest_buffer: usize,
+    pub largest_buffer: usize,
     /// The variants that must be used.
     forced: Vec<&'static Variant>,
     /// It has no file if `GRADGRAM_TUNE` is 0.
-    pub(super) cache: Cache,
+    pub cache: Cache,
     /// Whether a long job may still tune the GPU.
-    pub(super) may_tune: AtomicBool,
+    pub may_tune: AtomicBool,
     /// What the cache held when it was first asked.
     known: OnceLock<Vec<Tuning>>,
     /// The time that opening and tuning have taken.
@@ -33,7 +33,7 @@ pub(in crate::engine) struct GpuSlot {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Open {
+pub(crate) struct Open {
     pub gpu: Gpu,
     pub tuning: Option<Tuning>,
     /// How long it took to find and open.
@@ -59,11 +59,11 @@ impl GpuSlot {
     }
 
     /// One that holds this GPU as it is, and is never tuned unasked.
-    pub(super) fn holding(open: Open) -> Self {
+    pub fn holding(open: Open) -> Self {
         Self { open: Some(open.into()).into(), ..Self::default() }
     }
 
-    pub(super) fn require(self) -> Result<Self> {
+    pub fn require(self) -> Result<Self> {
         let start = Instant::now();
         let missing = "no GPU adapter was found; install a Vulkan, Metal or DirectX 12 driver, or use the cpu backend";
         let adapter = Adapter::all().into_iter().next().ok_or_else(|| Error::Gpu(missing.into()))?;
@@ -71,7 +71,7 @@ impl GpuSlot {
         Ok(Self { open: Some(open.into()).into(), startup: start.elapsed().into(), ..self })
     }
 
-    pub(super) fn was_sought(&self) -> bool {
+    pub fn was_sought(&self) -> bool {
         self.open.get().is_some()
     }
 
@@ -79,7 +79,7 @@ impl GpuSlot {
         *lock(&self.startup)
     }
 
-    pub(super) fn add_to_startup(&self, time: Duration) {
+    pub fn add_to_startup(&self, time: Duration) {
         *lock(&self.startup) += time;
     }
 
@@ -94,7 +94,7 @@ impl GpuSlot {
     }
 
     /// Those of the open GPU. Before one is open, those of the hardware that was tuned last.
-    pub(super) fn speeds(&self) -> Speeds {
+    pub fn speeds(&self) -> Speeds {
         let measured = match self.open.get() {
             Some(open) => open.as_ref().and_then(|open| Some(lock(open).tuning.as_ref()?.speeds)),
             None => self.known().iter().find(|tuning| tuning.hardware).map(|tuning| tuning.speeds),
@@ -103,7 +103,7 @@ impl GpuSlot {
     }
 
     /// The GPU that was required, or else a hardware one if there is one and it has not failed.
-    pub(super) fn get(&self) -> Option<&Mutex<Open>> {
+    pub fn get(&self) -> Option<&Mutex<Open>> {
         let open = self.open.get_or_init(|| {
             let start = Instant::now();
             let found = self.open_hardware(start);
@@ -114,7 +114,7 @@ impl GpuSlot {
     }
 
     /// Takes on a tuning's winners, but for the kernels whose variants are forced.
-    pub(super) fn tune(&self, open: &mut Open, tuning: &Tuning) {
+    pub fn tune(&self, open: &mut Open, tuning: &Tuning) {
         if let Some(mut gpu) = tuning.applied_to(&open.gpu) {
             let allowed = self.forced.iter().filter(|forced| !tuning.has_failed(forced));
             gpu.choice = allowed.fold(gpu.choice, |choice, forced| choice.with(forced));

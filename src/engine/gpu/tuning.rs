@@ -60,7 +60,7 @@ pub struct Speeds {
 
 impl Speeds {
     /// For an untuned GPU. Its rate is left out of the choice.
-    pub(super) const GUESS: Self = Self {
+    pub(crate) const GUESS: Self = Self {
         start_up_seconds: 1.0,
         round_trips_seconds: 1e-3,
         gpu_rate: f64::INFINITY,
@@ -68,12 +68,12 @@ impl Speeds {
         thread_rate: 4e10,
     };
 
-    pub(super) fn cpu_rate(&self) -> f64 {
+    pub(crate) fn cpu_rate(&self) -> f64 {
         self.thread_rate * rayon::current_num_threads() as f64
     }
 
     /// A damaged cache may hold anything.
-    pub(super) fn are_possible(&self) -> bool {
+    pub(crate) fn are_possible(&self) -> bool {
         let (times, rates) =
             ([self.start_up_seconds, self.round_trips_seconds], [self.gpu_rate, self.gpu_f32_rate, self.thread_rate]);
         times.iter().all(|time| (0.0..1e3).contains(time)) && rates.iter().all(|rate| (1e5..1e17).contains(rate))
@@ -81,13 +81,13 @@ impl Speeds {
 }
 
 impl Trial {
-    pub(super) fn has_passed(&self) -> bool {
+    pub(crate) fn has_passed(&self) -> bool {
         self.seconds.is_some() && self.error.is_some_and(|error| error <= TOLERANCE)
     }
 }
 
 /// The variants that passed, the fastest first.
-pub(super) fn ranked(trials: &[Trial]) -> Vec<&'static Variant> {
+pub(crate) fn ranked(trials: &[Trial]) -> Vec<&'static Variant> {
     let mut passed: Vec<_> = trials.iter().filter(|trial| trial.has_passed()).collect();
     passed.sort_by(|a, b| a.seconds.unwrap_or_default().total_cmp(&b.seconds.unwrap_or_default()));
     passed.into_iter().filter_map(|trial| Variant::named(&trial.name).ok()).collect()
@@ -95,7 +95,7 @@ pub(super) fn ranked(trials: &[Trial]) -> Vec<&'static Variant> {
 
 impl Tuning {
     /// The GPU with the winners and the rates, unless some kernel has no winner that it can run.
-    pub(super) fn applied_to(&self, gpu: &Gpu) -> Option<Gpu> {
+    pub(crate) fn applied_to(&self, gpu: &Gpu) -> Option<Gpu> {
         let (mut gpu, mut winners) = (gpu.clone(), ranked(&self.variants));
         let possible = gpu.adapter.variants();
         winners.retain(|winner| possible.contains(winner));
@@ -106,7 +106,7 @@ impl Tuning {
         Some(gpu)
     }
 
-    pub(super) fn has_failed(&self, variant: &Variant) -> bool {
+    pub(crate) fn has_failed(&self, variant: &Variant) -> bool {
         self.variants.iter().any(|trial| trial.name == variant.name && !trial.has_passed())
     }
 }

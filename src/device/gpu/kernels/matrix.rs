@@ -11,6 +11,7 @@ use fearless_simd::{Level, Simd, dispatch};
 use ndarray::Axis;
 
 use super::gram::{Gram, Region};
+use super::streaming::Stream;
 use crate::device::cpu::transpose::transpose;
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::queue::{Download, Queue};
@@ -137,20 +138,17 @@ fn write(cosines: Cosines, scales: [&[Scale]; 2], out: Destination) -> usize {
 
 #[inline(always)]
 fn write_square<S: Simd>(simd: S, cosines: Cosines, [rows, columns]: [&[Scale]; 2], out: Destination) -> usize {
-    let mut written = write_scaled(cosines, rows, &felt(columns), out.direct);
+    let mut stream = Stream::default();
+    let mut written = write_scaled(&mut stream, cosines, rows, &felt(columns), out.direct);
     let (mut band, felt) = ([0.0; BAND * SQUARE], felt(rows));
     let bands = out.mirror.into_iter().flat_map(|mirror| mirror.into_axis_chunks_iter_mut(Axis(0), BAND));
     for (first, out) in zip((0..).step_by(BAND), bands) {
         for top in (0..rows.len()).step_by(BAND) {
-            transpose::<S, BAND>(
-                simd,
-                &cosines.words[top * cosines.stride + first..],
-                cosines.stride,
-                &mut band[top..],
-                SQUARE,
-            );
+            let from = &cosines.words[top * cosines.stride + first..];
+            transpose::<S, BAND>(simd, from, cosines.stride, &mut band[top..], SQUARE);
         }
-        written += write_scaled(Cosines { words: &band, stride: SQUARE }, &columns[first..], &felt, out);
+        let transposed = Cosines { words: &band, stride: SQUARE };
+        written += write_scaled(&mut stream, transposed, &columns[first..], &felt, out);
     }
     written
 }
@@ -164,16 +162,20 @@ fn felt(scales: &[Scale]) -> [f32; SQUARE] {
 
 /// Returns how many values it wrote.
 #[inline(always)]
-fn write_scaled(cosines: Cosines, rows: &[Scale], felt: &[f32; SQUARE], mut out: Blank) -> usize {
+fn write_scaled<'a>(
+    stream: &mut Stream<'a>,
+    cosines: Cosines,
+    rows: &[Scale],
+    felt: &[f32; SQUARE],
+    out: Blank<'a>,
+) -> usize {
     let mut written = 0;
-    for (index, (out, scale)) in zip(out.rows_mut(), rows).enumerate() {
+    for (index, (out, scale)) in zip(out.into_outer_iter_mut(), rows).enumerate() {
         let out = out.into_slice().expect("a matrix's rows are contiguous");
-        let values = zip(&cosines.words[index * cosines.stride..][..out.len()], &felt[..out.len()]);
         written += out.len();
-        for (out, (cosine, felt)) in zip(out, values) {
-            // The scales are multiplied first, which keeps a kernel exactly symmetric.
-            out.write(cosine * (felt * scale.trained));
-        }
+        // The scales are multiplied first, which keeps a kernel exactly symmetric.
+        stream
+            .write(out, &cosines.words[index * cosines.stride..], felt, |cosine, felt| cosine * (felt * scale.trained));
     }
     written
 }

@@ -9,4 +9,5 @@ pub mod outer;
 pub mod points;
 pub mod reduce;
 pub mod steps;
+mod streaming;
 mod totals;

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::cache::Cache;
-use super::slot::GpuSlot;
-use super::tuning::{Speeds, Trial, Tuning, ranked};
 use crate::device::gpu::variants::Variant;
+use crate::engine::gpu::cache::Cache;
+use crate::engine::gpu::slot::GpuSlot;
+use crate::engine::gpu::tuning::{Speeds, Trial, Tuning, ranked};
 use crate::lock::lock;
 use crate::{Backend, Engine};
 
@@ -59,7 +59,7 @@ fn the_cache_keeps_each_adapter_s_latest_and_ignores_damage() {
     let folder = tempfile::tempdir().unwrap();
     let (cache, [first, second]) = (cache_in(&folder), ["first", "second"].map(tuning));
     assert_eq!(slot_with(&cache).speeds(), Speeds::GUESS);
-    [&first, &second, &first].map(|tuning| cache.keep(tuning).unwrap());
+    [&first, &second, &first].into_iter().for_each(|tuning| cache.keep(tuning).unwrap());
     assert_eq!(cache.tunings(), [first.clone(), second]);
     assert_eq!(slot_with(&cache).speeds(), first.speeds);
 

@@ -4,15 +4,14 @@ use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use super::cache::Cache;
-use super::slot::{GpuSlot, Open};
-use super::tuner::tune;
-use super::tuning::Tuning;
+use super::trials::tune;
 use crate::compile::program::Program;
 use crate::device::gpu::Adapter;
 use crate::device::gpu::variants::Variant;
 use crate::engine::backend::Backend;
 use crate::engine::engine::{Chosen, Engine};
+use crate::engine::gpu::slot::{GpuSlot, Open};
+use crate::engine::gpu::tuning::Tuning;
 use crate::error::{Error, Result, invalid};
 use crate::lock::lock;
 
@@ -81,13 +80,5 @@ impl Engine {
         let tuning = tune(self, &before, &variants(&before.gpu.adapter))?;
         self.gpu.tune(&mut lock(open), &tuning);
         Ok(tuning)
-    }
-}
-
-impl Tuning {
-    /// Writes it to the user's cache folder, where every later engine finds it.
-    pub fn keep(&self) -> Result<()> {
-        let cache = Cache::of_user();
-        cache.keep(self).map_err(|error| Error::from(error).in_file(cache.0.unwrap_or_default()))
     }
 }

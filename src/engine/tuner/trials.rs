@@ -8,13 +8,13 @@ use ndarray::{Array2, s};
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 
-use super::slot::{GpuSlot, Open};
-use super::tuning::{Speeds, Trial, Tuning, ranked};
 use crate::compile::block::Block;
 use crate::device::gpu::Gpu;
 use crate::device::gpu::variants::{Choice, Kernel, Variant};
 use crate::engine::backend::{Backend, Limits};
 use crate::engine::engine::Engine;
+use crate::engine::gpu::slot::{GpuSlot, Open};
+use crate::engine::gpu::tuning::{Speeds, Trial, Tuning, ranked};
 use crate::engine::pairs::Pairs;
 use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::view::View;
