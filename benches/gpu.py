@@ -42,7 +42,7 @@ def passes_tests(folder: Path) -> bool:
 
 
 def tune(folder: Path, rehearse: bool) -> None:
-    command = [folder / "gradgram", "tune", "--backend", "gpu" if rehearse else "auto"]
+    command = [str(folder / "gradgram"), "tune", "--backend", "gpu" if rehearse else "auto"]
     tuning = json.loads(subprocess.check_output(command))
     for trial in tuning.pop("variants"):
         print(f"{trial['name']:<24} {trial['seconds']} s, error {trial['error']}", "(chosen)" * trial["chosen"])

@@ -3,8 +3,9 @@
 // The sum of I^2 over both orders of a pair changes with its cosine C at the rate 2 C (r^2 + s^2),
 // where r and s are the two ratios of the gradients' lengths. This adds, for each point i of the
 // right side, the sum over the left side's points j of that rate, times the layer's other factor's
-// dot product, times F at j. The 2 is left to the caller. For the row that holds
-// the lengths, it adds the sum of (C r)^2 instead, which is what training at i causes.
+// dot product, times F at j. The 2 is left to the caller.
+//
+// For the row that holds the lengths, it adds the sum of (C r)^2 instead, which is what training at i causes.
 //
 // A workgroup takes 8 of F's rows at 32 points i. Its threads share out the points j, and add their
 // parts as a tree.

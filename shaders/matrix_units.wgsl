@@ -85,12 +85,19 @@ fn multiply(rows: u32) {
 }
 
 fn banded(at: u32) -> vec4f {
-    return vec4f(bands[at], bands[at + 1], bands[at + 2], bands[at + 3]) * (1 / (SCALE * SCALE));
+    return vec4f(bands[at], bands[at + 1], bands[at + 2], bands[at + 3]);
+}
+
+// What takes the operands' scale out of a product. Some drivers pick the size of a subgroup themselves. With
+// another than LANES, the results would be wrong only now and then. This makes them all NaN, which no check passes.
+fn unscaling() -> f32 {
+    return bitcast<f32>(select(0x7fc00000u, bitcast<u32>(1 / (SCALE * SCALE)), subgroupAdd(1u) == LANES));
 }
 
 // The sums so far. They start again from 0.
 fn take() -> Share {
     let start = thread / LANES * BAND.y * BAND_ROW;
+    let factor = unscaling();
     var sums: Share;
     for (var square = 0u; square < SQUARES; square++) {
         let first = band(square) / UNIT;
@@ -103,7 +110,7 @@ fn take() -> Share {
         }
         subgroupBarrier();
         let at = start + in_band().y * BAND_ROW + in_band().x;
-        sums[square] = mat4x4f(banded(at), banded(at + BAND_ROW), banded(at + 2 * BAND_ROW), banded(at + 3 * BAND_ROW));
+        sums[square] = factor * mat4x4f(banded(at), banded(at + BAND_ROW), banded(at + 2 * BAND_ROW), banded(at + 3 * BAND_ROW));
     }
     return sums;
 }

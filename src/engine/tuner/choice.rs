@@ -18,7 +18,7 @@ use crate::lock::lock;
 /// A job with fewer multiply-adds is done before any GPU would answer.
 const TINY: f64 = 1e7;
 
-/// A job repays a few seconds of tuning if it may take this many, at a low guess of the GPU's rate.
+/// A job repays a few seconds of tuning if it may take this many seconds, at a low guess of the GPU's rate.
 const WORTH_TUNING: f64 = 30.0;
 
 impl Engine {

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use crate::device::gpu::variants::Variant;
+use super::trials::tune;
+use crate::device::gpu::variants::{Kernel, Variant};
 use crate::engine::gpu::cache::Cache;
 use crate::engine::gpu::slot::GpuSlot;
 use crate::engine::gpu::tuning::{Speeds, Trial, Tuning, ranked};
@@ -103,4 +104,17 @@ fn tuning_unasked_is_done_once_and_tries_only_trusted_variants() {
     assert!(dispatches_to_tune(engine_with(&cache)) > 0);
     assert_eq!(dispatches_to_tune(engine_with(&cache)), 0);
     assert_eq!(cache.tunings()[0].variants.len(), crate::Adapter::all()[0].trusted_variants().len());
+}
+
+/// Of the two on matrix units, one at least is wrong for the adapter's subgroups, or cannot be compiled for it.
+#[test]
+#[ignore = "needs a GPU adapter; run it with --include-ignored"]
+fn a_variant_that_cannot_work_fails_its_check_and_spoils_nothing() {
+    let engine = engine_with(&Cache(None));
+    let open = lock(engine.gpu.get().unwrap()).clone();
+    let names = ["gram-units8-64x64", "gram-units8-32x32", "gram-64x64", "dense-32x64"];
+    let trials = tune(&engine, &open, &names.map(|name| Variant::named(name).unwrap())).unwrap().variants;
+    let (failed, passed): (Vec<_>, Vec<_>) = trials.iter().partition(|trial| !trial.has_passed());
+    assert!(!failed.is_empty() && failed.iter().all(|trial| trial.matrix_units && !trial.chosen), "{trials:?}");
+    assert!(passed.iter().any(|trial| trial.kernel == Kernel::Gram && trial.chosen), "{trials:?}");
 }
