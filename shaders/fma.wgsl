@@ -27,7 +27,6 @@ fn add_row(row: u32) {
     }
 }
 
-// With no loop, a compiler fetches each row's values ahead of their use.
 fn add_four_rows(row: u32) {
     add_row(row);
     add_row(row + 1);
@@ -37,8 +36,13 @@ fn add_four_rows(row: u32) {
 
 // Adds the present stage, of whose rows only so many may differ from 0.
 fn multiply(rows: u32) {
-    for (var row = 0u; row < DEPTH; row += 4) {
-        if row < rows {
+    if rows >= DEPTH {
+        // A compiler unrolls this loop, and can then fetch each row's values ahead of their use.
+        for (var row = 0u; row < DEPTH; row += 4) {
+            add_four_rows(row);
+        }
+    } else {
+        for (var row = 0u; row < rows; row += 4) {
             add_four_rows(row);
         }
     }

@@ -23,14 +23,7 @@ pub(super) struct Subject<'a> {
 
 impl<'a> Subject<'a> {
     pub fn map(&self) -> Result<Map<'a>> {
-        self.map_against(self.against)
-    }
-
-    fn map_against<'b>(&self, against: Option<&'b Array2<f64>>) -> Result<Map<'b>>
-    where
-        'a: 'b,
-    {
-        let options = MapOptions { against: against.map(Into::into), selection: self.selection.clone() };
+        let options = MapOptions { against: self.against.map(Into::into), selection: self.selection.clone() };
         self.engine.map(self.network, self.points, &options)
     }
 }
@@ -90,12 +83,12 @@ impl Layout {
         matches!(self, Self::Plane { coarser: Some(_), .. })
     }
 
-    /// The map whose pairs give the picture and the summary.
-    pub fn map<'a>(&'a self, subject: &Subject<'a>) -> Result<Map<'a>> {
-        match self {
-            Self::Plane { coarser: Some(others), .. } => subject.map_against(Some(others)),
-            _ => subject.map(),
-        }
+    /// The views for the picture and the summary, from a map of their own.
+    pub fn views(&self, subject: &Subject) -> Result<Views> {
+        let against = if let Self::Plane { coarser: Some(others), .. } = self { Some(others) } else { subject.against };
+        Subject { against, selection: subject.selection.clone(), ..*subject }
+            .map()?
+            .views(&self.request(subject.measure))
     }
 
     /// The views that the picture and the summary need.
@@ -141,7 +134,7 @@ impl Layout {
 
     /// A subject's views and picture, where nothing else is wanted of its map.
     pub fn survey(&self, subject: &Subject) -> Result<(Views, Figure)> {
-        let mut views = self.map(subject)?.views(&self.request(subject.measure))?;
+        let mut views = self.views(subject)?;
         let figure = self.draw(subject, &mut views)?;
         Ok((views, figure))
     }

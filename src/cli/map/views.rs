@@ -59,7 +59,7 @@ impl ViewArgs {
         let classes = labels.filter(|labels| subject.against.is_none() && labels.classes.len() <= MAX_CLASSES);
         let is_wanted = self.save_matrix || self.top.is_some() || self.spectrum.is_some();
         if layout.is_sampled() && !is_wanted {
-            return Ok((clock.compute(engine, || layout.map(subject)?.views(&layout.request(measure)))?, None));
+            return Ok((clock.compute(engine, || layout.views(subject))?, None));
         }
 
         self.check_room(subject, folder, size_of::<f32>())?;
@@ -90,7 +90,7 @@ impl ViewArgs {
         if layout.is_sampled() {
             // The sample's map needs the memory.
             drop(map);
-            views = clock.compute(engine, || layout.map(subject)?.views(&layout.request(measure)))?;
+            views = clock.compute(engine, || layout.views(subject))?;
         }
         Ok((views, eigenvalues))
     }

@@ -6,16 +6,13 @@ use pollster::block_on;
 use wgpu::{CooperativeScalarType as Scalar, DeviceType, Features};
 
 use super::limits::{LEAST_THREADS, LEAST_WORKGROUP_BYTES};
-use super::variants::{Units, VARIANTS, Variant};
+use super::variants::{Choice, Units, VARIANTS, Variant};
 
 /// What a variant on matrix units needs.
 const MATRIX_FEATURES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX
     .union(Features::SHADER_F16)
     .union(Features::SUBGROUP)
     .union(Features::SUBGROUP_BARRIER);
-
-/// The variants that won on hardware, by the PCI number of its vendor. They have run through Vulkan only.
-const WINNERS: &[(u32, &[&str])] = &[];
 
 /// A graphics adapter that wgpu can reach.
 #[derive(Clone, Debug)]
@@ -60,15 +57,13 @@ impl Adapter {
         VARIANTS.iter().filter(fits).collect()
     }
 
-    /// Those that may run without a user's asking: its vendor's winners, and then all in f32.
+    /// Those that may run without a user's asking. Matrix units are not among them until they have passed on hardware.
     pub(crate) fn trusted_variants(&self) -> Vec<&'static Variant> {
-        let info = self.0.get_info();
-        let own = WINNERS.iter().find(|(vendor, _)| *vendor == info.vendor && info.backend == wgpu::Backend::Vulkan);
-        let has_won = |variant: &Variant| own.is_some_and(|(_, names)| names.contains(&variant.name));
-        let mut variants = self.variants();
-        variants.retain(|variant| has_won(variant) || !variant.has_matrix_units());
-        variants.sort_by_key(|variant| !has_won(variant));
-        variants
+        self.variants().into_iter().filter(|variant| !variant.has_matrix_units()).collect()
+    }
+
+    pub(crate) fn untuned_choice(&self) -> Choice {
+        Choice::first_of(&self.trusted_variants()).expect("each kernel has a variant that fits anywhere")
     }
 
     /// A low guess at the multiply-adds that it does in a second.

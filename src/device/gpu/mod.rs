@@ -57,15 +57,9 @@ pub(crate) struct Prepared {
 impl Gpu {
     /// An untuned one. A software adapter stands in for hardware in tests, so it is given the same `speed`.
     pub fn new(adapter: Adapter, largest_buffer: usize) -> Result<Self> {
-        let choice =
-            Choice::first_of(&adapter.trusted_variants()).expect("each kernel has a variant that fits anywhere");
-        Ok(Self {
-            queue: Queue::new(&adapter, largest_buffer)?,
-            choice,
-            rate: adapter.least_rate(),
-            speed: 10.0,
-            adapter,
-        })
+        let (queue, choice, rate) =
+            (Queue::new(&adapter, largest_buffer)?, adapter.untuned_choice(), adapter.least_rate());
+        Ok(Self { adapter, queue, choice, rate, speed: 10.0 })
     }
 
     /// The same, but its [`Device::gpu_work`] counts only what it does from now on.

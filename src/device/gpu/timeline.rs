@@ -62,7 +62,7 @@ impl Timeline {
             required_features: adapter.features(),
             required_limits: adapter.0.limits(),
             // SAFETY: the only experimental feature is that of matrix units. A variant that uses them runs
-            // only where it has passed on the vendor's hardware, or where the user tunes or forces it.
+            // only where the user tunes or forces it.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
             ..Default::default()
         };

@@ -53,7 +53,7 @@ const fn on_units(size: u32, lanes: u32, shape: Variant) -> Variant {
     Variant { units: Some(Units { size, lanes }), ..shape }
 }
 
-/// An untuned GPU takes the first of each kernel's that fits it. The last in f32 fits WebGPU's least limits.
+/// An untuned GPU takes each kernel's first in f32 that fits it. The last of those fits WebGPU's least limits.
 pub(crate) static VARIANTS: &[Variant] = &[
     fma("gram-128x64", Kernel::Gram, [128, 64], [2, 1], 16, 2),
     fma("gram-128x128", Kernel::Gram, [128, 128], [2, 2], 8, 2),

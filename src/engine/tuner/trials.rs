@@ -10,7 +10,7 @@ use rand::{RngExt, SeedableRng};
 
 use crate::compile::block::Block;
 use crate::device::gpu::Gpu;
-use crate::device::gpu::variants::{Choice, Kernel, Variant};
+use crate::device::gpu::variants::{Kernel, Variant};
 use crate::engine::backend::{Backend, Limits};
 use crate::engine::engine::Engine;
 use crate::engine::gpu::slot::{GpuSlot, Open};
@@ -47,9 +47,7 @@ pub(super) fn tune(engine: &Engine, open: &Open, variants: &[&'static Variant]) 
         Engine { backend: Backend::Gpu, gpu: slot.into(), ..bench.cpu.clone() }
     };
     let mut gpu = open.gpu.clone();
-    gpu.choice = Choice::first_of(&variants.iter().copied().filter(|own| !own.has_matrix_units()).collect::<Vec<_>>())
-        .expect("each kernel has a variant that fits anywhere");
-    gpu.rate = gpu.adapter.least_rate();
+    (gpu.choice, gpu.rate) = (gpu.adapter.untuned_choice(), gpu.adapter.least_rate());
     let small_job = || bench.pairs(&on(&gpu), 2)?.reduce(&[&View::Sums(Measure::Interference)]);
     let (first_job, round_trips_seconds) = (seconds(small_job)?, least_seconds(small_job)?);
 
