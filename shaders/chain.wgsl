@@ -6,22 +6,12 @@ const MULTIPLY = 2u;
 // The kinds from here on are the functions, in the order of functions.wgsl.
 const APPLY = 3u;
 
-// An operand's top bits say that it lies in the constants, and that its first row serves for all.
-const CONSTANT = 1u << 31;
-const REPEATED = 1u << 30;
-
-// Four rows of four points, whose loads are in flight together.
-fn operand(source: u32, rows: vec4u, points: u32) -> mat4x4f {
-    let at = (source & (REPEATED - 1)) + select(rows, vec4u(), (source & REPEATED) != 0);
-    if (source & CONSTANT) != 0 {
-        return mat4x4f(constant_at(at.x), constant_at(at.y), constant_at(at.z), constant_at(at.w));
+// Four rows of four points. Most operands go row by row, and are spared the division.
+fn operand(start: u32, stretch: u32, period: u32, rows: vec4u, points: u32) -> mat4x4f {
+    if stretch == 1 && rows.w < period {
+        return four_at(start, rows, points);
     }
-    let own = at * job.stride + points;
-    return mat4x4f(values[own.x], values[own.y], values[own.z], values[own.w]);
-}
-
-fn constant_at(index: u32) -> vec4f {
-    return vec4f(constants[index / 4][index % 4]);
+    return four_at(start, rows / stretch % period, points);
 }
 
 // Takes up to four rows of four points through these steps. Each may read what this thread has just written.
@@ -29,9 +19,9 @@ fn chain(first_step: u32, end_step: u32, first_row: u32, points: u32) {
     for (var index = first_step; index < end_step; index++) {
         let step = steps[index];
         let rows = min(first_row + vec4u(0, 1, 2, 3), vec4u(step.rows - 1));
-        var a = operand(step.a, rows, points);
+        var a = operand(step.a, step.a_stretch, step.a_period, rows, points);
         if step.kind == ADD || step.kind == MULTIPLY {
-            let b = operand(step.b, rows, points);
+            let b = operand(step.b, step.b_stretch, step.b_period, rows, points);
             if step.kind == ADD {
                 a += b;
             } else {
@@ -43,7 +33,7 @@ fn chain(first_step: u32, end_step: u32, first_row: u32, points: u32) {
             var value = a[0];
             a = mat4x4f(a[1], a[2], a[3], a[3]);
             if step.kind >= APPLY {
-                let all = derivatives(step.kind - APPLY, value, step.constant);
+                let all = derivatives(step.kind - APPLY, value, bitcast<f32>(step.constant));
                 value = select(select(all[0], all[1], step.order == 1), all[2], step.order == 2);
             }
             values[(step.out + row) * job.stride + points] = value;

@@ -27,6 +27,7 @@ fn derivatives(function: u32, z: vec4f, constant: f32) -> Derivatives {
         case 13: { return square_root(z); }
         case 14: { return scaled_sine(z, constant); }
         case 15: { return error_function(z); }
+        case 16: { return Derivatives(trunc(z), ZERO, ZERO); }
         default: { return Derivatives(select(ZERO, ONE, z > ZERO), ZERO, ZERO); }
     }
 }

@@ -7,6 +7,8 @@
 struct Sum {
     first_row: u32,
     end_row: u32,
+    // The right side's first row, which differs where two positions of a layer meet.
+    across: u32,
     then: u32,
 }
 
@@ -14,6 +16,8 @@ struct Sum {
 const HOLD = 0u;
 const HOLD_MORE = 1u;
 const MULTIPLY = 2u;
+// The one row has tokens' numbers. What is put aside is 1 where they are equal.
+const MATCH = 4u;
 
 struct Job {
     // The sums to take. One more follows them in the list.
@@ -34,13 +38,17 @@ struct Job {
     mirrored: u32,
     // Whether to add to what an earlier dispatch wrote.
     resume: u32,
+    // Whether to start from the earlier cosines.
+    has_earlier: u32,
 }
 
 var<immediate> job: Job;
 @group(0) @binding(0) var<storage> left_factors: array<vec4f>;
 @group(0) @binding(1) var<storage> right_factors: array<vec4f>;
 @group(0) @binding(2) var<storage> sums: array<Sum>;
-@group(0) @binding(3) var<storage, read_write> tile: array<vec4f>;
+// Between the two whole batches, from other slices of the gradients.
+@group(0) @binding(3) var<storage> earlier: array<vec4f>;
+@group(0) @binding(4) var<storage, read_write> tile: array<vec4f>;
 
 const LIES_ALONG_K = false;
 
@@ -55,8 +63,20 @@ fn right(row: u32, vector: u32) -> vec4f {
     return right_factors[row * job.right_stride + job.right_start + corner.x + vector];
 }
 
-fn rows_of(sum: u32) -> vec2u {
-    return vec2u(sums[sum].first_row, sums[sum].end_row);
+fn rows_of(sum: u32) -> vec3u {
+    return vec3u(sums[sum].first_row, sums[sum].end_row, sums[sum].across - sums[sum].first_row);
+}
+
+fn equal_tokens(sum: Sum, at: vec2u) -> mat4x4f {
+    let a = left(sum.first_row, at.y);
+    let b = right(sum.across, at.x);
+    return mat4x4f(vec4f(b == a.xxxx), vec4f(b == a.yyyy), vec4f(b == a.zzzz), vec4f(b == a.wwww));
+}
+
+fn earlier_square(at: vec2u) -> mat4x4f {
+    let stride = job.right_stride;
+    let first = 4 * (job.left_start + at.y) * stride + job.right_start + at.x;
+    return mat4x4f(earlier[first], earlier[first + stride], earlier[first + 2 * stride], earlier[first + 3 * stride]);
 }
 
 fn add_product(total: mat4x4f, a: mat4x4f, b: mat4x4f) -> mat4x4f {
@@ -112,11 +132,15 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
                 case HOLD: { held[square] = dots[square]; }
                 case HOLD_MORE: { held[square] += dots[square]; }
                 case MULTIPLY: { total[square] = add_product(total[square], dots[square], held[square]); }
+                case MATCH: { held[square] = equal_tokens(sums[sum], place(square)); }
                 default: { total[square] += dots[square]; }
             }
         }
     }
     for (var square = 0u; square < SQUARES; square++) {
+        if job.has_earlier != 0 {
+            total[square] += earlier_square(corner + place(square));
+        }
         finish(total[square], corner + place(square));
     }
 }

@@ -66,9 +66,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     let end = min(start + job.span, job.end_point);
 
     var total: Share;
-    fetch(vec2u(start, end));
+    fetch(vec3u(start, end, 0));
     for (var first = start; first < end; first += LONGEST_SUM) {
-        var part = product(vec2u(first, min(first + LONGEST_SUM, end)), vec2u(first + LONGEST_SUM, end));
+        var part = product(vec3u(first, min(first + LONGEST_SUM, end), 0), vec3u(first + LONGEST_SUM, end, 0));
         for (var square = 0u; square < SQUARES; square++) {
             total[square] += part[square];
         }

@@ -23,6 +23,13 @@ pub(crate) fn zeros<T: Pod + Send + Sync>(length: usize) -> Result<Vec<T>> {
     Ok(values)
 }
 
+/// Zeros whose pages the system finds only when they are first used.
+pub(crate) fn untouched(length: usize) -> Result<Vec<f32>> {
+    let mut values = bytemuck::allocation::try_zeroed_vec(length).map_err(|()| refusal::<f32>(length))?;
+    ask_for_huge_pages(&mut values);
+    Ok(values)
+}
+
 /// An empty vector with room for so many values.
 pub(crate) fn room<T>(length: usize) -> Result<Vec<T>> {
     let mut values = Vec::new();

@@ -17,10 +17,13 @@ pub enum Setting {
     IgnoredColumns,
     InputRanges,
     ProtectedPoints,
+    OneOutput,
+    Sketch,
+    MemoryLimit,
 }
 
 impl Setting {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 14] = [
         Self::OutputActivation,
         Self::HiddenActivation,
         Self::Part,
@@ -32,6 +35,9 @@ impl Setting {
         Self::IgnoredColumns,
         Self::InputRanges,
         Self::ProtectedPoints,
+        Self::OneOutput,
+        Self::Sketch,
+        Self::MemoryLimit,
     ];
 
     /// A message, with each setting in it spelled as a command or another language does.
@@ -56,6 +62,9 @@ impl fmt::Display for Setting {
             Self::IgnoredColumns => "`TableOptions::ignore`",
             Self::InputRanges => "`LearnOptions::ranges`",
             Self::ProtectedPoints => "`LearnOptions::protect`",
+            Self::OneOutput => "`Selection::outputs`",
+            Self::Sketch => "`Engine::sketched`",
+            Self::MemoryLimit => "`Limits::memory`",
         })
     }
 }

@@ -73,7 +73,7 @@ fn a_part_can_be_chosen() {
 #[test]
 fn any_network_is_saved_whole() {
     let folder = Folder::new();
-    for network in (0..50).map(|seed| Random::new(seed).network()) {
+    for network in (0..50).flat_map(|seed| [Random::new(seed).network(), Random::new(seed).shaped().network]) {
         network.save(folder.path("model")).unwrap();
         assert_eq!(Network::load(folder.path("model")).unwrap(), network);
     }
@@ -88,7 +88,7 @@ fn our_files_have_pytorchs_layout_and_a_version() {
     shapes.sort();
     assert_eq!(shapes, ["0.bias [5]", "0.weight [5, 3]", "2.bias [2]", "2.weight [2, 5]"]);
 
-    let version = bytes.windows(11).position(|window| window == br#"version\":1"#).unwrap();
+    let version = bytes.windows(11).position(|window| window == br#"version\":2"#).unwrap();
     bytes[version + 10] = b'7';
     assert!(load(&bytes, None, None).unwrap_err().contains("format version 7"));
 }
@@ -96,9 +96,9 @@ fn our_files_have_pytorchs_layout_and_a_version() {
 #[test]
 fn a_damaged_architecture_is_refused_or_still_runs() {
     let (mut random, mut refused) = (Random::new(0), 0);
-    for _ in 0..500 {
+    for trial in 0..800 {
         let mut bytes = Vec::new();
-        Model::from(random.network()).write(&mut bytes).unwrap();
+        Model::from(if trial < 500 { random.network() } else { random.shaped().network }).write(&mut bytes).unwrap();
         let header = 8 + u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize;
         let digits: Vec<_> = (8..header).filter(|&index| bytes[index].is_ascii_digit()).collect();
         bytes[random.pick(&digits)] = random.pick(b"0123456789");

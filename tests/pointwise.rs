@@ -2,6 +2,7 @@
 
 mod common;
 
+use common::shaped::Shaped;
 use common::{Random, assert_close};
 use gradgram::ndarray::{Array1, array, aview1};
 use gradgram::{Backend, Builder, Engine, Loss, MapOptions, Measure, Network, Pointwise, Targets};
@@ -20,11 +21,12 @@ fn difference(network: &Network, direction: &Array1<f64>, mut of: impl FnMut(&Ne
 
 #[test]
 fn gradients_and_hessian_products_match_finite_differences() {
-    for seed in 0..400 {
+    for seed in 0..600 {
         let mut random = Random::new(seed);
-        let network = random.network();
+        let shaped = if seed < 400 { Shaped { network: random.network(), vocabulary: None } } else { random.shaped() };
+        let (x, network) = (random.points_for(&shaped, 1).row(0).to_vec(), shaped.network);
         let count = network.parameters().len();
-        let (x, direction) = (random.vector(network.inputs(), 1.5).to_vec(), random.vector(count, 1.0));
+        let direction = random.vector(count, 1.0);
         let mut mixture = random.vector(network.outputs(), 1.0);
         if network.ends_in_softmax() {
             // The logarithms of the outputs are the logits less a common term, which this cancels.

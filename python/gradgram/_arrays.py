@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ Array: TypeAlias = NDArray[Any]
 Backend: TypeAlias = Literal["auto", "cpu", "gpu", "reference"]
 Measure: TypeAlias = Literal["interference", "kernel", "cosine"]
 
-#: An array or a tensor with one row for each point, or a tuple of those for a network of several inputs.
+#: An array or a tensor with one row for each point, or a tuple or a `dict` of those for a network of several inputs.
 Points: TypeAlias = Any
 
 NATIVE = (np.dtype(np.float32), np.dtype(np.float64))
@@ -51,14 +52,32 @@ def to_indices(values: Any, what: str) -> Array:
     return array.astype(np.uintp)
 
 
-def split_inputs(points: Points) -> list[Array]:
-    """One array for each of the network's inputs."""
+class Inputs(list[Array]):
+    """One array for each of a network's inputs, and their names if they came in a `dict`."""
+
+    def __init__(self, parts: Iterable[Array], names: tuple[str, ...] | None = None) -> None:
+        super().__init__(parts)
+        self.names = names
+
+
+def split_inputs(points: Points, names: tuple[str, ...] | None = None) -> Inputs:
+    """Integers and truths keep their types. A `dict` is taken in the order of the `names`, if those are known."""
+
+    def numbers(part: Any) -> Array:
+        array = to_numpy(part)
+        return array if array.dtype.kind in "biu" and array.dtype.isnative else to_floats(array)
+
+    if isinstance(points, Mapping):
+        if names is not None and set(names) != set(points):
+            raise ValueError(f"the inputs are {list(names)}, but the points have {list(points)}")
+        return Inputs((numbers(points[name]) for name in names or points), names or tuple(points))
     is_several = isinstance(points, tuple) and points and all(getattr(part, "ndim", 0) for part in points)
-    return [to_floats(part) for part in points] if is_several else [to_floats(points)]
+    return Inputs(map(numbers, points if is_several else [points]))
 
 
 def join_inputs(parts: list[Array], width: int) -> Array:
     """A matrix with a row for each point. A lone vector is one point, unless a point is one number."""
+    parts = [part if part.dtype in NATIVE else to_floats(part) for part in parts]
     if len(parts) == 1 and parts[0].ndim == 2:
         return parts[0]
     if all(part.ndim < 2 for part in parts) and sum(part.size for part in parts) == width:
@@ -70,8 +89,10 @@ def join_inputs(parts: list[Array], width: int) -> Array:
     return matrices[0] if len(matrices) == 1 else np.concatenate(matrices, axis=1)
 
 
-def to_rows(points: Points, width: int) -> Array:
-    return join_inputs(split_inputs(points), width)
+def to_rows(points: Points, width: int, names: tuple[str, ...] | None = None) -> Array:
+    if names is None and isinstance(points, Mapping):
+        raise TypeError("this network's inputs have no names; give its points as a tuple of arrays, in order")
+    return join_inputs(split_inputs(points, names), width)
 
 
 def to_doubles(array: Array) -> Array:

@@ -32,11 +32,12 @@ class Map:
 
     Training is done at x′, which is a row, and felt at x″, which is a column. Only `matrix` holds
     all pairs at once. A map has a copy of the weights, but only refers to the points. It keeps their
-    gradients and its other views for as long as the points stay the same, within 1 GB.
+    gradients and its other views for as long as the points stay the same, within its memory limit.
 
     Args:
         network: a `Network`, a torch module, or a fitted scikit-learn MLP.
-        x: the points x′, one to a row; a tuple of such arrays for several inputs; or a `Grid`.
+        x: the points x′, one to a row; a tuple of such arrays for several inputs, or a dict of a module's
+            keyword arguments; or a `Grid`.
         against: the points x″, if they are others.
         output: one output, counted from 0; "max" for each point's largest; one index for each point;
             or "pairs", which lists each point once for each output. By default the kernel is summed
@@ -49,6 +50,9 @@ class Map:
             safetensors file of those. 0 freezes.
         optimizer: takes the present step sizes of a torch Adam, AdamW or RMSprop; or "saved", for
             those in the file that the network was loaded from; or the key of an optimizer in that file.
+        sketch: compares random projections of the gradients, of so many numbers each. That suits large networks
+            on many points. `summary` then has their measured error.
+        memory_limit: about the most working memory, in GB. The default is 1.
     """
 
     def __init__(
@@ -122,9 +126,10 @@ class Map:
 
     def layers(self) -> dict[str, Self]:
         """For each layer, the map if it alone were trained. Their kernels add up to the whole."""
+        whole = self._question.step_sizes
         return {
-            name: self._changed(_question=self._question._replace(step_sizes=sizes))
-            for name, sizes in self._native.layers().items()
+            name: self._changed(_question=self._question._replace(only=only, step_sizes=whole if sizes is None else sizes))
+            for name, (only, sizes) in self._native.layers().items()
         }
 
     def similarity_order(self) -> Array:

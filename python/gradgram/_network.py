@@ -7,9 +7,11 @@ from os import PathLike
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
+import numpy as np
+
 from . import _core
-from ._arrays import Array, Backend, Points, is_torch, join_inputs, split_inputs, to_floats, to_rows
-from ._layout import Layout, Shape
+from ._arrays import Array, Backend, Inputs, Points, is_torch, join_inputs, split_inputs, to_floats, to_rows
+from ._layout import Layout
 from ._names import by_name, like
 
 if TYPE_CHECKING:
@@ -30,8 +32,8 @@ class Network:
 
     _native: _core.Network
     _layout: Layout
-    #: The shape of one point's part in each of a module's inputs.
-    _input_shapes: tuple[Shape, ...] | None = None
+    #: A module's inputs for no points: their shapes, types and names.
+    _example: Inputs | None = None
     #: The torch parameters that it was made from, by which an optimizer knows them.
     _origins: dict[str, Any] = field(default_factory=dict)
 
@@ -43,8 +45,8 @@ class Network:
         outputs, or the tensors that they are trained by, are no longer those of its last trace.
 
         Args:
-            example: some points, as a tuple if `forward` takes several inputs. It is needed only
-                where the inputs' shapes cannot be found by trying.
+            example: some points: a tuple if `forward` takes several inputs, or a dict of its keyword arguments.
+                It is needed unless the inputs are vectors, whose lengths can be found by trying.
             part: the index or key of the result that is meant, if `forward` returns several.
 
         Raises:
@@ -141,7 +143,7 @@ class Network:
 
     def _rows(self, points: Points) -> Array:
         """A matrix with a column for each input."""
-        return to_rows(by_name(points, self.input_names), self.inputs)
+        return to_rows(by_name(points, self.input_names), self.inputs, self._example.names if self._example else None)
 
     def __call__(self, x: Points, *others: Points, backend: Backend = "auto") -> Array:
         """The outputs, one row for each point."""
@@ -160,7 +162,7 @@ class Network:
         """
         from ._torch.checks import copy_weights
 
-        copy_weights(self._native, self.tensors, self._input_shapes or ((self.inputs,),), module)
+        copy_weights(self._native, self.tensors, self._example or Inputs([np.empty((0, self.inputs))]), module)
 
     def save(self, path: Path) -> None:
         """Writes a safetensors file that `load` and every command read with no other argument.
@@ -222,7 +224,7 @@ def _traces() -> ModuleType:
     return traces
 
 
-def convert(model: NetworkLike, examples: Sequence[list[Array]], part: int | str | None = None) -> Network:
+def convert(model: NetworkLike, examples: Sequence[Inputs], part: int | str | None = None) -> Network:
     """A `Network` of whatever may stand for one. A module is checked on each set of example points."""
     if isinstance(model, Network):
         return model
@@ -238,7 +240,8 @@ def convert(model: NetworkLike, examples: Sequence[list[Array]], part: int | str
 def with_points(model: NetworkLike, points: Points, against: Points = None) -> tuple[Network, Array, Array | None]:
     """The network, for which the points serve as an example, and each set of points as rows."""
     if is_torch(model, "module"):
-        sets = [split_inputs(points)] + ([] if against is None else [split_inputs(like(against, points))])
+        sets = [split_inputs(points)]
+        sets += [] if against is None else [split_inputs(like(against, points), sets[0].names)]
         network = convert(model, sets)
         rows = [join_inputs(parts, network.inputs) for parts in sets]
         return network, rows[0], None if against is None else rows[1]

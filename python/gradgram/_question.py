@@ -18,6 +18,8 @@ class Options(TypedDict, total=False):
     only: str | Sequence[str]
     step_sizes: Mapping[str, Any] | Path | None
     optimizer: Any
+    sketch: int | None
+    memory_limit: float | None
 
 
 class Question(NamedTuple):
@@ -27,6 +29,8 @@ class Question(NamedTuple):
     targets: Array | None
     only: Sequence[str]
     step_sizes: Array | None
+    sketch: int | None
+    memory_limit: float | None
 
     @classmethod
     def ask(
@@ -37,7 +41,11 @@ class Question(NamedTuple):
         only: str | Sequence[str] = (),
         step_sizes: Mapping[str, Any] | Path | None = None,
         optimizer: Any = None,
+        sketch: int | None = None,
+        memory_limit: float | None = None,
     ) -> Self:
+        if memory_limit is not None and not memory_limit > 0:
+            raise ValueError(f"memory_limit is {memory_limit}, and must be above 0")
         if targets is not None and isinstance(output, str) and output == "pairs":
             raise ValueError("a loss is one number, so targets and output='pairs' do not go together")
         if targets is not None and output is None:
@@ -47,6 +55,8 @@ class Question(NamedTuple):
             None if targets is None else _targets(to_floats(targets), network.outputs > 1 and output is None),
             [only] if isinstance(only, str) else list(only),
             _step_sizes(network, step_sizes, optimizer),
+            None if sketch is None else max(operator.index(sketch), 0),
+            memory_limit,
         )
 
     @property

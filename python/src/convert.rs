@@ -134,5 +134,8 @@ pub fn with_keywords(message: String) -> String {
         Setting::IgnoredColumns => "ignore=",
         Setting::InputRanges => "ranges=",
         Setting::ProtectedPoints => "protect=",
+        Setting::OneOutput => "output=",
+        Setting::Sketch => "sketch=",
+        Setting::MemoryLimit => "memory_limit=",
     })
 }

@@ -7,15 +7,25 @@ use std::ops::Range;
 
 use crate::error::Result;
 use crate::network::graph::{Graph, Op, Reduction};
-use crate::network::{TensorId, Value};
+use crate::network::nest::{LEFT, Nest, RESULT, RIGHT};
+use crate::network::{Function, TensorId, Value};
 
-/// What one use of a tensor adds to its gradient at each point: `sensitivities` ⊗ `inputs` for a
-/// dense layer's matrix, and `sensitivities` alone for anything else.
+/// What one use of a tensor adds to its gradient at each point, from the element `start` on.
+///
+/// For a layer's weights it is a product of the layer's sensitivities and inputs. That node costs nothing
+/// unless a program needs it, and most use its two factors instead.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Contribution {
     pub tensor: TensorId,
-    pub sensitivities: Value,
-    pub inputs: Option<Value>,
+    pub start: usize,
+    pub gradient: Value,
+}
+
+impl Contribution {
+    /// The tensor's elements that it is for.
+    pub fn range(self, graph: &Graph) -> Range<usize> {
+        self.start..self.start + graph.width(self.gradient)
+    }
 }
 
 /// Extends a graph with backward passes, which share the slopes that they have in common.
@@ -40,30 +50,49 @@ impl Derivation {
         given.iter().for_each(|&(output, cotangent)| pending[output.0].push((0, cotangent)));
         let mut contributions = Vec::new();
         for value in (0..count).rev().map(Value) {
-            let pieces = std::mem::take(&mut pending[value.0]);
-            if !self.graph.node(value).trainable {
+            let mut pieces = std::mem::take(&mut pending[value.0]);
+            if !self.graph.node(value).trainable || pieces.is_empty() {
                 continue;
             }
-            let Some(own) = self.assemble(pieces, self.graph.width(value))? else { continue };
+            let op = self.graph.node(value).op.clone();
+            if let Op::Parameter(tensor) = op {
+                // Most of a table of positions is never used, and needs no zeros.
+                let start = pieces.iter().map(|piece| piece.0).min().unwrap_or(0);
+                pieces.iter_mut().for_each(|piece| piece.0 -= start);
+                let width = pieces.iter().map(|&(first, piece)| first + self.graph.width(piece)).max().unwrap_or(0);
+                contributions.push(Contribution { tensor, start, gradient: self.assemble(pieces, width)? });
+                continue;
+            }
+            let own = self.assemble(pieces, self.graph.width(value))?;
             let graph = &mut self.graph;
             let mut pass = |operand: Value, start, term| pending[operand.0].push((start, term));
-            match graph.node(value).op.clone() {
-                Op::Parameter(tensor) => contributions.push(Contribution { tensor, sensitivities: own, inputs: None }),
-                Op::Dense { input, weight, bias, transposed } => {
-                    let (sensitivities, inputs) = if transposed { (input, own) } else { (own, input) };
-                    contributions.push(Contribution { tensor: weight, sensitivities, inputs: Some(inputs) });
-                    contributions.extend(bias.map(|tensor| Contribution { tensor, sensitivities: own, inputs: None }));
-                    pass(input, 0, graph.push(Op::Dense { input: own, weight, bias: None, transposed: !transposed })?);
+            match op {
+                Op::Linear { input, weight, bias, nest } => {
+                    let (by_weights, reached) = (nest.exchanged(LEFT, RESULT), nest.span(LEFT));
+                    let gradient = graph.contract(own, input, by_weights.within(RESULT, &reached))?;
+                    contributions.push(Contribution { tensor: weight, start: reached.start, gradient });
+                    if let Some(tensor) = bias {
+                        let length = graph.range(tensor).len();
+                        let gradient = graph.send(own, &Nest::onto_middle(graph.width(own) / length, length, 1))?;
+                        contributions.push(Contribution { tensor, start: 0, gradient });
+                    }
+                    if graph.node(input).trainable {
+                        let nest = nest.exchanged(RIGHT, RESULT);
+                        pass(input, 0, graph.push(Op::Linear { input: own, weight, bias: None, nest })?);
+                    }
                 }
-                Op::Project { input, matrix } => {
-                    let fed = graph.width(input);
-                    let matrix = (0..fed).flat_map(|column| matrix[column..].iter().step_by(fed)).copied().collect();
-                    pass(input, 0, graph.push(Op::Project { input: own, matrix })?);
+                Op::Contract { operands: [left, right], nest } => {
+                    if graph.node(left).trainable {
+                        pass(left, 0, graph.contract(own, right, nest.exchanged(LEFT, RESULT))?);
+                    }
+                    pass(right, 0, graph.contract(left, own, nest.exchanged(RIGHT, RESULT))?);
                 }
                 Op::Apply { input, function, order } => {
+                    // A ReLU's output has its input's sign, and is kept for the next layer anyway.
+                    let at = if function == Function::Relu { value } else { input };
                     let slope = match self.slopes.get(&value) {
                         Some(&slope) => slope,
-                        None => graph.push(Op::Apply { input, function, order: order + 1 })?,
+                        None => graph.push(Op::Apply { input: at, function, order: order + 1 })?,
                     };
                     self.slopes.insert(value, slope);
                     pass(input, 0, graph.multiply(own, slope)?);
@@ -79,9 +108,16 @@ impl Derivation {
                         pass(operand, 0, narrow(graph, term, operand)?);
                     }
                 }
-                Op::Reduce { input, reduction: Reduction::Sum } => {
-                    let ones = graph.constant(vec![1.0; graph.width(input)])?;
-                    pass(input, 0, graph.multiply(own, ones)?);
+                Op::Reduce { input, reduction: Reduction::Sum, nest } => {
+                    pass(input, 0, graph.send(own, &nest.exchanged(RIGHT, RESULT))?)
+                }
+                Op::Lookup { operands: [values, numbers], columns, .. } => {
+                    let rows = graph.width(values) / columns;
+                    pass(values, 0, graph.push(Op::Scatter { operands: [own, numbers], columns, rows })?);
+                }
+                Op::Scatter { operands: [values, numbers], columns, .. } => {
+                    let rows = graph.width(values) / columns;
+                    pass(values, 0, graph.push(Op::Lookup { operands: [own, numbers], columns, rows })?);
                 }
                 Op::Slice { input, range } => pass(input, range.start, own),
                 Op::Concat(parts) => {
@@ -89,7 +125,7 @@ impl Derivation {
                         pass(part, 0, graph.slice(own, range)?);
                     }
                 }
-                Op::Input { .. } | Op::Constant(_) | Op::Reduce { .. } => {}
+                Op::Input { .. } | Op::Constant(_) | Op::Parameter(_) | Op::Reduce { .. } => {}
             }
         }
         Ok(contributions)
@@ -97,7 +133,7 @@ impl Derivation {
 
     /// The sum of the pieces. Those that do not overlap are laid side by side, so that many narrow
     /// slices cost no more than the value that they were cut from.
-    fn assemble(&mut self, mut pieces: Vec<Piece>, width: usize) -> Result<Option<Value>> {
+    fn assemble(&mut self, mut pieces: Vec<Piece>, width: usize) -> Result<Value> {
         let graph = &mut self.graph;
         pieces.sort();
         let mut sum = None;
@@ -109,18 +145,18 @@ impl Derivation {
                     continue;
                 }
                 if start > end {
-                    parts.push(graph.constant(vec![0.0; start - end])?);
+                    parts.push(graph.zeros(start - end)?);
                 }
                 parts.push(piece);
                 end = start + graph.width(piece);
             }
             if end < width {
-                parts.push(graph.constant(vec![0.0; width - end])?);
+                parts.push(graph.zeros(width - end)?);
             }
             let term = graph.concat(parts)?;
             graph.accumulate(&mut sum, term)?;
         }
-        Ok(sum)
+        sum.map_or_else(|| graph.zeros(width), Ok)
     }
 }
 

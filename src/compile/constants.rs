@@ -1,161 +1,125 @@
 //! The numbers that a program needs and that are the same for every point.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::iter::zip;
+use std::ops::Range;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::plan::{GROUP, Packing, Plan};
 use crate::memory::WORTH_SHARING;
 use crate::network::graph::{Graph, Op};
 use crate::network::{TensorId, Value};
 use crate::pointwise::Tape;
 
-/// A dense layer's outputs are computed this many at a time.
-pub(crate) const GROUP: usize = 8;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Entry {
-    Value(Value),
-    Matrix(Matrix),
+/// Where some numbers come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) enum Source {
+    Zero,
+    Tensor(TensorId),
+    /// A node that does not vary.
+    Node(Value),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Matrix {
-    Trained {
-        weight: TensorId,
-        bias: Option<TensorId>,
-        transposed: bool,
-    },
-    /// That of this node.
-    Fixed(Value),
-}
-
-impl Matrix {
-    /// Its numbers of outputs and of inputs.
-    fn shape(self, graph: &Graph) -> (usize, usize) {
-        match self {
-            Self::Trained { weight, transposed, .. } => {
-                let shape = &graph.tensor(weight).shape;
-                if transposed { (shape[1], shape[0]) } else { (shape[0], shape[1]) }
-            }
-            Self::Fixed(node) => (graph.width(node), graph.width(graph.node(node).op.operands()[0])),
-        }
-    }
-
-    /// Its values, its biases, and whether the values lie column by column.
-    fn values<'a>(self, graph: &'a Graph, parameters: &'a [f64]) -> (&'a [f64], Option<&'a [f64]>, bool) {
-        match self {
-            Self::Trained { weight, bias, transposed } => {
-                (&parameters[graph.range(weight)], bias.map(|bias| &parameters[graph.range(bias)]), transposed)
-            }
-            Self::Fixed(node) => match &graph.node(node).op {
-                Op::Project { matrix, .. } => (matrix, None, false),
-                _ => unreachable!("only a projection has a fixed matrix"),
-            },
-        }
-    }
+#[derive(Clone, Debug)]
+struct Entry {
+    source: Source,
+    /// The plan that the numbers are packed for, if they are weights.
+    plan: Option<Arc<Plan>>,
+    place: Range<usize>,
 }
 
 /// Where each entry lies. The contents follow from the weights.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Constants {
-    starts: BTreeMap<Entry, usize>,
+    entries: Vec<Entry>,
+    /// Each entry's place in the list, by its source and its plan's address.
+    known: HashMap<(Source, Option<usize>), usize>,
     pub length: usize,
+    /// The nodes that have to be worked out, and a graph of only those.
+    computed: Vec<Value>,
+    of_computed: Graph,
 }
 
 /// The constants' numbers, and the room to work them out again for other weights.
 #[derive(Clone, Debug)]
 pub(crate) struct Contents {
     pub numbers: Vec<f32>,
-    nodes: Vec<Value>,
     tape: Tape,
 }
 
 impl Constants {
-    /// Where a node that does not vary lies.
-    pub fn value(&mut self, graph: &Graph, value: Value) -> usize {
-        self.reserve(Entry::Value(value), graph.width(value))
-    }
-
-    /// Where a dense layer lies, as `[outputs / GROUP][1 + inputs][GROUP]`: for each group of
-    /// outputs, their biases and then their weights for each input in turn.
-    pub fn dense(&mut self, graph: &Graph, weight: TensorId, bias: Option<TensorId>, transposed: bool) -> usize {
-        self.matrix(graph, Matrix::Trained { weight, bias, transposed })
-    }
-
-    /// Where a projection's matrix lies, in the same layout.
-    pub fn fixed(&mut self, graph: &Graph, node: Value) -> usize {
-        self.matrix(graph, Matrix::Fixed(node))
-    }
-
-    fn matrix(&mut self, graph: &Graph, matrix: Matrix) -> usize {
-        let (outputs, inputs) = matrix.shape(graph);
-        self.reserve(Entry::Matrix(matrix), outputs.next_multiple_of(GROUP) * (1 + inputs))
-    }
-
-    fn reserve(&mut self, entry: Entry, length: usize) -> usize {
-        *self.starts.entry(entry).or_insert_with(|| {
-            let start = self.length;
+    /// Where the source's numbers lie: as they are, or packed for a plan.
+    pub(super) fn place(&mut self, graph: &Graph, source: Source, plan: Option<&Arc<Plan>>) -> Range<usize> {
+        let index = *self.known.entry((source, plan.map(|plan| Arc::as_ptr(plan).addr()))).or_insert_with(|| {
+            let length = match (plan, source) {
+                (Some(plan), _) => plan.packing.len(),
+                (None, Source::Zero) => 1,
+                (None, Source::Tensor(id)) => graph.range(id).len(),
+                (None, Source::Node(value)) => graph.width(value),
+            };
+            self.entries.push(Entry { source, plan: plan.cloned(), place: self.length..self.length + length });
             self.length += length.next_multiple_of(GROUP);
-            start
-        })
+            self.entries.len() - 1
+        });
+        self.entries[index].place.clone()
+    }
+
+    /// To be called once every entry has its place.
+    pub(super) fn finish(&mut self, graph: &Graph) {
+        let is_computed = |value: &Value| !matches!(graph.node(*value).op, Op::Constant(_) | Op::Parameter(_));
+        let nodes = self.entries.iter().filter_map(|entry| match entry.source {
+            Source::Node(value) => Some(value).filter(is_computed),
+            Source::Zero | Source::Tensor(_) => None,
+        });
+        self.computed = graph.ancestors(&Vec::from_iter(nodes));
+        self.of_computed = graph.only(&self.computed);
     }
 
     /// Room for the contents.
-    pub fn contents(&self, graph: &Graph) -> Contents {
-        let wanted =
-            self.starts.keys().filter_map(|entry| if let Entry::Value(value) = entry { Some(*value) } else { None });
-        Contents {
-            numbers: vec![0.0; self.length.max(GROUP)],
-            nodes: graph.ancestors(&wanted.collect::<Vec<_>>()),
-            tape: Tape::new(graph),
-        }
+    pub fn contents(&self) -> Contents {
+        Contents { numbers: vec![0.0; self.length.max(GROUP)], tape: Tape::new(&self.of_computed) }
     }
 
     /// With `shared`, large layers are shared among the threads.
-    pub fn fill(&self, graph: &Graph, parameters: &[f64], contents: &mut Contents, shared: bool) {
-        let Contents { numbers, nodes, tape } = contents;
-        nodes.iter().for_each(|&value| tape.evaluate(graph, graph.node(value), parameters, &[]));
-        for (&entry, &start) in &self.starts {
-            let matrix = match entry {
-                Entry::Matrix(matrix) => matrix,
-                Entry::Value(value) => {
-                    narrow(&mut numbers[start..], tape.value(graph, value));
-                    continue;
-                }
+    pub fn fill(&self, graph: &Graph, parameters: &[f64], Contents { numbers, tape }: &mut Contents, shared: bool) {
+        tape.forward(&self.of_computed, parameters, &[]);
+        for Entry { source, plan, place } in &self.entries {
+            let values = match *source {
+                Source::Zero => &[0.0],
+                Source::Tensor(id) => &parameters[graph.range(id)],
+                Source::Node(value) => match &graph.node(value).op {
+                    Op::Constant(values) => values,
+                    Op::Parameter(id) => &parameters[graph.range(*id)],
+                    _ => tape.value(&self.of_computed, value.among(&self.computed)),
+                },
             };
-            let (outputs, inputs) = matrix.shape(graph);
-            let (weights, bias, transposed) = matrix.values(graph, parameters);
-            let pack = |(index, group): (usize, &mut [[f32; GROUP]])| {
-                let own = index * GROUP..outputs.min((index + 1) * GROUP);
-                narrow(&mut group[0], bias.map_or(&[], |bias| &bias[own.clone()]));
-                if transposed {
-                    zip(&mut group[1..], weights.chunks(outputs)).for_each(|(out, row)| narrow(out, &row[own.clone()]));
-                } else {
-                    interleave(&mut group[1..], &weights[own.start * inputs..own.end * inputs]);
-                }
-            };
-            let groups = &mut numbers[start..].as_chunks_mut().0[..outputs.div_ceil(GROUP) * (1 + inputs)];
-            if shared && weights.len() >= WORTH_SHARING {
-                groups.par_chunks_mut(1 + inputs).enumerate().for_each(pack);
-            } else {
-                groups.chunks_mut(1 + inputs).enumerate().for_each(pack);
+            let out = &mut numbers[place.clone()];
+            match plan {
+                Some(plan) => pack(out, values, &plan.packing, shared),
+                None => zip(out, values).for_each(|(out, &value)| *out = value as f32),
             }
         }
     }
 }
 
-fn narrow(out: &mut [f32], values: &[f64]) {
-    zip(out, values).for_each(|(out, &value)| *out = value as f32);
-}
-
-/// Writes up to [`GROUP`] rows as columns. The last stands in for any that are missing.
-fn interleave(out: &mut [[f32; GROUP]], rows: &[f64]) {
-    let width = out.len();
-    let rows: [_; GROUP] = std::array::from_fn(|row| &rows[(row * width).min(rows.len() - width)..][..width]);
-    for (input, out) in out.iter_mut().enumerate() {
-        for (out, row) in zip(out, rows) {
-            *out = row[input] as f32;
+fn pack(out: &mut [f32], weights: &[f64], Packing { rows, columns }: &Packing, shared: bool) {
+    let pack_group = |(group, rows): (&mut [[f32; GROUP]], &[u32])| {
+        let is_run = rows.windows(2).all(|pair| pair[0] + 1 == pair[1]);
+        for (out, &column) in zip(group, columns) {
+            let weights = &weights[column as usize..];
+            if is_run {
+                zip(out, &weights[rows[0] as usize..][..rows.len()]).for_each(|(out, &weight)| *out = weight as f32);
+            } else {
+                zip(out, rows).for_each(|(out, &row)| *out = weights[row as usize] as f32);
+            }
         }
+    };
+    let (is_shared, groups) = (shared && out.len() >= WORTH_SHARING, out.as_chunks_mut().0);
+    if is_shared {
+        groups.par_chunks_mut(columns.len()).zip(rows.par_chunks(GROUP)).for_each(pack_group);
+    } else {
+        zip(groups.chunks_mut(columns.len()), rows.chunks(GROUP)).for_each(pack_group);
     }
 }

@@ -13,24 +13,32 @@ pub(crate) enum Cotangent {
     EachOutput,
     /// One pass from this output.
     Output(usize),
+    /// One pass from each point's largest output.
+    Largest,
     /// One pass from a mixture of the outputs, which a second input gives for each point.
     Given,
 }
 
 impl Cotangent {
-    /// One list of contributions for each pass.
-    pub fn sweep(self, derivation: &mut Derivation, logits: Value) -> Result<Vec<Vec<Contribution>>> {
-        let width = derivation.graph.width(logits);
-        let ops = match self {
-            Self::EachOutput => (0..width).map(|output| Op::Constant(one_hot(output, width))).collect(),
-            Self::Output(output) => vec![Op::Constant(one_hot(output, width))],
-            Self::Given => vec![Op::Input { index: 1, width }],
+    /// The number of passes, for so many outputs.
+    pub fn passes(self, outputs: usize) -> usize {
+        if self == Self::EachOutput { outputs } else { 1 }
+    }
+
+    /// The contributions of one of the passes.
+    pub fn sweep(self, derivation: &mut Derivation, logits: Value, pass: usize) -> Result<Vec<Contribution>> {
+        let (width, graph) = (derivation.graph.width(logits), &mut derivation.graph);
+        let cotangent = match self {
+            Self::EachOutput => graph.constant(one_hot(pass, width))?,
+            Self::Output(output) => graph.constant(one_hot(output, width))?,
+            Self::Largest => {
+                let largest = graph.first_largest(logits, &graph.whole(logits))?;
+                let one = graph.constant(vec![1.0])?;
+                graph.push(Op::Scatter { operands: [one, largest], columns: 1, rows: width })?
+            }
+            Self::Given => graph.push(Op::Input { index: 1, range: 0..width })?,
         };
-        let sweep = |op| {
-            let cotangent = derivation.graph.push(op)?;
-            derivation.backward(&[(logits, cotangent)])
-        };
-        ops.into_iter().map(sweep).collect()
+        derivation.backward(&[(logits, cotangent)])
     }
 }
 

@@ -1,7 +1,8 @@
 //! From a network to a program that a device can run. Nothing here knows a device.
 //!
-//! `backward` adds the backward pass to the network's graph. `factors` or `outer_products` picks the
-//! results that are wanted of it, `schedule` puts the nodes in order, and `program` makes them steps over rows of memory.
+//! `narrow` drops the positions that do not reach the output, and `backward` adds the backward pass to the graph.
+//! `factors` or `outer_products` picks the results that are wanted of it. `program` puts the nodes in order, and
+//! makes them `step`s over rows of memory, with a `plan` for each loop nest.
 
 pub mod backward;
 pub mod block;
@@ -9,7 +10,8 @@ pub mod cache;
 pub mod constants;
 pub mod cotangent;
 pub mod factors;
-mod origin;
+pub mod narrow;
 pub mod outer_products;
+pub mod plan;
 pub mod program;
-mod schedule;
+pub mod step;

@@ -8,7 +8,8 @@ use super::backward::{Contribution, spans};
 use super::program::Program;
 use crate::error::Result;
 use crate::network::Value;
-use crate::network::graph::Graph;
+use crate::network::graph::{Graph, Op};
+use crate::network::nest::{LEFT, RESULT, RIGHT};
 
 /// An outer product of two ranges of a program's result rows.
 #[derive(Clone, Debug)]
@@ -37,9 +38,13 @@ impl OuterProducts {
     ) -> Result<Self> {
         let one = graph.constant(vec![1.0])?;
         let mut wanted = Vec::new();
-        for &Contribution { tensor, sensitivities, inputs } in contributions {
-            let target = graph.tensor(tensor).range.start;
-            wanted.push(Wanted { left: sensitivities, right: inputs.unwrap_or(one), target });
+        for &Contribution { tensor, start, gradient } in contributions {
+            let [left, right] = match &graph.node(gradient).op {
+                Op::Contract { operands, nest } if nest.exchanged(LEFT, RESULT).is_matrix() => *operands,
+                Op::Contract { operands: [a, b], nest } if nest.exchanged(LEFT, RIGHT).exchanged(LEFT, RESULT).is_matrix() => [*b, *a],
+                _ => [gradient, one],
+            };
+            wanted.push(Wanted { left, right, target: graph.tensor(tensor).range.start + start });
         }
         let end = graph.tensors.last().map_or(0, |tensor| tensor.range.end);
         wanted.extend(cost.map(|cost| Wanted { left: cost, right: one, target: end }));

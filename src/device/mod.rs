@@ -39,6 +39,11 @@ pub(crate) trait Device: Clone + Send + Sync + 'static {
     /// The most points that a batch of this program may have, if it may take about `bytes`.
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize>;
 
+    /// The bytes that running this program takes, however few points a batch has.
+    fn overhead(&self, _: &Program) -> usize {
+        0
+    }
+
     /// The most points on a side of a pair whose factors have this many rows.
     fn tile_limit(&self, depth: usize) -> usize;
 
@@ -82,6 +87,9 @@ pub(crate) trait Device: Clone + Send + Sync + 'static {
     /// Makes each pair's cosines once, with 0 for a point with itself, and applies every reduction to
     /// them and to their mirror image.
     fn reduce(&self, pass: Pass<Self::Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>>;
+
+    /// The pair's cosines, left on the device to be another pair's [`earlier`](Pair::earlier). It may use up this pair's own.
+    fn cosines(&self, pair: &mut Pair<Self::Batch>) -> Result<Self::Batch>;
 
     /// The backward pass through the Gram kernel, for batches whose last row has the gradients' lengths.
     /// It adds to `gradients`, which is laid out like the second side's batch, half the derivative by the

@@ -19,6 +19,8 @@ pub(crate) struct Pair<'a, B> {
     /// The rows' batch, then the columns'.
     pub sides: [Side<B>; 2],
     pub place: Place,
+    /// What other slices of the gradients add to the cosines, from [`Device::cosines`](super::Device::cosines).
+    pub earlier: Option<B>,
 }
 
 pub(crate) struct Side<B> {
@@ -32,7 +34,7 @@ impl<B> Pair<'_, B> {
         self.sides.each_ref().map(|side| &*side.batch)
     }
 
-    /// The rows that hold factors.
+    /// The multiply-adds for each two points. If the blocks are plain, they are also the rows that hold factors.
     pub fn depth(&self) -> usize {
         self.blocks.iter().map(Block::depth).sum()
     }

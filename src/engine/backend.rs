@@ -2,9 +2,11 @@
 
 use std::fmt;
 
+use crate::compile::factors::Factors;
 use crate::compile::program::Program;
 use crate::device::Device;
-use crate::error::Result;
+use crate::error::{Result, ensure};
+use crate::setting::Setting::{MemoryLimit, OneOutput, Sketch};
 
 /// Where the work is done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
@@ -44,7 +46,32 @@ impl Default for Limits {
     }
 }
 
+/// A job may always take this many bytes, so that a low limit only makes it slow.
+const LEAST_MEMORY: usize = 256 << 20;
+
+/// The fewest points in a batch on any device.
+const LEAST_BATCH: usize = 48;
+
 impl Limits {
+    /// The most rows of factors that a point may have. Two batches of them must fit at once.
+    pub(super) fn most_rows(self) -> usize {
+        self.memory.max(LEAST_MEMORY) / (2 * LEAST_BATCH * size_of::<f32>())
+    }
+
+    /// What is left for batches of these factors, beside their programs. It fails if that is too little for any.
+    pub(super) fn beside(self, device: &impl Device, factors: &Factors) -> Result<Self> {
+        let programs = || [&factors.program].into_iter().chain(factors.expansions.iter().map(|own| &own.program));
+        let constants: usize = programs().map(|program| program.constants_length() * size_of::<f32>()).sum();
+        let taken = constants + programs().map(|program| device.overhead(program)).max().unwrap_or(0);
+        let least = taken + 2 * LEAST_BATCH * size_of::<f32>() * factors.program.results;
+        ensure!(
+            least <= self.memory.max(LEAST_MEMORY),
+            "this network's gradients need {:.1} GB of memory; raise {MemoryLimit}, take one output with {OneOutput}, or use {Sketch}",
+            (least as f64 / 1e8).ceil() / 10.0
+        );
+        Ok(Self { memory: self.memory.saturating_sub(taken), ..self })
+    }
+
     /// The points in a batch, which may take a quarter of the memory.
     pub(super) fn batch(self, device: &impl Device, program: &Program) -> Result<usize> {
         Ok(device.batch_limit(program, self.memory / 4)?.min(self.tile))

@@ -9,6 +9,7 @@ use super::engine::{Engine, on_device};
 use super::objective::Objective;
 use super::predict::checked;
 use crate::compile::backward::Derivation;
+use crate::compile::narrow::narrowed;
 use crate::compile::outer_products::OuterProducts;
 use crate::compile::program::Program;
 use crate::device::Device;
@@ -75,7 +76,7 @@ impl Loss {
     /// Adds a point's weighted cost to the network's graph, with the rows of [`Targets`] as a second input.
     fn cost(self, graph: &mut Graph, network: &Network) -> Result<Value> {
         let outputs = network.outputs();
-        let given = graph.push(Op::Input { index: 1, width: outputs + 1 })?;
+        let given = graph.push(Op::Input { index: 1, range: 0..outputs + 1 })?;
         let (targets, weight) = (graph.slice(given, 0..outputs)?, graph.slice(given, outputs..outputs + 1)?);
         let (terms, factor) = match self {
             Self::Squared => {
@@ -83,7 +84,7 @@ impl Loss {
                 (graph.multiply(errors, errors)?, 0.5)
             }
             Self::CrossEntropy => {
-                let logarithms = graph.log_softmax(network.logits)?;
+                let logarithms = graph.log_softmax(network.logits, &graph.whole(network.logits))?;
                 (graph.multiply(logarithms, targets)?, -1.0)
             }
         };
@@ -104,11 +105,12 @@ impl Engine {
         let (count, mut graph) = (points.len(), network.graph.clone());
         let (cost, targets) = (targets.loss.cost(&mut graph, network)?, targets.rows(count, network.outputs())?);
         let mut derivation = Derivation::new(&graph);
+        let cost_alone = narrowed(&mut derivation.graph, cost)?;
         let one = derivation.graph.constant(vec![1.0])?;
-        let contributions = derivation.backward(&[(cost, one)])?;
-        let products = OuterProducts::new(derivation.graph, &contributions, Some(cost), &[])?;
+        let contributions = derivation.backward(&[(cost_alone, one)])?;
+        let products = OuterProducts::new(derivation.graph, &contributions, Some(cost_alone), &[])?;
 
-        let work = 1.5 * products.program.work() as f64 * count as f64;
+        let work = 1.5 * products.program.work as f64 * count as f64;
         let points = points.to_f64().into_owned();
         self.replaceable(move |engine| {
             Ok(on_device!(

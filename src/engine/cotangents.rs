@@ -25,14 +25,14 @@ impl Engine {
     ) -> Result<(Cotangent, Option<Array2<f64>>)> {
         match (&selection.outputs, &selection.targets) {
             (Outputs::All, None) => return Ok((Cotangent::EachOutput, None)),
+            (Outputs::Largest, None) => return Ok((Cotangent::Largest, None)),
             (&Outputs::One(output), None) => {
                 return check_output(network, output).map(|()| (Cotangent::Output(output), None));
             }
             _ => {}
         }
         let shape = (sets.iter().map(Points::len).sum(), network.outputs());
-        let needed = selection.outputs == Outputs::Largest || selection.targets.is_some();
-        let mut logits = if needed { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
+        let mut logits = if selection.targets.is_some() { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
         let picked = match &selection.outputs {
             Outputs::All => None,
             Outputs::Pairs => Some(one_hot(network, &Vec::from_iter((0..shape.0).map(|row| row % shape.1)), shape)?),

@@ -9,15 +9,14 @@ use super::gpu::slot::GpuSlot;
 #[cfg(not(feature = "gpu"))]
 use super::no_gpu::GpuSlot;
 use crate::compile::cache::Recent;
-use crate::compile::cotangent::Cotangent;
-use crate::compile::factors::Factors;
+use crate::compile::factors::{Factors, Wanted};
 use crate::compile::program::Program;
 use crate::device::cpu::Cpu;
 #[cfg(feature = "gpu")]
 use crate::device::gpu::Gpu;
 use crate::device::work::GpuWork;
 use crate::error::{Result, ensure};
-use crate::network::{Rate, Value};
+use crate::network::Value;
 use crate::watch::Watch;
 
 /// Computes networks' outputs and gradients for many points at once. Keep one for many jobs: it
@@ -29,18 +28,12 @@ pub struct Engine {
     pub(super) cpu: Cpu,
     pub(super) gpu: Arc<GpuSlot>,
     pub(super) always_checks: bool,
+    /// The numbers in each point's sketch, if maps are to compare those.
+    pub(super) sketch: Option<usize>,
     /// By the node that they compute.
     pub(super) forward_programs: Arc<Recent<Value, Program>>,
-    pub(super) factor_programs: Arc<Recent<FactorOptions, Factors>>,
+    pub(super) factor_programs: Arc<Recent<(Value, Wanted), Factors>>,
     pub(super) watch: Watch,
-}
-
-/// What a program of factors depends on, besides the graph.
-#[derive(PartialEq)]
-pub(super) struct FactorOptions {
-    pub logits: Value,
-    pub cotangent: Cotangent,
-    pub rates: Vec<Rate>,
 }
 
 pub(super) enum Chosen {
@@ -76,7 +69,8 @@ impl Engine {
         Ok(Self {
             backend,
             limits,
-            cpu: Cpu::new(),
+            cpu: Cpu { scratch: limits.memory / 3, ..Cpu::new() },
+            sketch: None,
             gpu: gpu.into(),
             always_checks: false,
             forward_programs: Arc::default(),

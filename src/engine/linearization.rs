@@ -11,7 +11,7 @@ use crate::compile::backward::Derivation;
 use crate::compile::block::Block;
 use crate::compile::constants::Contents;
 use crate::compile::cotangent::Cotangent;
-use crate::compile::factors::{Term, terms};
+use crate::compile::factors::{Term, plain_terms};
 use crate::compile::outer_products::{OuterProduct, OuterProducts};
 use crate::compile::program::Program;
 use crate::device::cpu::Cpu;
@@ -77,8 +77,8 @@ impl Linearization {
     pub(super) fn on(cpu: Cpu, network: &Network, points: usize) -> Result<Self> {
         let (outputs, rows) = (network.outputs(), points * network.outputs());
         let mut derivation = Derivation::new(&network.graph);
-        let sweeps = Cotangent::Given.sweep(&mut derivation, network.output)?;
-        let terms = terms(&mut derivation.graph, &sweeps, &Rate::all(network))?;
+        let sweeps = [Cotangent::Given.sweep(&mut derivation, network.output, 0)?];
+        let terms = plain_terms(&mut derivation.graph, &sweeps, &Rate::all(network))?;
         let wanted: Vec<_> = [network.output].into_iter().chain(Term::values(&terms)).collect();
         let OuterProducts { program, outers, mut extras } =
             OuterProducts::new(derivation.graph, &sweeps[0], None, &wanted)?;

@@ -37,9 +37,9 @@ impl Engine {
         points: impl Into<Points<'p>>,
     ) -> Result<Box<dyn Objective + Send>> {
         let points = Arc::new(checked(network, points.into())?.to_f64().into_owned());
-        let (factors, reverse) = Factors::with_reverse(network)?;
+        let (factors, reverse) = Factors::with_reverse(network, self.limits.most_rows())?;
         let count = points.nrows() as f64;
-        let work = count * (2.0 * count * factors.depth() as f64 + 2.0 * reverse.program.work() as f64);
+        let work = count * (2.0 * count * factors.depth() as f64 + 2.0 * reverse.program.work as f64);
         let (network, factors) = (network.clone(), Arc::new(factors));
         self.replaceable(move |engine| {
             let (network, points) = (network.clone(), points.clone());
@@ -79,7 +79,7 @@ impl<D: Device> OnDevice<D> {
         let load = |program: &Arc<Program>, outers| -> Result<_> {
             let batch = |rows| device.load(program.narrowed(Points::from(&*points).rows(rows)).view()).map(Arc::new);
             let points = runs.clone().map(batch).collect::<Result<_>>()?;
-            Ok(Loaded { program: device.prepare(program, outers, Vec::new()).into(), points })
+            Ok(Loaded { program: device.prepare(program, outers, Vec::new()).into(), expansions: Arc::default(), points })
         };
         Ok(Self {
             forward: load(&factors.program, &[])?,

@@ -38,7 +38,7 @@ impl<'a> Search<'a> {
     /// The programs that give the prototypes' factors and the queries'.
     fn programs(self) -> Result<[Arc<Program>; 2]> {
         let mut graph = Graph::default();
-        let point = graph.push(Op::Input { index: 0, width: self.prototypes.ncols() })?;
+        let point = graph.push(Op::Input { index: 0, range: 0..self.prototypes.ncols() })?;
         let squares = graph.multiply(point, point)?;
         let square = graph.reduce(Reduction::Sum, squares)?;
         let (prototype, query) =
@@ -124,14 +124,14 @@ impl Engine {
             let source = programs[side].narrowed(set.rows(points.clone()));
             Ok(Side::new(device.run(&prepared[side], &[&device.load(source.view())?])?, points))
         };
-        let (blocks, scales) = ([Block { sensitivities: 0..depth, inputs: None }], vec![scale as f32; size]);
+        let (blocks, scales) = ([Block::plain(0..depth, None)], vec![scale as f32; size]);
         let start = |queries: &Side<D::Batch>, group: &Range<usize>| -> Result<_> {
             let mut kept = device.load(keep.start(queries.points.len()).view())?;
             for rows in pieces(group.clone(), size) {
                 self.watch().check()?;
                 let gather = Gather { keep, scales: &scales[..rows.len()], without_own: search.queries.is_none() };
                 let sides = [factors(0, rows)?, queries.clone()];
-                let pair = Pair { blocks: &blocks, accuracy: Accuracy::Relative, sides, place: Place::Across };
+                let pair = Pair { blocks: &blocks, accuracy: Accuracy::Relative, sides, place: Place::Across, earlier: None };
                 device.gather(&pair, gather, &mut kept)?;
             }
             Ok(device.read(&kept, 0..keep.rows()))

@@ -8,6 +8,7 @@ use ndarray::{Array2, ArrayView2};
 use super::backend::Backend;
 use super::engine::Engine;
 use crate::compile::program::Program;
+use crate::network::Network;
 use crate::points::Points;
 
 /// The points of each set that a check takes, and the fewest that are worth taking.
@@ -40,11 +41,11 @@ impl Engine {
     }
 
     /// The points of each set at which to check a job of about `work` multiply-adds. `constants` has its weights.
-    pub(super) fn sample_size(&self, program: &Program, constants: &[f32], sets: &[Points], work: f64) -> usize {
-        let cheap = (CHEAP_SHARE * work).max(CHEAP_WORK) / (SLOWNESS * program.work() as f64 * sets.len() as f64);
+    pub(super) fn sample_size(&self, network: &Network, program: &Program, constants: &[f32], sets: &[Points], work: f64) -> usize {
+        let cheap = (CHEAP_SHARE * work).max(CHEAP_WORK) / (SLOWNESS * program.work as f64 * sets.len() as f64);
         let has_large_numbers = || {
             constants.iter().fold(false, |found, weight| found | (weight.abs() > LARGE as f32))
-                || sets.iter().any(|points| points.greatest() > LARGE)
+                || sets.iter().any(|points| points.greatest() > LARGE) && network.tokens().is_empty()
         };
         match cheap as usize {
             _ if !self.checks() => 0,

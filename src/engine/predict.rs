@@ -11,6 +11,7 @@ use super::engine::{Chosen, Engine, on_device};
 use super::precision::{SAMPLE, gradients_agree, outputs_agree, spread};
 use crate::compile::backward::Derivation;
 use crate::compile::cotangent::{Cotangent, one_hot};
+use crate::compile::narrow::narrowed;
 use crate::compile::outer_products::{OuterProduct, OuterProducts};
 use crate::compile::program::Program;
 use crate::device::Device;
@@ -46,14 +47,17 @@ impl Engine {
     pub fn predict<'p>(&self, network: &Network, points: impl Into<Points<'p>>) -> Result<(Matrix, Ran)> {
         let points = points.into();
         network.check_finite()?;
-        points.check(network.inputs())?;
+        network.check_points(points)?;
         self.evaluate(network, network.output, points)
     }
 
     /// The outputs, or the logits.
     pub(super) fn evaluate(&self, network: &Network, value: Value, points: Points) -> Result<(Matrix, Ran)> {
-        let program =
-            self.forward_programs.get(&network.graph, value, || Program::new(network.graph.clone(), &[value]))?;
+        let compile = || {
+            let mut graph = network.graph.clone();
+            narrowed(&mut graph, value).and_then(|value| Program::new(graph, &[value]))
+        };
+        let program = self.forward_programs.get(&network.graph, value, compile)?;
         let exactly = |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| {
             pointwise.forward(network, x);
             row.copy_from_slice(pointwise.value(network, value));
@@ -68,7 +72,8 @@ impl Engine {
         let points = checked(network, points.into())?;
         check_output(network, output)?;
         let mut derivation = Derivation::new(&network.graph);
-        let contributions = Cotangent::Output(output).sweep(&mut derivation, network.logits)?.remove(0);
+        let logits = narrowed(&mut derivation.graph, network.logits)?;
+        let contributions = Cotangent::Output(output).sweep(&mut derivation, logits, 0)?;
         let OuterProducts { program, outers, .. } = OuterProducts::new(derivation.graph, &contributions, None, &[])?;
 
         // Only the factors cross from the device. Their outer products cost no more than writing them down.
@@ -112,7 +117,7 @@ impl Engine {
     /// The program's results on the device that suits it, or `None` if the reference is to be used.
     fn results(&self, program: &Arc<Program>, network: &Network, points: Points) -> Result<Option<Found>> {
         self.retrying(|_| {
-            let chosen = self.choose(program, program.work() as f64 * points.len() as f64);
+            let chosen = self.choose(program, program.work as f64 * points.len() as f64);
             let results =
                 on_device!(&chosen, device => self.results_on(device, program, network, points), reference => return Ok(None));
             match results {
@@ -149,7 +154,7 @@ impl Engine {
 
 pub(super) fn checked<'p>(network: &Network, points: Points<'p>) -> Result<Points<'p>> {
     network.check()?;
-    points.check(network.inputs()).map(|()| points)
+    network.check_points(points).map(|()| points)
 }
 
 pub(super) fn check_output(network: &Network, output: usize) -> Result<()> {

@@ -8,7 +8,6 @@ use ndarray::{Array2, ArrayView2};
 
 use super::pairs::Pairs;
 use super::pairs::tiles::{Loaded, Tiles};
-use crate::compile::factors::Factors;
 use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::Program;
 use crate::device::cpu::Cpu;
@@ -199,6 +198,10 @@ impl Device for Faulty {
         self.0.reduce(pass, reductions)
     }
 
+    fn cosines(&self, pair: &mut Pair<Self::Batch>) -> Result<Self::Batch> {
+        self.0.cosines(pair)
+    }
+
     fn gram_backward(&self, pair: &Pair<Self::Batch>, gradients: &mut Self::Batch) -> Result<()> {
         self.0.gram_backward(pair, gradients)
     }
@@ -212,12 +215,11 @@ fn faulty_tiles(fault: Fault) -> Tiles<'static, Faulty> {
     let network = Network::mlp(&[3, 8, 8, 1], Function::Tanh, Init::FanIn, 0).unwrap();
     let points = Array2::from_shape_fn((50, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
     let inputs = Arc::new((Arc::new(network), Arc::new(points)));
-    let job = Engine::new(Backend::Cpu).unwrap().job(inputs, &Selection::default()).unwrap();
-    let factors = Factors::new(job.network(), job.cotangent, &job.rates).unwrap();
-    let device = Faulty(Cpu::new(), fault);
-    let program = device.prepare(&factors.program, &[], factors.program.constants(job.network().parameters()));
-    let loaded = Loaded { program: program.into(), points: Vec::new() };
-    Tiles::new(&device, job.into(), factors.into(), loaded, Limits::default()).unwrap()
+    let engine = Engine::new(Backend::Cpu).unwrap();
+    let job = engine.job(inputs, &Selection::default()).unwrap();
+    let (factors, device) = (engine.factors(&job).unwrap(), Faulty(Cpu::new(), fault));
+    let loaded = Loaded::new(&device, &factors, factors.program.constants(job.network().parameters()));
+    Tiles::new(&device, job.into(), factors, loaded, Limits::default()).unwrap()
 }
 
 /// [`Error::Gpu`] is what makes `auto` turn to the CPU.

@@ -45,7 +45,10 @@ impl Map<'_> {
         let (pairs, points) = (self.pairs(), self.dim().0);
         let made = if pairs.strip() >= points { 0.5 } else { passes };
         let by_pairs = points as f64 * (made * pairs.pair_cost() + passes * vectors as f64);
-        passes * F64_COST * ((gradient_size(pairs) * (vectors + 8)) as f64) < by_pairs
+        let size = gradient_size(pairs) as f64;
+        // The eigenvectors' basis is what takes the memory.
+        let fits = 100.0 * size * vectors as f64 <= pairs.limits().memory.max(1 << 24) as f64;
+        fits && passes * F64_COST * size * ((vectors + 8) as f64) < by_pairs
     }
 
     /// Each point's sums of the measure. Only [`Sums::caused`] can be had this way.
@@ -64,9 +67,10 @@ impl Map<'_> {
     }
 }
 
-/// The numbers in a point's gradient when its factors are multiplied out.
+/// The numbers in a point's gradient when its factors are multiplied out. If they cannot be, it is more than any job takes.
 pub(super) fn gradient_size(pairs: &dyn Pairs) -> usize {
-    pairs.blocks().iter().map(|block| block.sensitivities.len() * block.inputs.as_ref().map_or(1, Range::len)).sum()
+    let size = |block: &Block| block.sensitivities.len() * block.inputs.as_ref().map_or(1, Range::len);
+    pairs.blocks().map_or(1 << 50, |blocks| blocks.iter().map(size).sum())
 }
 
 /// For each point of the first set, Σ `weights` × cosine² over the others.
@@ -116,7 +120,7 @@ type Gradients<'a> = &'a (dyn Fn(&Range<usize>) -> Result<Array2<f64>> + Sync);
 
 /// Visits each batch as runs of points whose gradients take 8 MB at most.
 fn each_batch(pairs: &dyn Pairs, mut visit: impl FnMut(&[Range<usize>], Gradients) -> Result<()>) -> Result<()> {
-    let (size, blocks) = (gradient_size(pairs), pairs.blocks());
+    let (size, blocks) = (gradient_size(pairs), pairs.blocks().expect("the factors can be multiplied out"));
     pairs.watch().begin("summing", pairs.lengths()[0].len());
     pairs.each_batch(&mut |batch, factors| {
         let gradients_of = |points: &Range<usize>| {
@@ -135,7 +139,7 @@ fn multiply_out(factors: ArrayView2<f64>, blocks: &[Block], size: usize) -> Arra
     let mut values = Vec::with_capacity(factors.nrows() * size);
     for row in factors.rows() {
         let row = row.as_slice().expect("the factors are in the standard layout");
-        for Block { sensitivities, inputs } in blocks {
+        for Block { sensitivities, inputs, .. } in blocks {
             match inputs {
                 Some(inputs) => row[sensitivities.clone()]
                     .iter()

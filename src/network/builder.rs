@@ -1,12 +1,14 @@
 //! Layers, lowered to the graph's primitives.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use ndarray::{Array1, Array2, ArrayView, ArrayView2, Dimension};
 
-use super::graph::{Graph, Op, Reduction};
+use super::graph::{Graph, Op};
+use super::nest::{Axis, Nest};
 use super::{Function, Network, Tensor, TensorId, Value};
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 
 /// Builds a [`Network`] layer by layer.
 ///
@@ -27,19 +29,56 @@ pub struct Builder {
     parameters: Vec<f64>,
     /// Each softmax, and its logits.
     softmaxes: Vec<(Value, Value)>,
+    /// Of the values that are not plain vectors.
+    shapes: HashMap<Value, Vec<usize>>,
 }
 
 impl Builder {
     /// Starts a network, and returns its input beside the builder.
     pub fn new(inputs: usize) -> Result<(Self, Value)> {
         let mut graph = Graph::default();
-        let input = graph.push(Op::Input { index: 0, width: inputs })?;
-        Ok((Self { graph, parameters: Vec::new(), softmaxes: Vec::new() }, input))
+        let input = graph.push(Op::Input { index: 0, range: 0..inputs })?;
+        Ok((Self { graph, parameters: Vec::new(), softmaxes: Vec::new(), shapes: HashMap::new() }, input))
     }
 
     /// The number of values that `value` has for each point.
     pub fn width(&self, value: Value) -> usize {
         self.graph.width(value)
+    }
+
+    /// The lengths of its axes. The input is a vector until it is [reshaped](Self::reshape).
+    pub fn shape(&self, value: Value) -> Vec<usize> {
+        let mut source = value;
+        // An elementwise result has the shape of its first operand that is not repeated.
+        while !self.shapes.is_empty() && !self.shapes.contains_key(&source) {
+            let op = &self.graph.node(source).op;
+            match op.operands().iter().find(|&&operand| op.is_elementwise() && self.width(operand) == self.width(value)) {
+                Some(&operand) => source = operand,
+                None => break,
+            }
+        }
+        self.shapes.get(&source).cloned().unwrap_or_else(|| vec![self.width(value)])
+    }
+
+    pub(super) fn shaped(&mut self, value: Value, shape: Vec<usize>) -> Value {
+        self.shapes.insert(value, shape);
+        value
+    }
+
+    /// The lanes along a value's last axis.
+    pub(crate) fn lanes(&self, value: Value) -> Nest {
+        let (grid, channels) = self.grid(value);
+        Nest::onto_middle(1, grid.iter().product(), channels)
+    }
+
+    pub(super) fn known(&self, id: TensorId) -> Result<&Tensor> {
+        self.graph.tensors.get(id.0).ok_or_else(|| invalid!("a node uses an unknown tensor"))
+    }
+
+    pub(super) fn check_bias(&self, bias: Option<TensorId>, weight: &str, gives: usize) -> Result<()> {
+        let Some(Tensor { name, range, .. }) = bias.map(|bias| self.known(bias)).transpose()? else { return Ok(()) };
+        ensure!(range.len() == gives, "{name} has {} values, but {weight} gives {gives}", range.len());
+        Ok(())
     }
 
     /// Adds a trainable array, which any number of layers may then use.
@@ -59,7 +98,7 @@ impl Builder {
         self.graph.push(Op::Parameter(tensor))
     }
 
-    /// W x + b, with new tensors `name.weight`, as `[outputs, inputs]`, and `name.bias`.
+    /// W x + b along the last axis, with new tensors `name.weight`, as `[outputs, inputs]`, and `name.bias`.
     pub fn dense(
         &mut self,
         name: &str,
@@ -72,16 +111,37 @@ impl Builder {
         self.linear(input, weight, bias)
     }
 
-    /// W x + b, with tensors that exist already.
+    /// The same, with tensors that exist already.
+    ///
+    /// Weights of shape `[members, outputs, inputs]`, with biases of `[members, outputs]`, make an ensemble. Its
+    /// members take one vector together, or each its own row of a matrix, and give `[members, outputs]`.
     pub fn linear(&mut self, input: Value, weight: TensorId, bias: Option<TensorId>) -> Result<Value> {
-        self.graph.push(Op::Dense { input, weight, bias, transposed: false })
+        ensure!(input.0 < self.graph.nodes.len(), "a node uses a value of another network");
+        let (Tensor { name, shape, range }, (mut grid, fed)) = (self.known(weight)?, self.grid(input));
+        let (members, rows, columns) = match shape[..] {
+            [rows, columns] => (None, rows, columns),
+            [members, rows, columns] if grid.is_empty() || grid == [members] => (Some(members), rows, columns),
+            _ => return Err(invalid!("{name} has shape {shape:?}, but a dense layer needs a matrix, or one for each member")),
+        };
+        ensure!(fed == columns, "{name} takes {columns} inputs, but is fed {fed}");
+        self.check_bias(bias, name, members.unwrap_or(1) * rows)?;
+        let mut nest = Nest::matrix(rows, columns, grid.iter().product());
+        if let Some(members) = members {
+            let each = Axis::even(members, [rows * columns, if grid.is_empty() { 0 } else { columns }, rows]);
+            let axes = Nest::matrix(rows, columns, 1).axes().iter().cloned().chain([each]).collect::<Vec<_>>();
+            (nest, grid) = (Nest::new([range.len(), self.width(input), members * rows], [0; 3], axes), vec![members]);
+        }
+        let result = self.graph.push(Op::Linear { input, weight, bias, nest })?;
+        Ok(if grid.is_empty() { result } else { self.shaped(result, [grid, vec![rows]].concat()) })
     }
 
     /// M x, where M is fixed and given as `[outputs, inputs]`.
     pub fn project(&mut self, input: Value, matrix: ArrayView2<f64>) -> Result<Value> {
-        let (takes, fed) = (matrix.ncols(), self.width(input));
+        let ((gives, takes), fed) = (matrix.dim(), self.width(input));
         ensure!(takes == fed, "a fixed matrix takes {takes} inputs, but is fed {fed}");
-        self.graph.push(Op::Project { input, matrix: matrix.iter().copied().collect() })
+        ensure!(matrix.iter().all(|x| x.is_finite()), "a fixed matrix is not finite");
+        let matrix = self.graph.constant(matrix.iter().copied().collect())?;
+        self.graph.contract(matrix, input, Nest::matrix(gives, takes, 1))
     }
 
     /// An elementwise function.
@@ -117,10 +177,20 @@ impl Builder {
         self.graph.concat(parts.to_vec())
     }
 
-    /// Softmax. If the network ends in it, maps are taken before it.
+    /// Softmax along the last axis. If the network ends in that of a vector, maps are taken before it.
     pub fn softmax(&mut self, input: Value) -> Result<Value> {
-        let output = self.graph.softmax(input)?;
-        self.softmaxes.push((output, input));
+        self.softmax_along(input, &self.lanes(input), Graph::softmax)
+    }
+
+    /// `layer` is the softmax, or its logarithm.
+    pub(crate) fn softmax_along(
+        &mut self,
+        input: Value,
+        lanes: &Nest,
+        layer: fn(&mut Graph, Value, &Nest) -> Result<Value>,
+    ) -> Result<Value> {
+        let output = layer(&mut self.graph, input, lanes)?;
+        self.softmaxes.extend((*lanes == self.graph.whole(input)).then_some((output, input)));
         Ok(output)
     }
 
@@ -134,42 +204,7 @@ impl Builder {
 
     /// The logarithm of softmax. If the network ends in it, maps are taken before it.
     pub fn log_softmax(&mut self, input: Value) -> Result<Value> {
-        let output = self.graph.log_softmax(input)?;
-        self.softmaxes.push((output, input));
-        Ok(output)
-    }
-
-    /// Layer normalization, with new tensors `name.weight` (the gain) and `name.bias`.
-    pub fn layer_norm(
-        &mut self,
-        name: &str,
-        input: Value,
-        gain: &Array1<f64>,
-        bias: &Array1<f64>,
-        epsilon: f64,
-    ) -> Result<Value> {
-        let gain = self.parameter(&format!("{name}.weight"), gain)?;
-        let bias = self.parameter(&format!("{name}.bias"), bias)?;
-        let normalized = self.standardize(input, epsilon)?;
-        let scaled = self.multiply(normalized, gain)?;
-        self.add(scaled, bias)
-    }
-
-    /// (x − mean) / √(variance + ε), over each point's elements.
-    pub(crate) fn standardize(&mut self, input: Value, epsilon: f64) -> Result<Value> {
-        let centre = self.graph.mean(input)?;
-        let centred = self.graph.subtract(input, centre)?;
-        self.normalize_size(centred, epsilon)
-    }
-
-    /// x / √(mean of x² + ε), over each point's elements.
-    pub(crate) fn normalize_size(&mut self, input: Value, epsilon: f64) -> Result<Value> {
-        let graph = &mut self.graph;
-        let squares = graph.multiply(input, input)?;
-        let mean = graph.mean(squares)?;
-        let padded = graph.shift(mean, epsilon)?;
-        let size = graph.apply(Function::Sqrt, padded)?;
-        graph.divide(input, size)
+        self.softmax_along(input, &self.lanes(input), Graph::log_softmax)
     }
 
     /// Radial basis functions exp(−(b |x − c|)²), the units of Weaver, Baird and Polycarpou's
@@ -189,17 +224,10 @@ impl Builder {
         let sharpness = self.parameter(&format!("{name}.sharpness"), sharpness)?;
         let graph = &mut self.graph;
         let centres = graph.push(Op::Parameter(centres))?;
-        let repeated = graph.concat(vec![input; if inputs == 1 { 1 } else { units }])?;
+        let repeated = graph.repeat(input, units * inputs)?;
         let offsets = graph.subtract(repeated, centres)?;
-        let mut distances = graph.multiply(offsets, offsets)?;
-        if inputs > 1 {
-            let sums = (0..units).map(|unit| {
-                let squares = graph.slice(distances, unit * inputs..(unit + 1) * inputs)?;
-                graph.reduce(Reduction::Sum, squares)
-            });
-            let sums = sums.collect::<Result<_>>()?;
-            distances = graph.concat(sums)?;
-        }
+        let squares = graph.multiply(offsets, offsets)?;
+        let distances = graph.send(squares, &Nest::onto_middle(1, units, inputs))?;
         let squared = graph.multiply(sharpness, sharpness)?;
         let rates = graph.scale(squared, -1.0)?;
         let exponents = graph.multiply(distances, rates)?;

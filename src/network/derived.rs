@@ -4,7 +4,8 @@ use std::f64::consts::FRAC_PI_2;
 
 use ndarray::Array2;
 
-use super::graph::{Graph, Reduction};
+use super::graph::{Graph, Op, Reduction};
+use super::nest::{Axis, Nest, RESULT, RIGHT};
 use super::{Builder, Function, Value};
 use crate::error::Result;
 
@@ -31,11 +32,6 @@ impl Graph {
     pub fn shift(&mut self, input: Value, offset: f64) -> Result<Value> {
         let offset = self.constant(vec![offset])?;
         self.add(input, offset)
-    }
-
-    pub fn mean(&mut self, input: Value) -> Result<Value> {
-        let sum = self.reduce(Reduction::Sum, input)?;
-        self.scale(sum, 1.0 / self.width(input) as f64)
     }
 
     pub fn cosine(&mut self, input: Value) -> Result<Value> {
@@ -111,24 +107,106 @@ impl Graph {
         self.shift(change, tie)
     }
 
-    /// A vector's largest element. Equal ones share the derivative, unless it all goes to the `first`.
-    pub fn largest(&mut self, input: Value, first: bool) -> Result<Value> {
-        let mut chosen = self.is_largest(input)?;
-        if first {
-            let ranks = self.constant((1..=self.width(input)).rev().map(|rank| rank as f64).collect())?;
-            let ranked = self.multiply(chosen, ranks)?;
-            chosen = self.is_largest(ranked)?;
-        }
-        let count = self.reduce(Reduction::Sum, chosen)?;
-        let shares = self.divide(chosen, count)?;
-        let terms = self.multiply(input, shares)?;
-        self.reduce(Reduction::Sum, terms)
+    /// 1 where a and b are equal, and otherwise 0.
+    pub fn equals(&mut self, a: Value, b: Value) -> Result<Value> {
+        let difference = self.subtract(a, b)?;
+        let differs = self.is_nonzero(difference)?;
+        self.complement(differs)
+    }
+}
+
+/// Layers that work on each lane of a value. `lanes` takes each element to the number of its lane, and they are of one length.
+impl Graph {
+    pub fn mean(&mut self, input: Value, lanes: &Nest) -> Result<Value> {
+        let sums = self.reduce_along(Reduction::Sum, input, lanes)?;
+        self.scale(sums, lanes.sizes()[RESULT] as f64 / lanes.sizes()[RIGHT] as f64)
     }
 
-    /// 1 where an element equals the vector's largest, and otherwise 0.
-    fn is_largest(&mut self, input: Value) -> Result<Value> {
-        let largest = self.reduce(Reduction::Max, input)?;
+    /// Each element less its lane's value.
+    pub fn subtract_each(&mut self, input: Value, of_lanes: Value, lanes: &Nest) -> Result<Value> {
+        let negated = self.scale(of_lanes, -1.0)?;
+        let negated = self.spread(negated, lanes)?;
+        self.add(input, negated)
+    }
+
+    /// Each element times its lane's value.
+    pub fn multiply_each(&mut self, input: Value, of_lanes: Value, lanes: &Nest) -> Result<Value> {
+        let factors = self.spread(of_lanes, lanes)?;
+        self.multiply(input, factors)
+    }
+
+    /// Each element over its lane's value.
+    pub fn divide_each(&mut self, input: Value, of_lanes: Value, lanes: &Nest) -> Result<Value> {
+        let reciprocals = self.apply(Function::Reciprocal, of_lanes)?;
+        self.multiply_each(input, reciprocals, lanes)
+    }
+
+    pub fn softmax(&mut self, logits: Value, lanes: &Nest) -> Result<Value> {
+        let [_, _, odds, totals] = self.odds(logits, lanes)?;
+        self.divide_each(odds, totals, lanes)
+    }
+
+    pub fn log_softmax(&mut self, logits: Value, lanes: &Nest) -> Result<Value> {
+        let [_, shifted, _, totals] = self.odds(logits, lanes)?;
+        let offsets = self.apply(Function::Log, totals)?;
+        self.subtract_each(shifted, offsets, lanes)
+    }
+
+    pub fn log_sum_exp(&mut self, logits: Value, lanes: &Nest) -> Result<Value> {
+        let [largest, _, _, totals] = self.odds(logits, lanes)?;
+        let offsets = self.apply(Function::Log, totals)?;
+        self.add(largest, offsets)
+    }
+
+    /// Each lane's largest logit, the logits less that, the exponentials of those, and each lane's sum of them.
+    fn odds(&mut self, logits: Value, lanes: &Nest) -> Result<[Value; 4]> {
+        let largest = self.reduce_along(Reduction::Max, logits, lanes)?;
+        let shifted = self.subtract_each(logits, largest, lanes)?;
+        let odds = self.apply(Function::Exp, shifted)?;
+        Ok([largest, shifted, odds, self.reduce_along(Reduction::Sum, odds, lanes)?])
+    }
+
+    /// (x − mean) / √(variance + ε).
+    pub fn standardize(&mut self, input: Value, lanes: &Nest, epsilon: f64) -> Result<Value> {
+        let centres = self.mean(input, lanes)?;
+        let centred = self.subtract_each(input, centres, lanes)?;
+        self.normalize_size(centred, lanes, epsilon)
+    }
+
+    /// x / √(mean of x² + ε).
+    pub fn normalize_size(&mut self, input: Value, lanes: &Nest, epsilon: f64) -> Result<Value> {
+        let squares = self.multiply(input, input)?;
+        let means = self.mean(squares, lanes)?;
+        let padded = self.shift(means, epsilon)?;
+        let sizes = self.apply(Function::Sqrt, padded)?;
+        self.divide_each(input, sizes, lanes)
+    }
+
+    /// Each lane's largest element. Equal ones share the derivative, unless it all goes to the `first`.
+    pub fn largest(&mut self, input: Value, lanes: &Nest, first: bool) -> Result<Value> {
+        if first {
+            let numbers = self.first_largest(input, lanes)?;
+            return self.lookup(input, numbers, 1);
+        }
+        let largest = self.reduce_along(Reduction::Max, input, lanes)?;
+        let largest = self.spread(largest, lanes)?;
         let beaten = self.exceeds(largest, input)?;
-        self.complement(beaten)
+        let chosen = self.complement(beaten)?;
+        let counts = self.reduce_along(Reduction::Sum, chosen, lanes)?;
+        let shares = self.divide_each(chosen, counts, lanes)?;
+        let terms = self.multiply(input, shares)?;
+        self.reduce_along(Reduction::Sum, terms, lanes)
+    }
+
+    /// Where in the input each lane's first largest element lies.
+    pub fn first_largest(&mut self, input: Value, lanes: &Nest) -> Result<Value> {
+        let numbered = |[_, place, lane]: [usize; 3]| [place, place, lane];
+        let axes = lanes.axes().iter().map(|axis| Axis::listed(axis.turns().map(numbered)));
+        self.reduce_along(Reduction::Winner, input, &Nest::new(numbered(lanes.sizes()), numbered(lanes.start()), axes))
+    }
+
+    /// The table's rows that have these numbers.
+    pub fn lookup(&mut self, table: Value, numbers: Value, columns: usize) -> Result<Value> {
+        self.push(Op::Lookup { operands: [table, numbers], columns, rows: self.width(numbers) })
     }
 }

@@ -48,6 +48,8 @@ pub enum Function {
     Erf,
     /// 1 above 0, and otherwise 0. No derivative flows through it.
     Step,
+    /// z rounded toward 0. No derivative flows through it.
+    Trunc,
 }
 
 impl Function {
@@ -85,6 +87,7 @@ impl Function {
             Self::Sqrt => "sqrt",
             Self::Erf => "erf",
             Self::Step => "step",
+            Self::Trunc => "trunc",
         }
     }
 

@@ -1,16 +1,28 @@
 //! An acyclic graph of a few primitives. Layers lower to it, and so do their derivatives.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::Function;
+use super::nest::{LEFT, Nest, RESULT, RIGHT};
 use crate::error::{Result, ensure, invalid};
 
 /// The most values that one node may hold for each point.
-const MAX_WIDTH: usize = 1 << 26;
+const MAX_WIDTH: usize = 1 << 28;
 
-/// A node of a graph: one vector for each point.
+/// The most rows in a table. Their numbers must be exact in f32.
+const MAX_ROWS: usize = 1 << 24;
+
+/// A node of a graph: some numbers for each point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Value(pub(crate) usize);
+
+impl Value {
+    /// Its place in a list that is in order.
+    pub(crate) fn among(self, values: &[Self]) -> Self {
+        Self(values.partition_point(|&earlier| earlier < self))
+    }
+}
 
 /// Refers to one of a network's tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -27,8 +39,8 @@ pub struct Tensor {
     pub range: Range<usize>,
 }
 
-/// How a vector becomes one number.
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// How several numbers become one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Reduction {
     Sum,
     /// The largest element. It serves shifts that cancel, so no derivative flows through it.
@@ -36,30 +48,33 @@ pub(crate) enum Reduction {
     /// The Euclidean length, safe from overflow. It serves scalings that cancel, so no derivative
     /// flows through it.
     Length,
+    /// The nest's left offset at the first largest element: its number in a table, say. No derivative flows through it.
+    Winner,
 }
 
-/// A primitive.
+/// A primitive. Values are flat, and their shapes are in the [`Nest`]s of the primitives that use them.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Op {
-    /// The caller's `index`th array. The points are the first.
+    /// These elements of the caller's `index`th array. The points are the first.
     Input {
         index: usize,
-        width: usize,
+        range: Range<usize>,
     },
-    Constant(Vec<f64>),
+    Constant(Arc<[f64]>),
     /// A tensor, as a vector.
     Parameter(TensorId),
-    /// W x + b. Backward passes also have Wᵀ x.
-    Dense {
+    /// Weights times values: a dense layer, a convolution, or the backward pass of either. The tensor is the
+    /// nest's left array. The bias is repeated along the result.
+    Linear {
         input: Value,
         weight: TensorId,
         bias: Option<TensorId>,
-        transposed: bool,
+        nest: Nest,
     },
-    /// M x, where M is fixed and lies row by row.
-    Project {
-        input: Value,
-        matrix: Vec<f64>,
+    /// Values times values, as in attention, or in one point's gradient by a layer's weights.
+    Contract {
+        operands: [Value; 2],
+        nest: Nest,
     },
     /// The function's derivative of this order, where 0 is the function itself.
     Apply {
@@ -71,9 +86,24 @@ pub(crate) enum Op {
     Add([Value; 2]),
     /// An operand of width 1 is repeated to match the other.
     Multiply([Value; 2]),
+    /// The input is the nest's right array. A sum also serves to transpose, to repeat and to pad with zeros.
     Reduce {
         input: Value,
         reduction: Reduction,
+        nest: Nest,
+    },
+    /// Rows of a table, and then their numbers: one for each row of the result, or one for each of its elements.
+    /// A number that is not a row's gives NaN.
+    Lookup {
+        operands: [Value; 2],
+        columns: usize,
+        rows: usize,
+    },
+    /// The reverse: adds rows of values to those of an empty table. A number that is not a row's adds nothing.
+    Scatter {
+        operands: [Value; 2],
+        columns: usize,
+        rows: usize,
     },
     Slice {
         input: Value,
@@ -86,12 +116,35 @@ impl Op {
     pub fn operands(&self) -> &[Value] {
         match self {
             Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => &[],
-            Self::Dense { input, .. }
-            | Self::Project { input, .. }
+            Self::Linear { input, .. }
             | Self::Apply { input, .. }
             | Self::Reduce { input, .. }
             | Self::Slice { input, .. } => std::slice::from_ref(input),
-            Self::Add(pair) | Self::Multiply(pair) => pair,
+            Self::Add(pair)
+            | Self::Multiply(pair)
+            | Self::Contract { operands: pair, .. }
+            | Self::Lookup { operands: pair, .. }
+            | Self::Scatter { operands: pair, .. } => pair,
+            Self::Concat(parts) => parts,
+        }
+    }
+
+    pub fn is_elementwise(&self) -> bool {
+        matches!(self, Self::Apply { .. } | Self::Add(_) | Self::Multiply(_))
+    }
+
+    pub fn operands_mut(&mut self) -> &mut [Value] {
+        match self {
+            Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => &mut [],
+            Self::Linear { input, .. }
+            | Self::Apply { input, .. }
+            | Self::Reduce { input, .. }
+            | Self::Slice { input, .. } => std::slice::from_mut(input),
+            Self::Add(pair)
+            | Self::Multiply(pair)
+            | Self::Contract { operands: pair, .. }
+            | Self::Lookup { operands: pair, .. }
+            | Self::Scatter { operands: pair, .. } => pair,
             Self::Concat(parts) => parts,
         }
     }
@@ -99,16 +152,7 @@ impl Op {
     /// The same operation on other operands.
     pub fn with_operands(&self, replace: impl Fn(Value) -> Value) -> Self {
         let mut op = self.clone();
-        match &mut op {
-            Self::Input { .. } | Self::Constant(_) | Self::Parameter(_) => {}
-            Self::Dense { input, .. }
-            | Self::Project { input, .. }
-            | Self::Apply { input, .. }
-            | Self::Reduce { input, .. }
-            | Self::Slice { input, .. } => *input = replace(*input),
-            Self::Add(pair) | Self::Multiply(pair) => *pair = pair.map(replace),
-            Self::Concat(parts) => parts.iter_mut().for_each(|part| *part = replace(*part)),
-        }
+        op.operands_mut().iter_mut().for_each(|operand| *operand = replace(*operand));
         op
     }
 }
@@ -170,6 +214,21 @@ impl Graph {
         (0..needed.len()).filter(|&index| needed[index]).map(Value).collect()
     }
 
+    /// A graph of the same tensors, with no nodes yet.
+    pub fn emptied(&self) -> Self {
+        Self { nodes: Vec::new(), tensors: self.tensors.clone() }
+    }
+
+    /// A graph of only these nodes, which are in order and include their own operands. Each moves to its place in the list.
+    pub fn only(&self, kept: &[Value]) -> Self {
+        let mut graph = self.emptied();
+        for node in kept.iter().map(|&value| self.node(value)) {
+            let (op, start) = (node.op.with_operands(|operand| operand.among(kept)), graph.total_width());
+            graph.nodes.push(Node { op, span: start..start + node.span.len(), ..*node });
+        }
+        graph
+    }
+
     /// Adds a node, if its operands exist and their shapes agree.
     pub fn push(&mut self, op: Op) -> Result<Value> {
         let operands = op.operands();
@@ -178,9 +237,13 @@ impl Graph {
         ensure!((1..=MAX_WIDTH).contains(&width), "a layer is {width} wide; the limits are 1 and {MAX_WIDTH}");
         let varies = matches!(op, Op::Input { .. }) || operands.iter().any(|&operand| self.node(operand).varies);
         let trainable = match op {
-            Op::Parameter(_) | Op::Dense { .. } => true,
-            Op::Reduce { reduction: Reduction::Max | Reduction::Length, .. } => false,
-            Op::Apply { function: Function::Step, .. } => false,
+            Op::Parameter(_) | Op::Linear { .. } => true,
+            Op::Reduce { reduction: Reduction::Max | Reduction::Length | Reduction::Winner, .. } => false,
+            Op::Apply { function: Function::Step | Function::Trunc, .. } => false,
+            Op::Apply { function: Function::Relu | Function::LeakyRelu(_), order: 1.., .. } => false,
+            Op::Lookup { operands: [values, _], .. } | Op::Scatter { operands: [values, _], .. } => {
+                self.node(values).trainable
+            }
             _ => operands.iter().any(|&operand| self.node(operand).trainable),
         };
         let start = self.total_width();
@@ -191,31 +254,27 @@ impl Graph {
     fn width_of(&self, op: &Op) -> Result<usize> {
         let tensor = |id: &TensorId| self.tensors.get(id.0).ok_or_else(|| invalid!("a node uses an unknown tensor"));
         Ok(match op {
-            Op::Input { width, .. } => *width,
+            Op::Input { range, .. } => range.len(),
             Op::Constant(values) => {
                 ensure!(values.iter().all(|x| x.is_finite()), "a fixed scale or shift is not finite");
                 values.len()
             }
             Op::Parameter(id) => tensor(id)?.range.len(),
-            Op::Dense { input, weight, bias, transposed } => {
-                let Tensor { name, shape, .. } = tensor(weight)?;
-                let &[rows, columns] = shape.as_slice() else {
-                    return Err(invalid!("{name} has shape {shape:?}, but a dense layer needs a matrix"));
-                };
-                let (takes, gives) = if *transposed { (rows, columns) } else { (columns, rows) };
+            Op::Linear { input, weight, bias, nest } => {
+                let (Tensor { name, range, .. }, [weights, takes, gives]) = (tensor(weight)?, nest.sizes());
                 let fed = self.width(*input);
                 ensure!(fed == takes, "{name} takes {takes} inputs, but is fed {fed}");
+                ensure!(range.len() == weights, "{name} has {} values, but its layer needs {weights}", range.len());
                 if let Some(bias) = bias.as_ref().map(tensor).transpose()? {
                     let length = bias.range.len();
-                    ensure!(length == gives, "{} has {length} values, but {name} gives {gives}", bias.name);
+                    ensure!(if nest.is_matrix() { length == gives } else { gives % length == 0 }, "{} has {length} values, but {name} gives {gives}", bias.name);
                 }
-                gives
+                nest.check().map(|()| gives)?
             }
-            Op::Project { input, matrix } => {
-                let (length, fed) = (matrix.len(), self.width(*input));
-                ensure!(length % fed == 0, "a fixed matrix of {length} values cannot take {fed} inputs");
-                ensure!(matrix.iter().all(|x| x.is_finite()), "a fixed matrix is not finite");
-                length / fed
+            Op::Contract { operands, nest } => {
+                let widths = operands.map(|operand| self.width(operand));
+                ensure!(widths == nest.sizes()[..RESULT], "values of widths {widths:?} do not fit their product");
+                nest.check().map(|()| nest.sizes()[RESULT])?
             }
             Op::Apply { input, .. } => self.width(*input),
             Op::Add(pair) | Op::Multiply(pair) => {
@@ -223,7 +282,20 @@ impl Graph {
                 ensure!(a == b || a == 1 || b == 1, "values of widths {a} and {b} cannot be combined");
                 a.max(b)
             }
-            Op::Reduce { .. } => 1,
+            Op::Reduce { input, nest, .. } => {
+                ensure!(self.width(*input) == nest.sizes()[RIGHT], "a value does not fit its reduction");
+                ensure!(nest.sizes()[LEFT] <= MAX_ROWS, "the largest of over {MAX_ROWS} values is asked for");
+                nest.check().map(|()| nest.sizes()[RESULT])?
+            }
+            &Op::Lookup { operands: [values, numbers], columns, rows }
+            | &Op::Scatter { operands: [values, numbers], columns, rows } => {
+                let (given, made) = (self.width(values), rows.saturating_mul(columns));
+                let (table, picked) = if matches!(op, Op::Lookup { .. }) { (given, made) } else { (made, given) };
+                let fits = columns > 0 && given % columns == 0 && [picked, picked / columns].contains(&self.width(numbers));
+                ensure!(fits, "a table's rows do not fit their numbers");
+                ensure!(table / columns <= MAX_ROWS, "a table has {} rows; the limit is {MAX_ROWS}", table / columns);
+                made
+            }
             Op::Slice { input, range } => {
                 let width = self.width(*input);
                 ensure!(range.end <= width, "the slice {range:?} does not fit in {width} values");
@@ -231,80 +303,5 @@ impl Graph {
             }
             Op::Concat(parts) => parts.iter().map(|&part| self.width(part)).sum(),
         })
-    }
-}
-
-/// Shorthand for the primitives, and the arithmetic that they add up to.
-impl Graph {
-    pub fn constant(&mut self, values: Vec<f64>) -> Result<Value> {
-        self.push(Op::Constant(values))
-    }
-
-    pub fn apply(&mut self, function: Function, input: Value) -> Result<Value> {
-        self.push(Op::Apply { input, function, order: 0 })
-    }
-
-    pub fn add(&mut self, a: Value, b: Value) -> Result<Value> {
-        self.push(Op::Add([a, b]))
-    }
-
-    pub fn multiply(&mut self, a: Value, b: Value) -> Result<Value> {
-        self.push(Op::Multiply([a, b]))
-    }
-
-    pub fn scale(&mut self, input: Value, factor: f64) -> Result<Value> {
-        let factor = self.constant(vec![factor])?;
-        self.multiply(input, factor)
-    }
-
-    pub fn subtract(&mut self, a: Value, b: Value) -> Result<Value> {
-        let negated = self.scale(b, -1.0)?;
-        self.add(a, negated)
-    }
-
-    pub fn divide(&mut self, a: Value, b: Value) -> Result<Value> {
-        let reciprocal = self.apply(Function::Reciprocal, b)?;
-        self.multiply(a, reciprocal)
-    }
-
-    pub fn reduce(&mut self, reduction: Reduction, input: Value) -> Result<Value> {
-        self.push(Op::Reduce { input, reduction })
-    }
-
-    pub fn slice(&mut self, input: Value, range: Range<usize>) -> Result<Value> {
-        self.push(Op::Slice { input, range })
-    }
-
-    pub fn concat(&mut self, parts: Vec<Value>) -> Result<Value> {
-        match parts[..] {
-            [only] => Ok(only),
-            _ => self.push(Op::Concat(parts)),
-        }
-    }
-
-    pub fn softmax(&mut self, logits: Value) -> Result<Value> {
-        let [_, odds, total] = self.odds(logits)?;
-        self.divide(odds, total)
-    }
-
-    pub fn log_softmax(&mut self, logits: Value) -> Result<Value> {
-        let [shifted, _, total] = self.odds(logits)?;
-        let offset = self.apply(Function::Log, total)?;
-        self.subtract(shifted, offset)
-    }
-
-    /// The logits less their largest, the exponentials of those, and their sum.
-    fn odds(&mut self, logits: Value) -> Result<[Value; 3]> {
-        let largest = self.reduce(Reduction::Max, logits)?;
-        let shifted = self.subtract(logits, largest)?;
-        let odds = self.apply(Function::Exp, shifted)?;
-        Ok([shifted, odds, self.reduce(Reduction::Sum, odds)?])
-    }
-
-    /// Adds `term` to a sum that may not have begun.
-    pub fn accumulate(&mut self, sum: &mut Option<Value>, term: Value) -> Result<Value> {
-        let total = sum.map_or(Ok(term), |sum| self.add(sum, term))?;
-        *sum = Some(total);
-        Ok(total)
     }
 }

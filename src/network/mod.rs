@@ -5,7 +5,14 @@ mod builder;
 mod derived;
 mod function;
 pub(crate) mod graph;
+mod layers;
+pub(crate) mod nest;
+mod normalization;
+mod primitives;
 mod selection;
+mod shaped;
+mod tokens;
+pub(crate) mod window;
 
 use ndarray::{Array1, Array2, ArrayViewD};
 use rand::rngs::Xoshiro256PlusPlus;
@@ -18,6 +25,10 @@ use self::graph::{Graph, Op};
 pub use self::graph::{Tensor, TensorId, Value};
 pub(crate) use self::selection::Rate;
 pub use self::selection::{Goals, Outputs, Selection};
+pub use self::layers::Layer;
+pub(crate) use self::shaped::VAST;
+pub use self::shaped::{Attention, Convolution, Pool};
+pub use self::window::Window;
 use crate::error::{Result, ensure, invalid};
 
 /// A feed-forward network with its weights.
@@ -38,17 +49,6 @@ pub enum Init {
     FanIn,
     /// Uniformly within ± this bound.
     Uniform(f64),
-}
-
-/// One line of a network's description.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Layer {
-    /// What the layer does.
-    pub kind: String,
-    /// The number of values that it gives.
-    pub width: usize,
-    /// The tensors that it uses.
-    pub tensors: Vec<Tensor>,
 }
 
 impl Network {
@@ -119,56 +119,10 @@ impl Network {
             .expect("a tensor fills its range")
     }
 
-    /// The network's steps from input to output. A final softmax counts as one.
-    pub fn layers(&self) -> Vec<Layer> {
-        let graph = &self.graph;
-        let layer = |kind: String, value, ids: &[Option<TensorId>]| Layer {
-            kind,
-            width: graph.width(value),
-            tensors: ids.iter().flatten().map(|&id| graph.tensor(id).clone()).collect(),
-        };
-        let steps = graph.ancestors(&[self.logits]).into_iter().filter_map(|value| {
-            let node = graph.node(value);
-            let (kind, ids) = match node.op {
-                Op::Dense { weight, bias, .. } => ("dense".into(), [Some(weight), bias]),
-                Op::Parameter(id) => ("parameter".into(), [Some(id), None]),
-                _ if !node.varies => return None,
-                Op::Apply { function, .. } => (function.to_string(), [None; 2]),
-                Op::Reduce { reduction, .. } => (format!("{reduction:?}").to_lowercase(), [None; 2]),
-                Op::Input { .. } | Op::Constant(_) => ("input".into(), [None; 2]),
-                Op::Project { .. } => ("fixed matrix".into(), [None; 2]),
-                Op::Add(_) => ("add".into(), [None; 2]),
-                Op::Multiply(_) => ("multiply".into(), [None; 2]),
-                Op::Slice { .. } => ("slice".into(), [None; 2]),
-                Op::Concat(_) => ("concatenate".into(), [None; 2]),
-            };
-            Some(layer(kind, value, &ids))
-        });
-        steps.chain(self.ends_in_softmax().then(|| layer("softmax".into(), self.output, &[]))).collect()
-    }
-
-    /// The layer of each tensor: its name without the last part. A dense layer's matrix and bias go
-    /// together, under the bias's name if the matrix's says nothing, as after some exporters.
-    fn layer_names(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self
-            .tensors()
-            .iter()
-            .map(|Tensor { name, .. }| name.rsplit_once(['.', '/']).map_or(name.as_str(), |parts| parts.0))
-            .collect();
-        for node in &self.graph.nodes {
-            if let Op::Dense { weight, bias: Some(bias), .. } = node.op {
-                names[weight.0] =
-                    if self.tensors()[weight.0].name == names[weight.0] { names[bias.0] } else { names[weight.0] };
-                names[bias.0] = names[weight.0];
-            }
-        }
-        names
-    }
-
     /// The same network between two fixed scalings, each given as shifts and scales: it is fed
     /// (x + shift) ∘ scale, and its output y becomes y ∘ scale + shift.
     pub(crate) fn scaled(&self, before: (Vec<f64>, Vec<f64>), after: (Vec<f64>, Vec<f64>)) -> Result<Self> {
-        let mut graph = Graph { nodes: Vec::new(), tensors: self.graph.tensors.clone() };
+        let mut graph = self.graph.emptied();
         let input = graph.push(self.graph.nodes[0].op.clone())?;
         let (shift, scale) = (graph.constant(before.0)?, graph.constant(before.1)?);
         let shifted = graph.add(input, shift)?;
@@ -187,25 +141,19 @@ impl Network {
     /// Whether the input is first shifted, scaled or projected by fixed numbers.
     pub(crate) fn scales_its_inputs(&self) -> bool {
         let is_scaling = |op: &Op| match op {
-            Op::Add(pair) | Op::Multiply(pair) => {
+            Op::Add(pair) | Op::Multiply(pair) | Op::Contract { operands: pair, .. } => {
                 pair.contains(&Value(0))
                     && pair.iter().any(|&other| matches!(self.graph.node(other).op, Op::Constant(_)))
             }
-            Op::Project { input, .. } => *input == Value(0),
             _ => false,
         };
         self.graph.nodes.iter().any(|node| is_scaling(&node.op))
     }
 
     /// The same network, without the nodes that its output does not need.
-    pub(crate) fn pruned(self) -> Result<Self> {
+    pub(crate) fn pruned(self) -> Self {
         let kept = self.graph.ancestors(&[Value(0), self.output]);
-        let moved = |value: Value| Value(kept.partition_point(|&earlier| earlier < value));
-        let mut graph = Graph { nodes: Vec::new(), tensors: self.graph.tensors.clone() };
-        for &value in &kept {
-            graph.push(self.graph.node(value).op.with_operands(moved))?;
-        }
-        Ok(Self { graph, output: moved(self.output), logits: moved(self.logits), ..self })
+        Self { graph: self.graph.only(&kept), output: self.output.among(&kept), logits: self.logits.among(&kept), ..self }
     }
 
     /// Checks that its gradients can be taken, and mean what they did in training.

@@ -51,7 +51,8 @@ pub struct Selection {
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Rate {
     Uniform(f64),
-    Each(Vec<f64>),
+    /// The tensor's step sizes are those from `start` on.
+    Each { sizes: Arc<[f64]>, start: usize },
 }
 
 impl Rate {
@@ -60,10 +61,17 @@ impl Rate {
         vec![Self::Uniform(1.0); network.tensors().len()]
     }
 
+    pub fn is_frozen(&self, index: usize) -> bool {
+        match self {
+            Self::Uniform(root) => *root == 0.0,
+            Self::Each { sizes, start } => sizes[start + index] == 0.0,
+        }
+    }
+
     pub fn at(&self, index: usize) -> f64 {
         match self {
             Self::Uniform(root) => *root,
-            Self::Each(roots) => roots[index],
+            Self::Each { sizes, start } => sizes[start + index].sqrt(),
         }
     }
 }
@@ -90,9 +98,9 @@ impl Selection {
             let sizes = self.step_sizes.as_ref().map_or(&[1.0][..], |sizes| &sizes[tensor.range.clone()]);
             let sound = sizes.iter().all(|size| size.is_finite() && *size >= 0.0);
             ensure!(sound, "a step size of {} is negative or not finite", tensor.name);
-            Ok(match sizes.iter().all(|&size| size == sizes[0]) {
-                true => Rate::Uniform(sizes[0].sqrt()),
-                false => Rate::Each(sizes.iter().map(|size| size.sqrt()).collect()),
+            Ok(match self.step_sizes.clone().filter(|_| sizes.iter().any(|&size| size != sizes[0])) {
+                Some(sizes) => Rate::Each { sizes, start: tensor.range.start },
+                None => Rate::Uniform(sizes[0].sqrt()),
             })
         };
         network.tensors().iter().map(rate).collect()
@@ -112,15 +120,21 @@ impl Selection {
     pub fn by_layer(&self, network: &Network) -> Result<Vec<(String, Self)>> {
         let (rates, owners) = (self.rates(network)?, network.layer_names());
         let mut layers = Vec::<(String, Self)>::new();
-        for (name, _) in zip(&owners, &rates).filter(|(_, rate)| **rate != Rate::Uniform(0.0)) {
-            if layers.iter().all(|(known, _)| known != name) {
-                let mut sizes =
-                    self.step_sizes.as_ref().map_or(vec![1.0; network.parameters().len()], |sizes| sizes.to_vec());
-                for (tensor, _) in zip(network.tensors(), &owners).filter(|(_, owner)| *owner != name) {
-                    sizes[tensor.range.clone()].fill(0.0);
-                }
-                layers.push((name.to_string(), Self { step_sizes: Some(sizes.into()), ..self.clone() }));
+        let counted = || zip(network.tensors(), zip(&owners, &rates)).filter(|(_, (_, rate))| **rate != Rate::Uniform(0.0));
+        for (_, (name, _)) in counted() {
+            if layers.iter().any(|(known, _)| known == name) {
+                continue;
             }
+            let own = counted().filter(|(_, (owner, _))| *owner == name).map(|(tensor, _)| tensor.name.clone());
+            let mut layer = Self { only: own.collect(), ..self.clone() };
+            // Another tensor's name may start with one of these. It is then frozen.
+            let is_let_in = |other: &String| !layer.only.contains(other) && layer.only.iter().any(|own| other.starts_with(own));
+            let others = Vec::from_iter(network.tensors().iter().filter(|tensor| is_let_in(&tensor.name)));
+            for tensor in others {
+                let sizes = layer.step_sizes.get_or_insert_with(|| vec![1.0; network.parameters().len()].into());
+                Arc::make_mut(sizes)[tensor.range.clone()].fill(0.0);
+            }
+            layers.push((name.to_string(), layer));
         }
         Ok(layers)
     }
@@ -128,7 +142,10 @@ impl Selection {
     /// The number of parameters that count and are not frozen.
     pub fn parameter_count(&self, network: &Network) -> Result<usize> {
         let free = |(rate, tensor): (Rate, &super::Tensor)| {
-            (0..tensor.range.len()).filter(|&index| rate.at(index) > 0.0).count()
+            match rate {
+                Rate::Uniform(root) => usize::from(root > 0.0) * tensor.range.len(),
+                Rate::Each { sizes, .. } => sizes[tensor.range.clone()].iter().filter(|&&size| size > 0.0).count(),
+            }
         };
         Ok(zip(self.rates(network)?, network.tensors()).map(free).sum())
     }

@@ -7,16 +7,12 @@ use std::borrow::Cow;
 use std::rc::Rc;
 
 use crate::error::{Result, ensure};
-use crate::network::{TensorId, Value};
+use crate::network::{VAST, Value};
 
 /// The most axes of an array.
 pub(super) const MAX_RANK: usize = 16;
 
-/// What a network holds for ∞, as in a mask before a softmax. It is finite, so that 0 times it is 0,
-/// and leaves room in f32 for a temperature to divide it.
-pub(super) const VAST: f64 = 1e30;
-
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Home {
     /// One of the lowering's stored arrays.
     Stored(u32),
@@ -61,10 +57,13 @@ pub(super) fn size(shape: &[usize]) -> Result<usize> {
     Ok(shape.iter().product())
 }
 
-/// The same number, unless it is infinite or is a float's largest, which masks use for ∞.
+/// The same number, unless it is infinite or is a float's largest, which masks use for ∞. Two of those add up to ∞.
 pub(super) fn finite(number: f64) -> f64 {
-    let is_infinite = [f64::INFINITY, f64::MAX, f32::MAX.into()].contains(&number.abs());
-    if is_infinite { VAST.copysign(number) } else { number }
+    match number.abs() {
+        f64::INFINITY => VAST.copysign(number),
+        size if size == f64::MAX || size == f64::from(f32::MAX) => (VAST / 2.0).copysign(number),
+        _ => number,
+    }
 }
 
 /// The shape that NumPy's rules stretch all of these to.
@@ -94,7 +93,6 @@ pub(super) struct Stored<'a> {
 
 /// A stored array that has become one of the network's tensors.
 pub(super) struct Placed {
-    pub tensor: TensorId,
     /// The tensor as a vector.
     pub node: Value,
     /// Where each of the array's values lies in the tensor.

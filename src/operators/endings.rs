@@ -26,7 +26,7 @@ pub(super) fn as_softmax(builder: &mut Builder, output: Value) -> Result<Value> 
 /// x, if the value is 1 − x.
 fn complement_of(graph: &Graph, value: Value) -> Option<Value> {
     let beside = |[a, b]: [Value; 2], number: f64| {
-        let is_number = |value| graph.node(value).op == Op::Constant(vec![number]);
+        let is_number = |value| graph.node(value).op == Op::Constant([number].into());
         is_number(a).then_some(b).or(is_number(b).then_some(a))
     };
     let Op::Add(terms) = graph.node(value).op else { return None };

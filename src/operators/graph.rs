@@ -13,6 +13,9 @@ pub const TIE: &str = "tie";
 /// elements takes the whole derivative. By default they share it.
 pub const FIRST: &str = "first";
 
+/// An attribute of `Gather` beyond ONNX's: the index of a row that is not trained, like `padding_idx` in PyTorch.
+pub const PADDING: &str = "padding";
+
 /// A feed-forward graph of operators, with ONNX's names and meanings.
 #[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,7 +27,8 @@ pub struct OperatorGraph {
     /// Weights and other stored arrays, by name.
     pub constants: BTreeMap<String, Array>,
     /// The constants that are parameters. By default they are the matrices of `MatMul`, `Gemm` and
-    /// `Conv`, their biases, normalization layers' gains and biases, and any named `….weight` or `….bias`.
+    /// `Conv`, their biases, normalization layers' gains and biases, embeddings, what is added to or joined with a
+    /// sequence of tokens, and any named `….weight` or `….bias`.
     pub trainable: Option<BTreeSet<String>>,
     /// In an order in which they can be evaluated.
     pub nodes: Vec<Node>,

@@ -1,6 +1,6 @@
 //! From a graph of operators to a network: the walk through its nodes, for a batch of one point.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::call::Call;
 use super::cells::Cells;
@@ -49,8 +49,12 @@ impl<'a> Lowering<'a> {
         let (nodes, needed) = graph.ancestors(output);
         let inputs: Vec<_> = graph.inputs.iter().filter(|input| needed.contains(input.name.as_str())).collect();
         let mut lowering = Self::new(graph, &inputs, batched)?;
-        for node in nodes {
+        let sizes = Vec::from_iter(inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len())));
+        let last_uses: HashMap<_, _> = nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |name| (name, at))).collect();
+        for (at, node) in nodes.into_iter().enumerate() {
             lowering.evaluate(node).map_err(|error| invalid!("{node}: {error}"))?;
+            // An array's cells take more memory than its numbers, and are dropped after their last use.
+            node.inputs.iter().filter(|&name| last_uses[name] == at && name != output).for_each(|name| drop(lowering.known.remove(&**name)));
         }
         let result = lowering.find(output)?;
         ensure!(lowering.varies(&result), "'{output}' does not depend on the input");
@@ -64,14 +68,17 @@ impl<'a> Lowering<'a> {
 
         let mut notes = Vec::new();
         if graph.inputs.len() > 1 {
-            let sizes = inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len()));
-            notes.push(format!("a point holds the inputs {}", sizes.collect::<Vec<_>>().join(", then ")));
+            notes.push(format!("a point holds the inputs {}", sizes.join(", then ")));
         }
         if lowering.batch > 1 {
             notes.push(format!("the input's first axis, of {}, is taken to count points", lowering.batch));
         }
+        if !lowering.beside_tokens.is_empty() {
+            let names = Vec::from_iter(lowering.beside_tokens.iter().map(String::as_str)).join(", ");
+            notes.push(format!("these tensors meet a sequence of tokens, and are taken as parameters: {names}"));
+        }
         notes.extend(lowering.left_out(output, &needed));
-        Ok((lowering.builder.finish(result)?.pruned()?, notes))
+        Ok((lowering.builder.finish(result)?.pruned(), notes))
     }
 
     fn evaluate(&mut self, node: &'a Node) -> Result<()> {
@@ -85,7 +92,7 @@ impl<'a> Lowering<'a> {
 
     fn single_result(&mut self, call: &Call<'a>) -> Result<Cells> {
         // Each family of operators passes over those that are not its own.
-        let families = [Self::constant, Self::layout, Self::dense, Self::along_lanes, Self::elementwise];
+        let families = [Self::constant, Self::layout, Self::dense, Self::windows, Self::along_lanes, Self::elementwise];
         let result = families.into_iter().find_map(|family| family(self, call).transpose());
         result.unwrap_or_else(|| Err(invalid!("this operator is not supported; {}", way_around(call.node))))
     }

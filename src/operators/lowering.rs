@@ -1,10 +1,10 @@
 //! A network while it is being made of a graph's operators.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::call::Call;
-use super::cells::{Cell, Cells, Home, finite, size};
+use super::cells::{Cell, Cells, Home, size};
 use super::cells::{Stored, is_layers_own};
 use super::graph::{Input, OperatorGraph};
 use crate::error::{Result, ensure, invalid};
@@ -14,6 +14,11 @@ use crate::network::{Builder, Value};
 /// shape then cannot claim memory out of proportion to the file.
 const FREE_CELLS: usize = 1 << 23;
 const CELLS_PER_VALUE: usize = 8;
+
+/// Each value that a layer gives allows so many more cells, up to a total. No layer may give more than `MAX_LAYER`.
+const CELLS_PER_RESULT: usize = 64;
+const MOST_EARNED: usize = 1 << 31;
+const MAX_LAYER: usize = 1 << 24;
 
 /// The most nodes that a graph may lower to.
 const MAX_NODES: usize = 1 << 18;
@@ -32,6 +37,10 @@ pub(super) struct Lowering<'a> {
     pub batch: usize,
     /// The cells that may still be made.
     pub budget: usize,
+    /// What layers may still add to that.
+    to_earn: usize,
+    /// The stored arrays that were taken for parameters because of where they meet a sequence of tokens.
+    pub beside_tokens: BTreeSet<String>,
     /// The name of the array that is being made.
     pub result_name: &'a str,
     pub known: HashMap<&'a str, Cells>,
@@ -60,10 +69,12 @@ impl<'a> Lowering<'a> {
             truths: HashSet::new(),
             batch,
             budget: FREE_CELLS + CELLS_PER_VALUE * values,
+            to_earn: MOST_EARNED,
+            beside_tokens: BTreeSet::new(),
             result_name: "",
             known: HashMap::new(),
         };
-        let point = lowering.of_nodes(vec![lowering.builder.width(point)], &[point])?;
+        let point = lowering.of_node(vec![lowering.builder.width(point)], point)?;
         let mut cells = point.cells.iter();
         for input in inputs {
             let own = lowering.fill(shape_of(input), |_| *cells.next().expect("the point holds every input"))?;
@@ -131,13 +142,20 @@ impl<'a> Lowering<'a> {
         self.store(Vec::new(), vec![number], false)
     }
 
-    /// Nodes of equal width, end to end. If they are too few for the shape, they are repeated.
-    pub fn of_nodes(&mut self, shape: Vec<usize>, nodes: &[Value]) -> Result<Cells> {
-        let width = nodes.first().map(|&node| self.builder.width(node)).ok_or_else(|| invalid!("an array is empty"))?;
-        self.fill(shape, |at| Cell {
-            source: Home::Node(nodes[at / width % nodes.len()].0 as u32),
-            index: (at % width) as u32,
-        })
+    /// A node's values in their own order. If they are too few for the shape, they are repeated.
+    pub fn of_node(&mut self, shape: Vec<usize>, node: Value) -> Result<Cells> {
+        let (source, width) = (Home::Node(node.0 as u32), self.builder.width(node) as u32);
+        self.fill(shape, |at| Cell { source, index: if (at as u32) < width { at as u32 } else { at as u32 % width } })
+    }
+
+    /// The same for a layer's result. A layer that shares its weights makes far more values than the file stores, and
+    /// so adds to the budget.
+    pub fn of_layer(&mut self, shape: Vec<usize>, node: Value) -> Result<Cells> {
+        ensure!(size(&shape)? <= MAX_LAYER, "at a layer of shape {shape:?}, the graph grows too large");
+        let cells = self.of_node(shape, node)?;
+        let earned = (CELLS_PER_RESULT * cells.len()).min(self.to_earn);
+        (self.budget, self.to_earn) = (self.budget + earned, self.to_earn - earned);
+        Ok(cells)
     }
 
     /// An array of this shape whose cells lie in `from` at the sum of `offset(axis, position)`.
@@ -149,14 +167,17 @@ impl<'a> Lowering<'a> {
     ) -> Result<Cells> {
         let mut places = vec![0; self.afford(&shape)?.min(1)];
         for (axis, &length) in shape.iter().enumerate() {
-            let offset = &offset;
-            places = places.iter().flat_map(|place| (0..length).map(move |at| place + offset(axis, at))).collect();
+            let offsets = Vec::from_iter((0..length * places.len().min(1)).map(|at| offset(axis, at) as u32));
+            places = places.iter().flat_map(|place| offsets.iter().map(move |offset| place + offset)).collect();
         }
-        Ok(Cells { cells: places.iter().map(|&place| from.cells[place]).collect(), shape })
+        Ok(Cells { cells: places.iter().map(|&place| from.cells[place as usize]).collect(), shape })
     }
 
     /// `order` has each axis once.
     pub fn transpose(&mut self, from: &Cells, order: &[usize]) -> Result<Cells> {
+        if order.iter().filter(|&&axis| from.shape[axis] != 1).is_sorted() {
+            return from.reshaped(order.iter().map(|&axis| from.shape[axis]).collect());
+        }
         let strides: Vec<_> = order.iter().map(|&axis| from.stride(axis)).collect();
         self.rearrange(from, order.iter().map(|&axis| from.shape[axis]).collect(), |axis, at| at * strides[axis])
     }
@@ -171,7 +192,8 @@ impl<'a> Lowering<'a> {
     ) -> Result<Cells> {
         let mut shape = from.shape.clone();
         shape[axis] = count;
-        self.rearrange(from, shape, |own, at| from.stride(own) * if own == axis { position(at) } else { at })
+        let strides = Vec::from_iter((0..shape.len()).map(|own| from.stride(own)));
+        self.rearrange(from, shape, |own, at| strides[own] * if own == axis { position(at) } else { at })
     }
 
     /// `shape` comes from [`common_shape`].
@@ -204,27 +226,9 @@ impl<'a> Lowering<'a> {
         array.cells.iter().any(|cell| matches!(cell.source, Home::Node(node) if graph.nodes[node as usize].varies))
     }
 
-    /// A node that holds these cells.
-    pub fn vector(&mut self, cells: &[Cell]) -> Result<Value> {
-        self.afford(&[cells.len()])?;
-        let located = cells.iter().map(|&cell| self.locate(cell)).collect::<Result<Vec<_>>>()?;
-        let adjacent = |a: &Cell, b: &Cell| match a.source {
-            Home::Node(_) => a.source == b.source && a.index + 1 == b.index,
-            Home::Stored(_) => matches!(b.source, Home::Stored(_)),
-        };
-        let mut parts = Vec::new();
-        for run in located.chunk_by(adjacent) {
-            self.afford(&[])?;
-            let start = run[0].index as usize;
-            parts.push(match run[0].source {
-                Home::Node(node) if run.len() == self.builder.width(Value(node as usize)) => Value(node as usize),
-                Home::Node(node) => self.builder.slice(Value(node as usize), start..start + run.len())?,
-                Home::Stored(_) => {
-                    let numbers = run.iter().filter_map(|&cell| self.fixed(cell)).map(finite).collect();
-                    self.builder.graph.constant(numbers)?
-                }
-            });
-        }
-        self.builder.concat(&parts)
+    /// Whether it is a comparison's result, which holds only 0 and 1.
+    pub fn is_truth(&self, array: &Cells) -> bool {
+        let is_truth = |cell: &Cell| matches!(cell.source, Home::Node(node) if self.truths.contains(&Value(node as usize)));
+        array.len() > 0 && array.cells.iter().all(is_truth)
     }
 }

@@ -18,22 +18,18 @@
 //! # Ok::<(), gradgram::Error>(())
 //! ```
 
-mod branches;
 mod call;
 mod cells;
-mod dense;
-mod elementwise;
 mod endings;
-mod fold;
 mod graph;
-mod lanes;
-mod layout;
+mod layers;
 mod lower;
 mod lowering;
 mod outputs;
 mod roles;
+mod vectors;
 
 pub(crate) use self::cells::is_layers_own;
-pub(crate) use self::elementwise::activate;
-pub use self::graph::{Array, Attribute, FIRST, Input, Node, OperatorGraph, TIE};
+pub(crate) use self::layers::elementwise::activate;
+pub use self::graph::{Array, Attribute, FIRST, Input, Node, OperatorGraph, PADDING, TIE};
 pub use self::lower::Lowered;

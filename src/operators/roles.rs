@@ -7,9 +7,10 @@ use ndarray::ArrayD;
 use super::cells::{Cell, Cells, Home};
 use super::cells::{Placed, Stored, is_layers_own};
 use super::lowering::Lowering;
-use crate::error::{Result, invalid};
+use crate::error::{Result, ensure, invalid};
 use crate::network::graph::{Graph, Op};
-use crate::network::{Function, TensorId, Value};
+use crate::network::nest::RESULT;
+use crate::network::{Function, Value};
 
 /// How far back the factors of a product are looked for.
 const FACTOR_DEPTH: usize = 8;
@@ -59,8 +60,8 @@ impl<'a> Lowering<'a> {
     /// Adopts `other` if, as an operand of `operator` beside `flow`, it is a bias, or part of a
     /// normalization layer that was written out in arithmetic.
     pub fn adopt_beside(&mut self, operator: &str, flow: &Cells, other: &Cells) {
-        let Some(Home::Node(node)) = flow.cells.first().map(|cell| cell.source) else { return };
-        let (graph, flow) = (&self.builder.graph, Value(node as usize));
+        let Some(Home::Node(node)) = flow.cells.last().map(|cell| cell.source) else { return };
+        let (graph, tokens, flow) = (&self.builder.graph, flow, Value(node as usize));
         let is_normalized = other.len() > 1 && has_factor(graph, flow, is_inverse_deviation, FACTOR_DEPTH);
         let has_gain =
             has_factor(graph, flow, |graph, value| matches!(graph.node(value).op, Op::Parameter(_)), FACTOR_DEPTH);
@@ -72,28 +73,58 @@ impl<'a> Lowering<'a> {
         };
         if has_role && self.whole(&other.cells).is_some() && !self.is_filler(other, f64::from(operator == "Mul")) {
             self.adopt(other);
+        } else if operator == "Add" {
+            self.adopt_beside_tokens(tokens, other);
         }
     }
 
-    /// The tensor that is this matrix, if it is a parameter and is not already held in another order.
-    pub fn matrix(&mut self, cells: &[Cell], shape: [usize; 2]) -> Result<Option<TensorId>> {
-        let Some(array) = self.whole(cells).filter(|&array| self.stored[array].trainable) else { return Ok(None) };
-        let order = || cells.iter().map(|cell| cell.index as usize);
-        let Placed { tensor, places, .. } = self.place(array, &shape, order())?;
-        let (tensor, in_order) = (*tensor, order().enumerate().all(|(place, index)| places[index] as usize == place));
-        Ok((in_order && self.builder.graph.tensor(tensor).shape == shape).then_some(tensor))
+    /// Adopts what is added to a sequence of tokens or joined with it, as a table of positions or a class token is.
+    pub fn adopt_beside_tokens(&mut self, tokens: &Cells, other: &Cells) {
+        let (&[_, (2..), channels], Some(first)) = (&tokens.shape[..], other.cells.first()) else { return };
+        let graph = &self.builder.graph;
+        let is_learned = |cell: &Cell| matches!(cell.source, Home::Node(node) if graph.nodes[node as usize].trainable);
+        let Some(stored) = self.stored_at(*first).filter(|_| self.graph.trainable.is_none()) else { return };
+        // A mask has values that no trained table has.
+        let is_table = stored.named && !stored.integer && stored.values.iter().all(|x| x.abs() < 1e3);
+        let fits = channels > 1 && other.shape.last() == Some(&channels) && self.whole(&other.cells).is_some();
+        if is_table && fits && !stored.trainable && tokens.cells.iter().any(is_learned) {
+            self.beside_tokens.insert(stored.name.clone());
+            self.adopt(other);
+        }
     }
 
-    /// The same cell, but a parameter's as an element of its node.
-    pub fn locate(&mut self, cell: Cell) -> Result<Cell> {
-        let Home::Stored(array) = cell.source else { return Ok(cell) };
-        let stored = &self.stored[array as usize];
-        if !stored.trainable {
-            return Ok(cell);
+    /// Adopts a layer's weights, if they are the same for every point and what they are applied to is not.
+    pub fn adopt_weights(&mut self, weights: &Cells, input: &Cells) -> Result<()> {
+        if self.graph.trainable.is_none() && self.varies(input) && !self.varies(weights) {
+            let is_known = |cell: &Cell| match cell.source {
+                Home::Stored(_) => true,
+                Home::Node(node) => self.builder.graph.node(Value(node as usize)).trainable,
+            };
+            let advice = "export with constant folding";
+            ensure!(weights.cells.iter().all(is_known), "its matrix is computed from other weights; {advice}");
+            self.adopt(weights);
         }
-        let (shape, length) = (stored.shape.clone(), stored.values.len());
-        let placed = self.place(array as usize, &shape, 0..length)?;
-        Ok(Cell { source: Home::Node(placed.node.0 as u32), index: placed.places[cell.index as usize] })
+        Ok(())
+    }
+
+    /// Makes a tensor of this matrix, row by row, if it is a parameter that has no tensor yet.
+    pub fn place_matrix(&mut self, cells: &[Cell], shape: [usize; 2]) -> Result<()> {
+        let Some(array) = self.whole(cells).filter(|&array| self.stored[array].trainable) else { return Ok(()) };
+        self.place(array, &shape, cells.iter().map(|cell| cell.index as usize)).map(drop)
+    }
+
+    /// The same cells, but a parameter's as elements of its node.
+    pub fn located(&mut self, cells: &[Cell]) -> Result<Vec<Cell>> {
+        let mut located = cells.to_vec();
+        for run in located.chunk_by_mut(|a, b| a.source == b.source) {
+            let (Home::Stored(array), Some(stored)) = (run[0].source, self.stored_at(run[0])) else { continue };
+            if stored.trainable {
+                let (shape, length) = (stored.shape.clone(), stored.values.len());
+                let Placed { node, places } = self.place(array as usize, &shape, 0..length)?;
+                run.iter_mut().for_each(|cell| *cell = Cell { source: Home::Node(node.0 as u32), index: places[cell.index as usize] });
+            }
+        }
+        Ok(located)
     }
 
     /// Makes a tensor of a stored array's values in this order, unless it has been made.
@@ -110,7 +141,7 @@ impl<'a> Lowering<'a> {
         let ordered = ArrayD::from_shape_vec(shape, ordered).map_err(|error| invalid!("tensor {name}: {error}"))?;
         let tensor = self.builder.tensor(name, ordered.view())?;
         let node = self.builder.graph.push(Op::Parameter(tensor))?;
-        Ok(placed.insert(Placed { tensor, node, places }))
+        Ok(placed.insert(Placed { node, places }))
     }
 }
 
@@ -119,6 +150,7 @@ fn has_factor(graph: &Graph, value: Value, test: fn(&Graph, Value) -> bool, dept
     let factors = match &graph.node(value).op {
         Op::Multiply(pair) => &pair[..],
         op @ (Op::Slice { .. } | Op::Concat(_)) => &op.operands()[..1],
+        Op::Reduce { input, nest, .. } if nest.turns() == nest.sizes()[RESULT] => std::slice::from_ref(input),
         _ => return test(graph, value),
     };
     depth > 0 && factors.iter().any(|&factor| has_factor(graph, factor, test, depth - 1))

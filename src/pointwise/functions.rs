@@ -56,6 +56,7 @@ pub(super) fn derivatives(function: Function, z: f64) -> [f64; 3] {
             [libm::erf(z), slope, -2.0 * z * slope]
         }
         Function::Step => [f64::from(z > 0.0), 0.0, 0.0],
+        Function::Trunc => [z.trunc(), 0.0, 0.0],
     }
 }
 

@@ -1,6 +1,7 @@
 //! The calculus for one point at a time, in f64 and plain loops: the reference that the engine is
 //! checked against, and the inner loop of backprop and the localizing rule.
 
+mod evaluate;
 mod functions;
 mod number;
 mod tangents;
@@ -8,10 +9,11 @@ mod tape;
 
 use std::iter::zip;
 
+use self::evaluate::set;
+pub(crate) use self::evaluate::values_of;
 use self::number::Pair;
 use self::tangents::Tangents;
 pub(crate) use self::tape::Tape;
-use self::tape::set;
 use crate::network::{Network, Value};
 
 /// Values and derivatives at single points.

@@ -5,8 +5,10 @@
 use std::iter::zip;
 
 use super::number::Number;
-use super::tape::{Tape, add, at, hand_back, project, rows, rows_mut, set};
-use crate::network::graph::{Graph, Op, Reduction};
+use super::evaluate::{at, evaluate, lookup, rows, set};
+use super::tape::{Tape, add, add_periodic, hand_back, rows_mut};
+use crate::network::graph::{Graph, Op};
+use crate::network::nest::RESULT;
 use crate::network::{Network, Value};
 
 #[derive(Clone, Debug)]
@@ -35,7 +37,7 @@ impl<T: Number> Tangents<T> {
             let (rate, value) = (|of: &Value| &earlier[graph.span(*of)], |of: &Value| tape.value(graph, *of));
             match &node.op {
                 Op::Parameter(id) => out.copy_from_slice(&direction[graph.range(*id)]),
-                Op::Dense { input, weight, bias, .. } => {
+                Op::Linear { input, weight, bias, nest } if nest.is_matrix() => {
                     let (fed, rates) = (value(input), rate(input));
                     let matrices = zip(
                         rows(&network.parameters()[graph.range(*weight)], fed.len()),
@@ -47,7 +49,18 @@ impl<T: Number> Tangents<T> {
                             .fold(start, |sum, ((&w, &v), (&x, &rate))| sum + (v * x + rate * w));
                     }
                 }
-                Op::Project { input, matrix } => project(out, matrix, rate(input)),
+                Op::Linear { input, weight, bias, nest } => {
+                    let (weights, moves) = (&network.parameters()[graph.range(*weight)], &direction[graph.range(*weight)]);
+                    let (fed, rates, zero) = (value(input), rate(input), [0.0.into()]);
+                    set(out, bias.map_or(&zero[..], |bias| &direction[graph.range(bias)]).iter().copied().cycle());
+                    nest.visit(|[i, j, k]| out[k] += moves[i] * fed[j] + rates[j] * weights[i]);
+                }
+                Op::Contract { operands: [a, b], nest } => {
+                    let [a, b, a_rate, b_rate] = [value(a), value(b), rate(a), rate(b)];
+                    out.fill(0.0.into());
+                    nest.visit(|[i, j, k]| out[k] += a_rate[i] * b[j] + a[i] * b_rate[j]);
+                }
+                Op::Lookup { operands: [table, numbers], columns, .. } => lookup(out, rate(table), value(numbers), *columns),
                 Op::Apply { input, .. } => {
                     set(out, zip(rate(input), &tape.bends[node.span.clone()]).map(|(&rate, &[slope, _])| rate * slope))
                 }
@@ -55,10 +68,8 @@ impl<T: Number> Tangents<T> {
                 Op::Multiply([a, b]) => {
                     set(out, (0..).map(|i| at(rate(a), i) * at(value(b), i) + at(value(a), i) * at(rate(b), i)))
                 }
-                Op::Reduce { input, reduction: Reduction::Sum } => out[0] = T::fold(rate(input), 0.0, |sum, x| sum + x),
-                Op::Slice { input, range } => out.copy_from_slice(&rate(input)[range.clone()]),
-                Op::Concat(parts) => set(out, parts.iter().flat_map(rate).copied()),
-                Op::Input { .. } | Op::Constant(_) | Op::Reduce { .. } => {}
+                // The others only move and add their operands, and so do the same to their rates.
+                op => evaluate(op, out, rate, |_| &[], &[]),
             }
         }
     }
@@ -71,13 +82,13 @@ impl<T: Number> Tangents<T> {
             let own = || zip(&tape.sensitivities[node.span.clone()], &*own_rates);
             let (rate, value) = (|of| &self.values[graph.span(of)], |of| tape.value(graph, of));
             match node.op {
-                Op::Dense { input, weight, bias, .. } => {
+                Op::Linear { input, weight, bias, ref nest } if nest.is_matrix() => {
                     let (fed, rates, range) = (value(input), rate(input), graph.range(weight));
                     for (row, (&d, &d_rate)) in zip(rows_mut(&mut product[range.clone()], fed.len()), own()) {
                         zip(row, zip(fed, rates)).for_each(|(sum, (&x, &rate))| *sum += d_rate * x + d * rate);
                     }
                     if let Some(bias) = bias {
-                        add(&mut product[graph.range(bias)], own_rates.iter().copied());
+                        add_periodic(&mut product[graph.range(bias)], own_rates);
                     }
                     if graph.node(input).trainable {
                         let (upstream, weights) =
@@ -88,6 +99,29 @@ impl<T: Number> Tangents<T> {
                             zip(&mut *upstream, zip(weights, moves))
                                 .for_each(|(sum, (&w, &v))| *sum += d_rate * w + d * v);
                         }
+                    }
+                }
+                Op::Linear { input, weight, bias, ref nest } => {
+                    let (weights, moves) = (&network.parameters()[graph.range(weight)], &direction[graph.range(weight)]);
+                    let (fed, rates, own) = (value(input), rate(input), &tape.sensitivities[node.span.clone()]);
+                    let (sums, upstream) = (&mut product[graph.range(weight)], &mut earlier[graph.span(input)]);
+                    nest.visit(|[i, j, k]| {
+                        sums[i] += own_rates[k] * fed[j] + own[k] * rates[j];
+                        upstream[j] += own_rates[k] * weights[i] + own[k] * moves[i];
+                    });
+                    if let Some(bias) = bias {
+                        add_periodic(&mut product[graph.range(bias)], own_rates);
+                    }
+                }
+                Op::Contract { operands, ref nest } => {
+                    let own = &tape.sensitivities[node.span.clone()];
+                    for (side, operand) in operands.into_iter().enumerate() {
+                        let (other, upstream) = (operands[1 - side], &mut earlier[graph.span(operand)]);
+                        let (values, rates) = (value(other), rate(other));
+                        nest.visit(|at| {
+                            let (k, other) = (at[RESULT], at[1 - side]);
+                            upstream[at[side]] += own_rates[k] * values[other] + own[k] * rates[other];
+                        });
                     }
                 }
                 Op::Apply { input, .. } => {
@@ -106,7 +140,7 @@ impl<T: Number> Tangents<T> {
                         add(&mut earlier[graph.span(operand)], terms);
                     }
                 }
-                _ => hand_back(graph, &node.op, own_rates, earlier, product),
+                _ => hand_back(graph, &node.op, &tape.values, own_rates, earlier, product),
             }
         }
     }

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test crate uses its own share")]
 
 pub mod files;
+pub mod shaped;
 
 use gradgram::ndarray::{Array1, Array2};
 use gradgram::{Builder, Function, Network, Result, Value};

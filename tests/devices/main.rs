@@ -12,6 +12,7 @@ mod measures;
 mod objectives;
 mod precision;
 mod properties;
+mod shaped;
 mod tuning;
 mod variants;
 mod views;
@@ -34,6 +35,7 @@ fn main() -> std::process::ExitCode {
     println!("GPU adapter: {}", adapter.as_ref().map_or("none".into(), |adapter| adapter.to_string()));
     let on_both = [
         properties::TESTS,
+        shaped::TESTS,
         cases::TESTS,
         objectives::TESTS,
         classifiers::TESTS,

@@ -16,7 +16,7 @@ crate::tests![
 ];
 
 /// The value, and then the gradient.
-fn evaluate(mut objective: Box<dyn Objective + '_>, network: &Network) -> (f64, Vec<f64>) {
+pub fn evaluate(mut objective: Box<dyn Objective + '_>, network: &Network) -> (f64, Vec<f64>) {
     let mut gradient = vec![f64::NAN; network.parameters().len()];
     (objective.evaluate(network.parameters(), &mut gradient).unwrap(), gradient)
 }

@@ -6,12 +6,14 @@ import sys
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
+from unittest.mock import patch
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from .._arrays import Array
 from .._layout import Shape
@@ -56,6 +58,20 @@ def evaluating(module: nn.Module) -> Iterator[None]:
             each.training = True
 
 
+@contextmanager
+def recordable(as_compiled: bool) -> Iterator[None]:
+    """Plain operators in place of fused ones. Under `as_compiled` the module is told that it is being compiled, upon
+    which Hugging Face's models no longer look at their masks' values.
+    """
+    with (
+        # oneDNN would run a whole LSTM as one operator.
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        sdpa_kernel(SDPBackend.MATH),
+        patch.object(torch.compiler, "_is_compiling_flag", True) if as_compiled else nullcontext(),
+    ):
+        yield
+
+
 def width_of(shapes: Shapes) -> int:
     return sum(map(math.prod, shapes))
 
@@ -71,24 +87,44 @@ class Caller:
 
     #: Of one point's part in each input.
     shapes: Shapes
-    #: Whether `forward` takes gradients by its inputs, and leaves it to its caller to ask for them.
-    differentiates: bool
     keywords: Mapping[str, Any]
+    #: Whether `forward` takes gradients by its inputs, and leaves it to its caller to ask for them.
+    differentiates: bool = False
+    #: The type of each input that holds integers or truths, by its place.
+    types: Mapping[int, torch.dtype] = field(default_factory=dict)
+    #: The inputs' names, if they have any. They are keyword arguments, or else the keys of one `dict`.
+    names: tuple[str, ...] | None = None
+    takes_a_dict: bool = False
 
     @classmethod
-    def of(cls, module: nn.Module, shapes: Shapes, differentiates: bool = False) -> Self:
+    def of(cls, module: nn.Module, shapes: Shapes) -> Self:
         """A policy that can act either way, as Stable-Baselines3's do, is asked for its mean action."""
         can_choose = "deterministic" in inspect.signature(module.forward).parameters
-        return cls(shapes, differentiates, {"deterministic": True} if can_choose else {})
+        return cls(shapes, {"deterministic": True} if can_choose else {})
 
     def inputs(self, rows: Array, like: Tensor) -> list[Tensor]:
-        """New tensors of a parameter's type, on its device."""
+        """New tensors on a parameter's device. Real numbers have its type."""
         inputs = []
-        for part in [rows] if self.shapes == (rows.shape[1:],) else self._cut(rows):
+        for place, part in enumerate([rows] if self.shapes == (rows.shape[1:],) else self._cut(rows)):
             own = torch.from_numpy(part.copy())
+            if place in self.types:
+                # Rounding up makes a probe's numbers 1, which is a token in any table, and is not masked.
+                inputs.append(own.ceil().to(like.device, self.types[place]))
+                continue
             own = own if own.dtype == like.dtype and like.is_cpu else own.to(like)
             inputs.append(own.requires_grad_() if self.differentiates else own)
         return inputs
+
+    def arguments(self, inputs: Sequence[Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """Those of `forward`: by position, and by keyword."""
+        if self.names is None:
+            return tuple(inputs), dict(self.keywords)
+        named = dict(zip(self.names, inputs, strict=True))
+        return ((named,), dict(self.keywords)) if self.takes_a_dict else ((), {**named, **self.keywords})
+
+    def call(self, module: nn.Module, inputs: Sequence[Tensor]) -> Any:
+        positional, keywords = self.arguments(inputs)
+        return module(*positional, **keywords)
 
     def _cut(self, rows: Array) -> Iterator[Array]:
         end = 0
@@ -97,7 +133,7 @@ class Caller:
             yield rows[:, start:end].reshape(len(rows), *shape)
 
     def __call__(self, module: nn.Module, rows: Array) -> Any:
-        return module(*self.inputs(rows, next(module.parameters())), **self.keywords)
+        return self.call(module, self.inputs(rows, next(module.parameters())))
 
 
 def _parts(result: Any) -> Mapping[Any, Any]:
@@ -114,8 +150,10 @@ def chosen(result: Any, part: int | str | None) -> Tensor:
     if part is None and isinstance(result, Tensor):
         return result
     parts = _parts(result)
-    if part is None and len(parts) == 1:
-        (part,) = parts
+    # A language model returns its cache beside its logits.
+    arrays = [key for key, each in parts.items() if isinstance(each, Tensor | Sequence | Mapping | torch.distributions.Distribution)]
+    if part is None and len(arrays if arrays else parts) == 1:
+        (part,) = arrays or parts
     if (parts or part is not None) and part not in parts:
         raise ValueError(
             f"the module returns the parts {list(parts)}; choose one with Network.from_torch(module, part=...)"

@@ -80,28 +80,40 @@ class Cells:
     def leaf_under(self, tensor: Tensor) -> str | None:
         return next((name for name, leaf in self.leaves.items() if address(leaf) == address(tensor)), None)
 
-    def _locate(self, tensor: Tensor) -> tuple[Array, Array]:
-        """The tensor's cells, and the index of each one's source."""
-        cells = self.read(tensor).numpy()
-        return cells, np.searchsorted(self._starts, cells, side="right") - 1
+    def _owners(self, cells: Array) -> Array:
+        """The indices of the sources of some cells, in rising order."""
+        ends = np.searchsorted(self._starts, [cells.min(), cells.max()] if cells.size else [], side="right") - 1
+        return np.unique(ends if len(set(ends)) == 1 else np.searchsorted(self._starts, cells, side="right") - 1)
 
     def depends_on(self, tensor: Tensor) -> frozenset[str]:
-        return frozenset().union(*(self._sources[index].depends_on for index in np.unique(self._locate(tensor)[1])))
+        return frozenset().union(*(self._sources[index].depends_on for index in self._owners(self.read(tensor).numpy())))
+
+    def computed(self) -> int:
+        """The numbers that depend on the point, in all the arrays so far."""
+        sizes = np.diff(self._starts)
+        return int(sum(size for size, source in zip(sizes, self._sources, strict=True) if POINT in source.depends_on))
 
     def symbol(self, tensor: Tensor) -> Symbol:
         """An array of the graph that has the tensor's values."""
         if not tensor.numel():
             return self.graph.literal(to_numpy(tensor))
-        cells, owners = self._locate(tensor)
-        used, symbols = np.unique(owners), []
+        cells = self.read(tensor).numpy()
+        used, symbols = self._owners(cells), []
         for source in (self._sources[index] for index in used):
             if isinstance(source.symbol, Unsupported):
                 raise source.symbol
             symbols.append(source.symbol)
         starts = np.array(self._starts)
         sizes = starts[used + 1] - starts[used]
-        places = cells - starts[owners] + (sizes.cumsum() - sizes)[np.searchsorted(used, owners)]
-        if len(used) == 1 and symbols[0].shape == cells.shape and (places.ravel() == np.arange(cells.size)).all():
-            return symbols[0]
+        owners = np.searchsorted(starts[used], cells, side="right") - 1 if len(used) > 1 else 0
+        places = cells - (starts[used] - (sizes.cumsum() - sizes))[owners]
+        whole = np.arange(sizes[0])
+        if len(used) == 1 and cells.size == whole.size:
+            # A new shape, or a matrix's transpose, needs no list of its places.
+            if (places.ravel() == whole).all():
+                same = symbols[0] if symbols[0].shape == cells.shape else self.graph("Reshape", symbols[0], cells.shape)
+                return Symbol(same.name, cells.shape)
+            if cells.ndim == 2 and symbols[0].shape == cells.shape[::-1] and (places.T.ravel() == whole).all():
+                return Symbol(self.graph("Transpose", symbols[0]).name, cells.shape)
         joined = self.graph("Concat", *(self.graph("Reshape", symbol, [-1]) for symbol in symbols), axis=0)
         return Symbol(self.graph("Gather", joined, places).name, cells.shape)

@@ -5,15 +5,18 @@ import torch
 from torch import Tensor, nn
 
 from .. import _core
-from .._arrays import Array, to_floats
+from .._arrays import Array, Inputs, to_floats
 from .._layout import Layout
-from .calls import PROBES, Shapes, evaluating, outputs_of, probes, undisturbed
+from .calls import PROBES, evaluating, outputs_of, probes, undisturbed
 from .cells import Unsupported
 from .shapes import find_caller
 
 #: Beyond this size a value is a mask's, and below this a probability has too few digits in float32.
 MASKED = 1e20
 FAINTEST = 1e-30
+
+#: A network that computes more numbers than this for a point is too slow in float64 to be tried at several.
+LARGE = 1 << 16
 
 CHECKPOINT = "give any checkpoint() use_reentrant=False"
 
@@ -34,10 +37,10 @@ def agree(ours: Array, theirs: Array, share: float) -> bool:
 
 
 def gradient_misses(
-    core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor
+    core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor, count: int
 ) -> dict[str, float]:
-    """For each trainable tensor, how far the module's gradient at a few of the rows is from the network's."""
-    picks = np.linspace(0, len(rows) - 1, min(len(rows), PROBES)).astype(int)
+    """For each trainable tensor, how far the module's gradient at `count` of the rows is from the network's."""
+    picks = np.linspace(0, len(rows) - 1, min(len(rows), count)).astype(int)
     theirs = outputs.reshape(len(rows), -1)[picks]
     weights = np.random.default_rng(0).normal(size=theirs.shape)
     if core.ends_in_softmax:
@@ -70,17 +73,17 @@ def _gradients(outputs: Tensor, weights: Array, parameters: list[nn.Parameter]) 
         raise Unsupported(f"torch cannot take the module's gradients; {CHECKPOINT}. It says: {error}") from error
 
 
-def check_trace(core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor) -> float:
+def check_trace(core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor, is_large: bool) -> float:
     """A trace is of one point, and shows neither what passes between points nor where gradients are cut.
 
     Returns the greatest miss of a tensor's gradient.
     """
-    if not agree(core.predict(rows, "reference"), to_floats(outputs), tolerance(module)):
+    if not agree(core.predict(rows, "cpu" if is_large else "reference"), to_floats(outputs), tolerance(module)):
         raise Unsupported(
             "the module's outputs differ from its trace's; a point's outputs must depend on that point alone, "
             "and be computed with torch"
         )
-    misses = gradient_misses(core, layout, module, rows, outputs)
+    misses = gradient_misses(core, layout, module, rows, outputs, 1 if is_large else PROBES)
     for name in (name for name, miss in misses.items() if miss > 10 * tolerance(module)):
         raise Unsupported(
             f"the module's gradient by {name} is not that of its outputs, as after detach(), no_grad() or a "
@@ -89,7 +92,7 @@ def check_trace(core: _core.Network, layout: Layout, module: nn.Module, rows: Ar
     return max(misses.values(), default=0.0)
 
 
-def copy_weights(core: _core.Network, tensors: dict[str, Array], shapes: Shapes, module: nn.Module) -> None:
+def copy_weights(core: _core.Network, tensors: dict[str, Array], example: Inputs, module: nn.Module) -> None:
     """Tries the weights in the module before it writes them."""
     parameters, given = dict(module.named_parameters(remove_duplicate=False)), {}
     for name, values in tensors.items():
@@ -99,9 +102,10 @@ def copy_weights(core: _core.Network, tensors: dict[str, Array], shapes: Shapes,
 
     rows = probes(core.inputs)
     with undisturbed(), evaluating(module):
-        caller = find_caller(module, [np.empty((0, *shape)) for shape in shapes])
-        inputs = tuple(caller.inputs(rows, next(module.parameters())))
-        results = outputs_of(torch.func.functional_call(module, given, inputs, dict(caller.keywords)))
+        caller = find_caller(module, example)
+        inputs = caller.inputs(rows, next(module.parameters()))
+        rows = np.concatenate([to_floats(each).reshape(len(rows), -1) for each in inputs], axis=1)
+        results = outputs_of(torch.func.functional_call(module, given, *caller.arguments(inputs)))
         ours = core.predict(rows, "reference")
         if not any(agree(ours, to_floats(theirs), tolerance(module)) for theirs in results):
             raise ValueError(

@@ -16,9 +16,17 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from .cells import Cells, Unsupported, address
 from .graph import POINT, Graph, Symbol
-from .rules import COPIES, MOVES, RULES
+from .layers import BIASES, LOOKUPS
+from .rules import COPIES, MOVES, RULES, Rule
 
 EVAL = "if it is in training mode, call its eval()"
+
+#: ONNX's number for the type.
+INT64 = 7
+
+
+class Branches(Unsupported):
+    """The module looks at its input's values to choose what to do."""
 
 
 def tensors_in(values: Any) -> list[Tensor]:
@@ -34,8 +42,9 @@ def is_view(result: Any, args: Any) -> bool:
     return bool(made) and made <= given
 
 
-def _is_called_from(module: str) -> bool:
-    return any(frame.f_globals.get("__name__") == module for frame, _ in traceback.walk_stack(None))
+def _is_called_from(name: str) -> bool:
+    """Whether a function of this name, or of the module of this name, is running."""
+    return any(name in (frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in traceback.walk_stack(None))
 
 
 class Recorder(TorchDispatchMode):
@@ -47,6 +56,9 @@ class Recorder(TorchDispatchMode):
         self.trainable = {name for name, parameter in module.named_parameters() if parameter.requires_grad}
         #: Whether any of the module is under `torch.compile`.
         self.is_compiled = False
+        #: The tensors that a layer adds as they are.
+        self.biases: set[str] = set()
+        self._names = names
         self._decomposing: list[Any] = []
         self._layers = {id(layer): f"{type(layer).__name__} '{name}'" for name, layer in module.named_modules() if name}
         point = torch.from_numpy(self.cells.allot(Symbol(POINT), (1, self.graph.inputs), frozenset([POINT])))
@@ -68,7 +80,7 @@ class Recorder(TorchDispatchMode):
             self.cells.write_literal(args[0])
         for tensor in tensors_in((args, kwargs)):
             self.cells.read(tensor)
-        if name.endswith("_batch_norm") and args[5] is True:
+        if name.endswith("_batch_norm") and args[5] is True and not (args[3] is None and _is_called_from("instance_norm")):
             raise Unsupported(f"{self._caller()} normalizes by the batch's own statistics; {EVAL}")
         if torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
@@ -109,6 +121,8 @@ class Recorder(TorchDispatchMode):
         takes_shape_only = name.endswith("_like") or name.startswith("new_") or name in ("fill", "zero")
         depends_on = self._depends_on((args[takes_shape_only:], kwargs))
         is_fixed = not self._varies(depends_on) and torch.Tag.nondeterministic_seeded not in func.tags
+        if name in BIASES and not kwargs and args[BIASES[name]] in self._names:
+            self.biases.add(self._names[args[BIASES[name]]])
         is_real = bool(results) and results[0].is_floating_point()
         if is_fixed and not (depends_on and is_real and (name in RULES or name in MOVES or name in COPIES)):
             for tensor in results:
@@ -116,13 +130,21 @@ class Recorder(TorchDispatchMode):
         elif not results:
             # A distribution's tests of its arguments decide only whether to raise an error.
             if torch.Tag.data_dependent_output in func.tags and not _is_called_from("torch.distributions.distribution"):
-                raise Unsupported(f"{self._caller()} turns a tensor into a Python value, as `if` and item() do")
+                raise Branches(f"{self._caller()} turns a tensor into a Python value, as `if` and item() do")
         elif name in COPIES and (is_real or args[0].dtype in (result.dtype, torch.bool)):
             self.cells.twin(result).copy_(self.cells.twin(args[0]))
         elif name in COPIES and result.dtype == torch.bool:
             self.cells.write(
                 result, RULES["ne"](self.graph, self.cells.symbol(args[0]), 0) or self._refusal(func), depends_on
             )
+        elif name in COPIES and not args[0].is_floating_point():
+            self.cells.twin(result).copy_(self.cells.twin(args[0]))
+        elif name in COPIES:
+            self.cells.write(result, self.graph("Cast", self.cells.symbol(args[0]), to=INT64), depends_on)
+        elif name in LOOKUPS and self._varies(self._depends_on(args[1:])):
+            if any(each.dtype == torch.bool for each in tensors_in(args[1:])):
+                raise Unsupported(f"{self._caller()} indexes a tensor by a mask that depends on the input or the weights")
+            self._apply(LOOKUPS[name], func, (args, kwargs), results, depends_on)
         elif name in MOVES:
             moved = [
                 tree_map_only(Tensor, self.cells.twin if at in MOVES[name] else self._indices, argument)
@@ -130,17 +152,19 @@ class Recorder(TorchDispatchMode):
             ]
             self.cells.twin(result).copy_(func(*moved, **kwargs))
         elif name in RULES:
-            symbols, keywords = tree_map_only(Tensor, self.cells.symbol, (args, kwargs))
-            symbol = RULES[name](self.graph, *symbols, **keywords)
-            self.cells.write(results[0], symbol or self._refusal(func), depends_on)
-            for tensor in results[1:]:
-                self.cells.write_refusal(tensor, Unsupported(f"only the first result of {name} is supported"))
+            self._apply(RULES[name], func, (args, kwargs), results, depends_on)
         else:
             for tensor, same in zip(results, tensors_in(self._decompose(func, args, kwargs)), strict=False):
                 if tensor.shape == same.shape:
                     self.cells.twin(tensor).copy_(self.cells.twin(same))
                 else:
                     self.cells.write_refusal(tensor, self._refusal(func))
+
+    def _apply(self, rule: Rule, func: Any, arguments: Any, results: list[Tensor], depends_on: frozenset[str]) -> None:
+        symbols, keywords = tree_map_only(Tensor, self.cells.symbol, arguments)
+        self.cells.write(results[0], rule(self.graph, *symbols, **keywords) or self._refusal(func), depends_on)
+        for tensor in results[1:]:
+            self.cells.write_refusal(tensor, Unsupported(f"only the first result of {name_of(func)} is supported"))
 
     def _decompose(self, func: Any, args: Any, kwargs: Any) -> Any:
         """Records torch's own spelling of an operator in simpler ones."""

@@ -13,6 +13,7 @@ import torch
 
 from .calls import undisturbed
 from .graph import Graph, Symbol
+from .layers import LAYERS
 
 Rule: TypeAlias = Callable[..., Symbol | None]
 Axes: TypeAlias = int | Sequence[int] | None
@@ -26,12 +27,14 @@ SAME = {
     "bitwise_or": "Or",
     "bitwise_xor": "Xor",
     "bmm": "MatMul",
+    "ceil": "Ceil",
     "cos": "Cos",
     "dot": "MatMul",
     "eq": "Equal",
     "erf": "Erf",
     "erfc": "Erfc",
     "exp": "Exp",
+    "floor": "Floor",
     "ge": "GreaterOrEqual",
     "gt": "Greater",
     "hardswish": "HardSwish",
@@ -140,15 +143,6 @@ def pad(graph: Graph, x: Symbol, pads: Sequence[int], value: float = 0) -> Symbo
     return graph("Pad", x, [*pads[::2], *pads[1::2]], value, axes) if min(pads) >= 0 else None
 
 
-def layer_norm(graph: Graph, x: Symbol, shape: Sequence[int], gain: Any, bias: Any, epsilon: float) -> Symbol:
-    return graph("LayerNormalization", x, gain, bias, axis=-len(shape), epsilon=epsilon)
-
-
-def batch_norm(graph: Graph, *arguments: Any) -> Symbol:
-    *operands, _training, _momentum, epsilon = arguments
-    return graph("BatchNormalization", *operands, epsilon=epsilon)
-
-
 RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SAME.items()} | {
     "add": lambda graph, a, b, alpha=1: graph("Add", a, times(graph, b, alpha)),
     "sub": lambda graph, a, b, alpha=1: graph("Sub", a, times(graph, b, alpha)),
@@ -170,7 +164,6 @@ RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SA
     "clamp_min": clamp,
     "clamp_max": lambda graph, x, high: clamp(graph, x, None, high),
     "_softmax": lambda graph, x, dim, widen: graph("Softmax", x, axis=dim),
-    "_safe_softmax": lambda graph, x, dim, dtype=None: graph("Softmax", x, axis=dim),
     "_log_softmax": lambda graph, x, dim, widen: graph("LogSoftmax", x, axis=dim),
     "sum": partial(reduce, "Sum"),
     "mean": partial(reduce, "Mean"),
@@ -185,13 +178,15 @@ RULES: dict[str, Rule] = {name: partial(same, operator) for name, operator in SA
     "var": variance,
     "std": lambda graph, *arguments, **keywords: graph("Sqrt", variance(graph, *arguments, **keywords)),
     "constant_pad_nd": pad,
-    "native_layer_norm": layer_norm,
-    "native_batch_norm": batch_norm,
-    "cudnn_batch_norm": batch_norm,
+    "cumsum": lambda graph, x, dim, dtype=None: graph("CumSum", x, dim),
+    "any": lambda graph, x, dim=None, keepdim=False: reduce("Max", graph, graph("Xor", x, 0), dim, keepdim),
+    "all": lambda graph, x, dim=None, keepdim=False: reduce("Min", graph, graph("Xor", x, 0), dim, keepdim),
+    **LAYERS,
 }
 
 #: The operators that only move values about, and which of their arguments hold those values.
 MOVES = {
+    "_unsafe_index": (0,),
     "cat": (0,),
     "copy": (0, 1),
     "embedding": (0,),

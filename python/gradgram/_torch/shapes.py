@@ -1,49 +1,73 @@
 """The shapes of a module's inputs, which torch does not record. They are found by trying."""
 
 import inspect
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from itertools import product
+from itertools import islice, product
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
-from .._arrays import Array
+from .._arrays import Inputs
 from .calls import PROBES, Caller, Shapes, evaluating, outputs_of, probes, width_of
 
 #: About the most combinations of small widths that are tried, besides those that the tensors suggest.
 TRIALS = 1024
 
+#: The most combinations of the inputs' types that are tried.
+MOST_TYPES = 16
+
 EXAMPLE = "give some points, as in Network.from_torch(module, example), with a tuple for several inputs"
 
 
-def find_caller(module: nn.Module, example: list[Array] | None) -> Caller:
-    """Only a module that fails on plain inputs is given ones that ask for a gradient."""
+def find_caller(module: nn.Module, example: Inputs | None) -> Caller:
+    """The first way of calling the module that works. If none does, the error is the first one's."""
+    errors = []
     with evaluating(module):
-        try:
-            return _with_shapes(module, Caller.of(module, ()), example)
-        except ValueError:
-            with suppress(ValueError):
-                return _with_shapes(module, Caller.of(module, (), differentiates=True), example)
-            raise
+        # Other shapes are searched only when the example's own fit no way of calling.
+        for searches in (False, True) if example is not None else (True,):
+            for caller in _ways(module, example, searches):
+                try:
+                    return _with_shapes(module, caller, example, searches)
+                except ValueError as error:
+                    errors.append(error)
+    raise errors[0]
 
 
-def _with_shapes(module: nn.Module, caller: Caller, example: list[Array] | None) -> Caller:
-    """Those of the example if the module takes them, or else any that hold as many numbers."""
+def _ways(module: nn.Module, example: Inputs | None, searches: bool) -> Iterator[Caller]:
+    """Integers stay integers if the module takes them so. Only a module that fails on plain inputs is given ones
+    that ask for a gradient.
+    """
+    plain = replace(Caller.of(module, ()), names=None if example is None else example.names)
+    choices = []
+    for place, part in enumerate([] if searches else example or []):
+        own = torch.from_numpy(np.empty(0, part.dtype)).dtype
+        is_whole = own.is_floating_point and bool((part[:PROBES] % 1 == 0).all())
+        types = [None, torch.long] if is_whole else [None] if own.is_floating_point else [own, None, torch.long]
+        choices.append([(place, each) for each in dict.fromkeys(types)])
+    for differentiates in (False, True):
+        for chosen in islice(product(*choices), MOST_TYPES):
+            for takes_a_dict in (False,) if plain.names is None else (False, True):
+                types_of = {place: each for place, each in chosen if each is not None}
+                yield replace(plain, differentiates=differentiates, types=types_of, takes_a_dict=takes_a_dict)
+
+
+def _with_shapes(module: nn.Module, caller: Caller, example: Inputs | None, searches: bool) -> Caller:
+    """Those of the example, or with `searches` any that hold as many numbers."""
     if example is None:
         return replace(caller, shapes=_search(module, caller, None))
     given = replace(caller, shapes=tuple(part.shape[1:] for part in example))
+    if searches:
+        return replace(caller, shapes=_search(module, caller, None if example[0].ndim < 2 else width_of(given.shapes)))
     try:
         # A module may take a batch of numbers for one vector, but not at two lengths.
         _run(module, given, 1)
         _run(module, given)
     except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
-        try:
-            total = None if example[0].ndim < 2 else width_of(given.shapes)
-            return replace(caller, shapes=_search(module, caller, total))
-        except ValueError:
-            shapes = " and ".join(str(part.shape) for part in example)
-            raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
+        shapes = " and ".join(str(part.shape) for part in example)
+        raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
     return given
 
 

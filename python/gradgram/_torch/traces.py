@@ -11,21 +11,22 @@ import torch
 from torch import Tensor, nn
 
 from .. import _core
-from .._arrays import Array, join_inputs, to_floats, to_numpy
+from .._arrays import Array, Inputs, join_inputs, to_floats, to_numpy
 from .._layout import Layout
 from .buffers import Buffers
-from .calls import Shapes, chosen, is_undisturbed, probes, undisturbed, width_of
+from .calls import PROBES, chosen, is_undisturbed, probes, recordable, undisturbed, width_of
 from .cells import Unsupported
-from .checks import check_trace, gradient_misses
+from .checks import LARGE, check_trace, gradient_misses
 from .graph import POINT
-from .recorder import EVAL, Recorder
+from .recorder import EVAL, Branches, Recorder
 from .shapes import find_caller
 
 #: The parts of a `Network`.
-Parts: TypeAlias = tuple[_core.Network, Layout, Shapes, dict[str, Any]]
+Parts: TypeAlias = tuple[_core.Network, Layout, Inputs, dict[str, Any]]
 
-#: About the most points of a set on which the module is run.
+#: About the most points of a set on which the module is run, and the most numbers that it computes for them.
 SPREAD = 256
+MOST_COMPUTED = 1 << 20
 
 #: The multiply-adds from which it is run on all of torch's threads.
 WORTH_THREADS = 1 << 28
@@ -44,7 +45,7 @@ class Trace:
     module's outputs or in the way that they were made, and then calls for a new trace.
     """
 
-    def __init__(self, module: nn.Module, examples: Sequence[list[Array]], part: int | str | None) -> None:
+    def __init__(self, module: nn.Module, examples: Sequence[Inputs], part: int | str | None) -> None:
         if not any(parameter.requires_grad for parameter in module.parameters()):
             raise ValueError("none of the module's parameters requires a gradient; call its requires_grad_()")
         if any(isinstance(parameter, nn.UninitializedParameter) for parameter in module.parameters()):
@@ -52,11 +53,16 @@ class Trace:
         self._caller, self._part = find_caller(module, examples[0] if examples else None), part
         self._like, self._width = next(module.parameters()), width_of(self._caller.shapes)
         self._size = sum(parameter.numel() for parameter in module.parameters())
+        self._count = SPREAD
         rows = self._spread(examples)
         # The caller's own points are the surest to lie where the module is defined.
         if len(rows) < 2 or not np.isfinite(rows).all() or (rows == rows[0]).all():
             rows = probes(self._width)
-        self._record(module, rows[:1])
+        try:
+            self._record(module, rows[:1], as_compiled=False)
+        except Branches:
+            self._record(module, rows[:1], as_compiled=True)
+        rows = rows[:: -(-len(rows) // self._count) if self._count < SPREAD else 1]
 
         core, layout, *_ = self.filled()
         rows, outputs = self._run(module, rows)
@@ -65,16 +71,20 @@ class Trace:
         is_defined = ~outputs.reshape(len(outputs), -1).isnan().any(dim=1) if outputs.ndim else torch.tensor(True)
         if is_defined.any() and not is_defined.all():
             rows, outputs = self._run(module, rows[to_numpy(is_defined)])
-        gradient_miss, output_miss = check_trace(core, layout, module, rows, outputs), 0.0
+        gradient_miss, output_miss = check_trace(core, layout, module, rows, outputs, self._is_large), 0.0
         with suppress(OverflowError):
             output_miss = core.miss(rows, _as_rows(outputs, len(rows)))[0]
         self._allowed = max(ROUNDING[0], LEEWAY * output_miss), max(ROUNDING[1], LEEWAY * gradient_miss)
 
-    def _record(self, module: nn.Module, row: Array) -> None:
+    def _record(self, module: nn.Module, row: Array, as_compiled: bool) -> None:
         inputs = self._caller.inputs(row, self._like)
-        # oneDNN would run a whole LSTM as one operator.
-        with torch.backends.mkldnn.flags(enabled=False, allow_tf32=None), Recorder(module, inputs) as recorder:
-            result = chosen(module(*inputs, **self._caller.keywords), self._part)
+        with recordable(as_compiled), Recorder(module, inputs) as recorder:
+            result = chosen(self._caller.call(module, inputs), self._part)
+        computed = recorder.cells.computed()
+        self._count, self._is_large = min(max(MOST_COMPUTED // computed, PROBES), SPREAD), computed > LARGE
+        self._biases = recorder.biases
+        #: No points, but their shapes, types and names.
+        self._example = Inputs([to_numpy(each)[:0].copy() for each in inputs], self._caller.names)
         self._graph, self._output = recorder.graph, recorder.cells.symbol(result)
         depends_on = recorder.cells.depends_on(result)
         if POINT not in depends_on or recorder.trainable.isdisjoint(depends_on):
@@ -95,7 +105,7 @@ class Trace:
             core, layout = self._graph.lower(self._output, shapes, fixed)
             lowered = self._lowered = contents, core, layout, {name: self._trainable[name] for name in layout.shapes}
         _, core, layout, origins = lowered
-        return core.with_weights(self._weights(origins), layout.places), layout, self._caller.shapes, origins
+        return core.with_weights(self._weights(origins), layout.places), layout, self._example, origins
 
     def _weights(self, parameters: dict[str, Tensor]) -> list[Array]:
         """Arrays that share the parameters' memory are kept for as long as they do."""
@@ -104,7 +114,7 @@ class Trace:
             self._shared = [array.ctypes.data for array in arrays], arrays
         return self._shared[1]
 
-    def if_current(self, module: nn.Module, examples: Sequence[list[Array]]) -> Parts | None:
+    def if_current(self, module: nn.Module, examples: Sequence[Inputs]) -> Parts | None:
         """The same, if that is still what the module computes on these points and how it is trained."""
         try:
             parts = core, layout, _, _ = self.filled()
@@ -112,21 +122,21 @@ class Trace:
             miss, varies = core.miss(rows, _as_rows(outputs, len(rows)))
             if miss > self._allowed[0] or _core.history(outputs.grad_fn, nn.Parameter) != self._history:
                 return None
-            # Outputs do not show what a tensor of zeros is multiplied by, nor what lies behind a saturated unit.
-            if not varies or core.has_a_tensor_of_zeros:
-                misses = gradient_misses(core, layout, module, rows, outputs)
+            # Outputs do not show what a tensor of zeros, other than a bias, is multiplied by, nor what lies behind a saturated unit.
+            if not varies or not self._biases.issuperset(core.tensors_of_zeros):
+                misses = gradient_misses(core, layout, module, rows, outputs, 1 if self._is_large else PROBES)
                 return parts if max(misses.values(), default=0.0) <= self._allowed[1] else None
         except Exception:  # noqa: BLE001, since a changed module may fail in any way. A new trace will say how.
             return None
         return parts
 
-    def _spread(self, examples: Sequence[list[Array]]) -> Array:
+    def _spread(self, examples: Sequence[Inputs]) -> Array:
         """Rows from all over each set of points."""
         spreads = []
         for parts in examples:
             rows = join_inputs(parts, self._width)
             if len(rows) and rows.shape[1] == self._width:
-                spreads.append(rows if len(rows) <= SPREAD else rows[:: _stride(len(rows))])
+                spreads.append(rows if len(rows) <= self._count else rows[:: _stride(len(rows), self._count)])
         if not spreads:
             return probes(self._width)
         return spreads[0] if len(spreads) == 1 else np.concatenate(spreads)
@@ -134,13 +144,13 @@ class Trace:
     def _run(self, module: nn.Module, rows: Array) -> tuple[Array, Tensor]:
         """The rows as the module's own type rounds them, and its outputs there."""
         inputs = self._caller.inputs(rows, self._like)
-        if inputs[0].itemsize < rows.itemsize:
+        if self._like.itemsize < rows.itemsize or self._caller.types:
             rows = np.concatenate([to_floats(each).reshape(len(rows), -1) for each in inputs], axis=1)
         # After their work torch's other threads spin for milliseconds, on cores that the job needs.
         threads = torch.get_num_threads()
         torch.set_num_threads(1 if len(rows) * self._size < WORTH_THREADS else threads)
         try:
-            return rows, chosen(module(*inputs, **self._caller.keywords), self._part)
+            return rows, chosen(self._caller.call(module, inputs), self._part)
         finally:
             torch.set_num_threads(threads)
 
@@ -149,10 +159,10 @@ class Trace:
 TRACES: WeakKeyDictionary[nn.Module, dict[Any, Trace]] = WeakKeyDictionary()
 
 
-def current(module: nn.Module, examples: Sequence[list[Array]], part: int | str | None) -> Parts:
+def current(module: nn.Module, examples: Sequence[Inputs], part: int | str | None) -> Parts:
     """The parts of a `Network` for the module as it now is. There may be several sets of example points, or none."""
     traces = TRACES.get(module) or TRACES.setdefault(module, {})
-    key = (part, *[each.shape[1:] for each in examples[0]]) if examples else (part,)
+    key = (part, examples[0].names, *[(each.shape[1:], each.dtype.kind) for each in examples[0]]) if examples else (part,)
     if (trace := traces.get(key)) is not None:
         buffers = Buffers(module)
         if trace.is_compiled or not is_undisturbed():
@@ -175,9 +185,9 @@ def current(module: nn.Module, examples: Sequence[list[Array]], part: int | str 
     return trace.filled()
 
 
-def _stride(count: int) -> int:
+def _stride(count: int, wanted: int) -> int:
     """One that shares no factor with the count, so that it does not keep to a few lines of a grid."""
-    stride = count // SPREAD
+    stride = count // wanted
     while math.gcd(stride, count) > 1:
         stride += 1
     return stride

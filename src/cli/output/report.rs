@@ -43,6 +43,9 @@ pub fn with_flags(message: impl Display) -> String {
         Setting::IgnoredColumns => "--ignore",
         Setting::InputRanges => "--range",
         Setting::ProtectedPoints => "--protect",
+        Setting::OneOutput => "--output",
+        Setting::Sketch => "--sketch",
+        Setting::MemoryLimit => "--memory-limit",
     })
 }
 

@@ -12,7 +12,7 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rayon::prelude::*;
 
 use super::transpose::transpose;
-use crate::compile::program::MOVE;
+use crate::compile::step::MOVE;
 use crate::error::Result;
 use crate::memory;
 
@@ -69,11 +69,15 @@ impl Batch {
         bytemuck::pod_align_to_mut(&mut self.storage).1.chunks_exact_mut(self.rows)
     }
 
+    /// All the panels' rows.
+    pub fn rows_mut(&mut self) -> &mut [Row] {
+        &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..self.points.div_ceil(LANES) * self.rows]
+    }
+
     /// The panels, shared among the threads if each takes `work` multiply-adds' time.
     pub fn panels_mut(&mut self, work: usize) -> impl IndexedParallelIterator<Item = &mut [Row]> {
-        let count = self.points.div_ceil(LANES);
-        let rows = &mut bytemuck::pod_align_to_mut(&mut self.storage).1[..count * self.rows];
-        rows.par_chunks_exact_mut(self.rows).with_min_len(task_length(count, work))
+        let (count, rows) = (self.points.div_ceil(LANES), self.rows);
+        self.rows_mut().par_chunks_exact_mut(rows).with_min_len(task_length(count, work))
     }
 }
 

@@ -90,7 +90,7 @@ impl Columns {
     ) {
         for row in rows.step_by(S::f64s::LEN) {
             let mut totals = [S::f64s::splat(simd, 0.0); WIDTH];
-            for Block { sensitivities, inputs } in terms {
+            for Block { sensitivities, inputs, .. } in terms {
                 let own = self.products::<S, WIDTH>(simd, sensitivities.clone(), row, first);
                 let others = match inputs {
                     Some(inputs) => self.products(simd, inputs.clone(), row, first),

@@ -1,6 +1,7 @@
 //! The CPU device: the shaders' twins, on all cores and the widest vectors that the machine has.
 
 mod batch;
+mod by_lines;
 pub mod cholesky;
 mod outer;
 mod pairs;
@@ -20,14 +21,16 @@ use ndarray::{Array2, ArrayView2};
 use rayon::prelude::*;
 
 use self::batch::{Batch, LANES, Row};
-use self::pairs::{gather, gram, gram_backward, matrix, reduce};
+use self::pairs::{cosines, gather, gram, gram_backward, matrix, reduce};
+use self::steps::Runner;
 use super::keep::Gather;
 use super::pair::{Blank, Destination, Pair, Pass, Scale, Side};
 use super::pending::Pending;
 use super::reduction::{Reduced, Reduction};
 use super::{Device, Inputs};
 use crate::compile::outer_products::OuterProduct;
-use crate::compile::program::{MOVE, Program};
+use crate::compile::program::Program;
+use crate::compile::step::MOVE;
 use crate::error::Result;
 use crate::memory;
 use crate::ranges::pieces;
@@ -41,6 +44,8 @@ const CHUNK: usize = 8;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Cpu {
     pub level: Level,
+    /// The bytes that the rows of a running program may take, unless those of one line are more.
+    pub scratch: usize,
 }
 
 pub(crate) struct Prepared {
@@ -51,7 +56,7 @@ pub(crate) struct Prepared {
 
 impl Cpu {
     pub fn new() -> Self {
-        Self { level: Level::new() }
+        Self { level: Level::new(), scratch: usize::MAX }
     }
 
     /// The threads, and the widest vectors that the machine has. Every job asks.
@@ -64,33 +69,47 @@ impl Cpu {
         format!("{} threads, {}", rayon::current_num_threads(), *VECTORS)
     }
 
+    fn runner(self, Prepared { program, constants, .. }: &Prepared) -> Runner<'_> {
+        Runner { level: self.level, program, constants }
+    }
+
     /// Runs the program on one batch, and adds its outer products to `sums`.
-    fn add_outers(self, Prepared { program, outers, constants }: &Prepared, inputs: &[Arc<Batch>], sums: &mut [f64]) {
-        let (points, rows) = (inputs[0].points, program.results);
-        let chunk_sums = |results: &mut Vec<Row>, chunk: Range<usize>| {
-            results.resize(chunk.len() * rows, Row::ZERO);
-            for (index, results) in zip(chunk, results.chunks_mut(rows)) {
-                steps::run(
-                    self.level,
-                    program,
-                    constants,
-                    |input| inputs[input].panel(index),
-                    points - index * LANES,
-                    results,
-                );
-                if points < (index + 1) * LANES {
-                    results.iter_mut().for_each(|row| row.0[points % LANES..].fill(0.0));
-                }
+    fn add_outers(self, prepared: &Prepared, inputs: &[Arc<Batch>], sums: &mut [f64]) -> Result<()> {
+        let (points, rows, length) = (inputs[0].points, prepared.program.results, sums.len());
+        let sums_of = |first: usize, panels: &mut [Row]| {
+            if points < first * LANES + panels.len() / rows * LANES {
+                panels.rchunks_mut(rows).take(1).flatten().for_each(|row| row.0[points % LANES..].fill(0.0));
             }
-            let mut own = vec![0.0; sums.len()];
-            outers.iter().for_each(
-                |product| dispatch!(self.level, simd => outer::outer(simd, product, results, rows, &mut own)),
-            );
+            let mut own = vec![0.0; length];
+            for product in &prepared.outers {
+                dispatch!(self.level, simd => outer::outer(simd, product, panels, rows, &mut own));
+            }
             own
         };
-        let chunks: Vec<_> = pieces(0..points.div_ceil(LANES), CHUNK).collect();
-        let parts: Vec<_> = chunks.into_par_iter().map_init(Vec::new, chunk_sums).collect();
-        parts.iter().for_each(|part| zip(&mut *sums, part).for_each(|(sum, &term)| *sum += f64::from(term)));
+        let run_and_sum = |results: &mut Vec<Row>, chunk: Range<usize>| {
+            results.resize(chunk.len() * rows, Row::ZERO);
+            for (index, results) in zip(chunk.clone(), results.chunks_mut(rows)) {
+                self.runner(prepared).panel(|input| inputs[input].panel(index), points - index * LANES, results);
+            }
+            sums_of(chunk.start, results)
+        };
+        let mut add = |parts: Vec<Vec<f32>>| {
+            parts.iter().for_each(|part| zip(&mut *sums, part).for_each(|(sum, &term)| *sum += f64::from(term)));
+        };
+        // Each chunk's sums wait to be added in order. Only so many are made at a time.
+        let waiting = (self.scratch / (length * size_of::<f32>())).max(1);
+        if by_lines::is_large(&prepared.program) {
+            let mut results = self.run(prepared, &Vec::from_iter(inputs.iter().map(|input| &**input)))?;
+            for (round, panels) in results.rows_mut().chunks_mut(waiting.saturating_mul(CHUNK * rows)).enumerate() {
+                let chunks = panels.par_chunks_mut(CHUNK * rows).enumerate();
+                add(chunks.map(|(chunk, panels)| sums_of((round * waiting + chunk) * CHUNK, panels)).collect());
+            }
+        } else {
+            for chunks in Vec::from_iter(pieces(0..points.div_ceil(LANES), CHUNK)).chunks(waiting) {
+                add(chunks.par_iter().cloned().map_init(Vec::new, run_and_sum).collect());
+            }
+        }
+        Ok(())
     }
 
     /// One for each vector width that this machine can run.
@@ -100,7 +119,7 @@ impl Cpu {
         let mut levels = vec![best, Level::baseline()];
         #[cfg(target_arch = "x86_64")]
         levels.extend(best.as_avx2().map(Level::Avx2));
-        levels.into_iter().map(|level| Self { level }).collect()
+        levels.into_iter().map(|level| Self { level, ..Self::new() }).collect()
     }
 }
 
@@ -110,11 +129,17 @@ impl Device for Cpu {
 
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         // The cap bounds the patches that wait to be added up in order.
-        Ok((bytes / (program.results * size_of::<Row>())).clamp(1, 384) * LANES)
+        let most = (8 * MAX_WORK / (program.work.max(1) * LANES)).min(384);
+        Ok((bytes / (program.results * size_of::<Row>())).min(most).max(1) * LANES)
+    }
+
+    fn overhead(&self, program: &Program) -> usize {
+        let lines = if by_lines::is_large(program) { by_lines::workers(program, self.scratch) } else { 0 };
+        lines * by_lines::scratch_bytes(program)
     }
 
     fn tile_limit(&self, depth: usize) -> usize {
-        (MAX_WORK / depth).isqrt().next_multiple_of(gram::SPAN * LANES)
+        (MAX_WORK / depth).isqrt().max(1).next_multiple_of(gram::SPAN * LANES)
     }
 
     fn zeros(&self, points: usize, rows: usize) -> Result<Batch> {
@@ -141,26 +166,28 @@ impl Device for Cpu {
         prepared.constants = constants;
     }
 
-    fn run(&self, Prepared { program, constants, .. }: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
-        let mut batch = Batch::zeros(inputs[0].points, program.results)?;
-        batch.panels_mut(program.work() * LANES).enumerate().for_each(|(index, results)| {
-            steps::run(
-                self.level,
-                program,
-                constants,
-                |input| inputs[input].panel(index),
-                inputs[0].points - index * LANES,
-                results,
-            );
-        });
+    fn run(&self, prepared: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
+        let (runner, points) = (self.runner(prepared), inputs[0].points);
+        let mut batch = Batch::zeros(points, runner.program.results)?;
+        if by_lines::is_large(runner.program) {
+            by_lines::run(runner, inputs, &mut batch, by_lines::workers(runner.program, self.scratch))?;
+        } else {
+            batch.panels_mut(runner.program.work * LANES).enumerate().for_each(|(index, results)| {
+                runner.panel(|input| inputs[input].panel(index), points - index * LANES, results);
+            });
+        }
         Ok(batch)
     }
 
     fn accumulate(&self, prepared: &Prepared, batches: Inputs<Batch>, sums: &mut [f64]) -> Result<()> {
         for inputs in batches {
-            self.add_outers(prepared, &inputs?, sums);
+            self.add_outers(prepared, &inputs?, sums)?;
         }
         Ok(())
+    }
+
+    fn cosines(&self, pair: &mut Pair<Batch>) -> Result<Batch> {
+        cosines::cosines(self.level, pair)
     }
 
     fn gram_backward(&self, pair: &Pair<Batch>, gradients: &mut Batch) -> Result<()> {

@@ -3,7 +3,8 @@
 use std::iter::zip;
 
 use super::batch::{LANES, Row};
-use super::{Cpu, steps};
+use super::Cpu;
+use super::steps::Runner;
 use crate::compile::program::Program;
 
 #[derive(Clone)]
@@ -28,7 +29,7 @@ impl Panels {
 
     pub fn run(&mut self, program: &Program, constants: &[f32], points: usize) {
         for (first, (inputs, results)) in zip((0..points).step_by(LANES), zip(&self.inputs, &mut self.results)) {
-            steps::run(self.cpu.level, program, constants, |input| &inputs[input], points - first, results);
+            Runner { level: self.cpu.level, program, constants }.panel(|input| &inputs[input], points - first, results);
         }
     }
 

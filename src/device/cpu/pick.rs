@@ -5,7 +5,7 @@ use std::iter::zip;
 use rayon::prelude::*;
 
 use super::batch::{Batch, LANES, Row};
-use crate::compile::program::MOVE;
+use crate::compile::step::MOVE;
 use crate::device::pair::Side;
 use crate::error::Result;
 

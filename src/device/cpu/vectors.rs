@@ -62,18 +62,6 @@ impl<S: Simd> Vectors<S> {
         let own = self;
         each!(|own| own.abs())
     }
-
-    #[inline(always)]
-    pub fn sqrt(self) -> Self {
-        let own = self;
-        each!(|own| own.sqrt())
-    }
-
-    #[inline(always)]
-    pub fn recip(self) -> Self {
-        let own = self;
-        each!(|own| own.recip())
-    }
 }
 
 impl<S: Simd> Add for Vectors<S> {

@@ -17,8 +17,8 @@ pub(super) const LEAST_WORKGROUP_BYTES: u32 = 16 << 10;
 /// loops after 65,535 rounds in all.
 pub(super) const MAX_LOOP: usize = 8192;
 
-/// The most rows in a program, which keeps reduce.wgsl's loops within that bound too.
-pub(super) const MAX_ROWS: usize = 1_000_000;
+/// The most terms in a sum, which keeps reduce.wgsl's loops within that bound too.
+pub(super) const MAX_TERMS: usize = 1_000_000;
 
 /// The most workgroups along one dimension of a dispatch.
 pub(super) const MAX_GROUPS: usize = 65_535;

@@ -19,8 +19,8 @@ pub use self::adapter::Adapter;
 use self::batch::{Batch, PADDING};
 use self::kernels::outer::Outers;
 use self::kernels::steps::Steps;
-use self::kernels::{gather, gram_backward, matrix, points, reduce};
-use self::limits::{MAX_POINTS, MAX_ROWS, MAX_SECONDS, MAX_SIDE};
+use self::kernels::{gather, gram, gram_backward, matrix, points, reduce};
+use self::limits::{MAX_POINTS, MAX_SECONDS, MAX_SIDE, MAX_TERMS};
 use self::pool::Buffer;
 use self::queue::Queue;
 use self::shaders::Shader;
@@ -33,7 +33,7 @@ use super::reduction::{Reduced, Reduction};
 use super::work::GpuWork;
 use super::{Device, Inputs};
 use crate::compile::outer_products::OuterProduct;
-use crate::compile::program::Program;
+use crate::compile::program::{Load, Program};
 use crate::error::{Error, Result};
 
 /// Its clones share one device.
@@ -49,6 +49,7 @@ pub(crate) struct Gpu {
 }
 
 pub(crate) struct Prepared {
+    program: Arc<Program>,
     steps: Steps,
     outers: Option<Outers>,
     constants: Buffer,
@@ -84,6 +85,17 @@ impl Gpu {
         self.queue.lose();
     }
 
+    /// Runs a program. The first of its rows are its results.
+    fn all_rows(&self, Prepared { program, steps, constants, .. }: &Prepared, inputs: &[&Batch]) -> Batch {
+        let values = Batch::new(&self.queue, inputs[0].points, program.rows);
+        for Load { input, rows, to } in &program.loads {
+            let (from, stride) = (&inputs[*input].buffer, values.stride);
+            self.queue.copy(from, rows.start * stride..rows.end * stride, &values.buffer, to * stride);
+        }
+        steps.run(&self.queue, constants, &values);
+        values
+    }
+
     /// The multiply-adds in one tile or batch.
     fn most_work(&self) -> usize {
         (self.rate * MAX_SECONDS) as usize
@@ -99,12 +111,12 @@ impl Device for Gpu {
         let possible = words / program.rows;
         if possible < PADDING
             || words < 2 * PADDING * PADDING
-            || program.rows > MAX_ROWS
+            || program.levels.iter().flatten().any(|step| step.longest_sum() > MAX_TERMS)
             || program.constants_length() > words
         {
             return Err(Error::Gpu(format!("this network is too large for {}; use the cpu backend", self.adapter)));
         }
-        let wanted = (bytes / (program.rows * size_of::<f32>())).min(self.most_work() / program.work().max(1));
+        let wanted = (bytes / (program.rows * size_of::<f32>())).min(self.most_work() / program.work.max(1));
         Ok(wanted.clamp(PADDING, MAX_POINTS).min(possible) / PADDING * PADDING)
     }
 
@@ -142,27 +154,28 @@ impl Device for Gpu {
     fn prepare(&self, program: &Arc<Program>, outers: &[OuterProduct], constants: Vec<f32>) -> Prepared {
         let (queue, variant) = (&self.queue, self.choice.dense);
         let constants = queue.upload(&constants);
-        Prepared { steps: Steps::new(queue, variant, program), outers: Outers::new(queue, variant, outers), constants }
+        let (steps, outers) = (Steps::new(queue, variant, &program.levels), Outers::new(queue, variant, outers));
+        Prepared { program: program.clone(), steps, outers, constants }
     }
 
     fn set_constants(&self, prepared: &mut Prepared, constants: Vec<f32>) {
         prepared.constants = self.queue.upload(&constants);
     }
 
-    fn run(&self, Prepared { steps, constants, .. }: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
-        let (values, rows) = (steps.run(&self.queue, constants, inputs), steps.program.results);
+    fn run(&self, prepared: &Prepared, inputs: &[&Batch]) -> Result<Batch> {
+        let (values, rows) = (self.all_rows(prepared, inputs), prepared.program.results);
         let results = Batch::new(&self.queue, values.points, rows);
         self.queue.copy(&values.buffer, 0..rows * values.stride, &results.buffer, 0);
         Ok(results)
     }
 
     fn accumulate(&self, prepared: &Prepared, batches: Inputs<Batch>, sums: &mut [f64]) -> Result<()> {
-        let Prepared { steps, outers: Some(outers), constants } = prepared else { return Ok(()) };
+        let Some(outers) = &prepared.outers else { return Ok(()) };
         let run = |(index, inputs): (usize, Result<Vec<Arc<Batch>>>)| {
             if index > 0 {
                 self.queue.submit()?;
             }
-            Ok(steps.run(&self.queue, constants, &Vec::from_iter(inputs?.iter().map(|input| &**input))))
+            Ok(self.all_rows(prepared, &Vec::from_iter(inputs?.iter().map(|input| &**input))))
         };
         outers.accumulate(&self.queue, batches.enumerate().map(run), sums)
     }
@@ -173,6 +186,11 @@ impl Device for Gpu {
 
     fn reduce(&self, pass: Pass<Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>> {
         reduce::reduce(&self.queue, self.choice, pass, reductions)
+    }
+
+    fn cosines(&self, pair: &mut Pair<Batch>) -> Result<Batch> {
+        let cosines = gram::cosines(&self.queue, self.choice, pair);
+        self.queue.submit().map(|()| cosines)
     }
 
     fn gram_backward(&self, pair: &Pair<Batch>, gradients: &mut Batch) -> Result<()> {

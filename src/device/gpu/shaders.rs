@@ -16,6 +16,8 @@ pub(super) enum Shader {
     Pick,
     Elementwise,
     Reduce,
+    Contract,
+    Lookup,
     Sums,
     Rank,
     Density,
@@ -51,15 +53,17 @@ impl Shader {
         match self {
             Self::Transpose => ("transpose", 2, source!("transpose")),
             Self::Pick => ("pick", 3, source!("pick")),
-            Self::Elementwise => ("elementwise", 4, source!("step", "functions", "chain", "elementwise")),
-            Self::Reduce => ("reduce", 4, source!("step", "reduce")),
+            Self::Elementwise => ("elementwise", 5, source!("step", "functions", "chain", "elementwise")),
+            Self::Reduce => ("reduce", 5, source!("step", "reduce")),
+            Self::Contract => ("contract", 5, source!("step", "contract")),
+            Self::Lookup => ("lookup", 5, source!("step", "lookup")),
             Self::Sums => ("sums", 3, source!("gather", "sums")),
             Self::Rank => ("rank", 3, source!("gather", "rank")),
             Self::Density => ("density", 3, source!("gather", "density")),
             Self::Average => ("average", 5, source!("average")),
             Self::GramBackward => ("gram_backward", 5, source!("gram_backward")),
-            Self::Gram(_) => ("gram", 4, source!("gram")),
-            Self::Dense(_) => ("dense", 4, source!("step", "functions", "chain", "dense")),
+            Self::Gram(_) => ("gram", 5, source!("gram")),
+            Self::Dense(_) => ("dense", 5, source!("step", "functions", "chain", "dense")),
             Self::Outer(_) => ("outer", 3, source!("outer")),
         }
     }
@@ -172,7 +176,7 @@ mod tests {
     use crate::device::gpu::variants::{Choice, VARIANTS, Variant};
 
     fn every_shader() -> Vec<Shader> {
-        let fixed = [Transpose, Pick, Elementwise, Reduce, Sums, Rank, Density, Average, GramBackward];
+        let fixed = [Transpose, Pick, Elementwise, Reduce, Contract, Lookup, Sums, Rank, Density, Average, GramBackward];
         fixed.into_iter().chain(super::varied()).collect()
     }
 
@@ -207,10 +211,11 @@ mod tests {
     fn the_host_knows_each_shader_s_arguments_and_needs() {
         for shader in every_shader() {
             let module = parse(shader);
-            let job = module.types.iter().find(|(_, own)| own.name.as_deref() == Some("Job")).unwrap().1;
-            let naga::TypeInner::Struct { members, .. } = &job.inner else { panic!("{shader:?}") };
-            let fields: Vec<_> = members.iter().filter_map(|member| member.name.as_deref()).collect();
-            assert!(FIELDS.contains(&&fields[..]), "no struct has the fields {fields:?}");
+            for (_, own) in module.types.iter() {
+                let naga::TypeInner::Struct { members, .. } = &own.inner else { continue };
+                let fields: Vec<_> = members.iter().filter_map(|member| member.name.as_deref()).collect();
+                assert!(FIELDS.contains(&&fields[..]), "no struct has the fields {fields:?} of {shader:?}");
+            }
 
             let globals = || module.global_variables.iter().map(|(_, global)| global);
             assert_eq!(globals().filter(|global| global.binding.is_some()).count() as u32, shader.parts().1);

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use ndarray::{Array2, ArrayView2, Axis, s};
+use ndarray::{Array2, ArrayView2, Axis, aview1, s};
 
 use crate::compile::cotangent::{Cotangent, one_hot};
 use crate::error::{Error, Result};
 use crate::network::{Network, Rate};
 use crate::points::Points;
+use crate::probabilities::largest;
 use crate::watch::Watch;
 
 /// A network and its points, held for as long as a [`Map`](crate::Map) lives.
@@ -99,11 +100,12 @@ impl Job<'_> {
         }
     }
 
-    /// The cotangent of each backward pass at a point.
-    pub fn cotangents_at(&self, set: Set, point: usize) -> Vec<Vec<f64>> {
+    /// The cotangent of each backward pass at a point, which has these logits.
+    pub fn cotangents_at(&self, set: Set, point: usize, logits: &[f64]) -> Vec<Vec<f64>> {
         let width = self.network().outputs();
         match (self.cotangent, set.cotangents) {
             (Cotangent::Output(output), _) => vec![one_hot(output, width)],
+            (Cotangent::Largest, _) => vec![one_hot(largest(aview1(logits)), width)],
             (_, Some(cotangents)) => vec![cotangents.row(point).to_vec()],
             _ => (0..width).map(|output| one_hot(output, width)).collect(),
         }
@@ -111,8 +113,7 @@ impl Job<'_> {
 
     /// The numbers in one point's gradients, for all of its backward passes.
     pub fn gradient_size(&self) -> usize {
-        let passes = if self.cotangent == Cotangent::EachOutput { self.network().outputs() } else { 1 };
-        passes * self.network().parameters().len()
+        self.cotangent.passes(self.network().outputs()) * self.network().parameters().len()
     }
 }
 

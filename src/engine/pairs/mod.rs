@@ -68,8 +68,8 @@ pub(crate) trait Pairs: Send + Sync {
     /// The cosines between some of one set's points and some others of the same set.
     fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>>;
 
-    /// How the columns of [`each_batch`](Self::each_batch) multiply out to a unit gradient.
-    fn blocks(&self) -> Vec<Block>;
+    /// How the columns of [`each_batch`](Self::each_batch) multiply out to a unit gradient, if they are plain enough.
+    fn blocks(&self) -> Option<Vec<Block>>;
 
     /// Visits each run of the points trained at, with their factors.
     fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()>;

@@ -6,10 +6,10 @@ use super::Pairs;
 use super::job::{Job, MapInputs};
 use super::reference::Reference;
 use super::tiles::{Loaded, Tiles};
-use crate::compile::factors::Factors;
+use crate::compile::factors::{Factors, Wanted};
 use crate::device::Device;
 use crate::engine::backend::{Backend, Ran};
-use crate::engine::engine::{Chosen, Engine, FactorOptions, on_device};
+use crate::engine::engine::{Chosen, Engine, on_device};
 use crate::engine::predict::checked;
 use crate::error::Result;
 use crate::network::{Rate, Selection};
@@ -30,7 +30,7 @@ impl Engine {
         let factors = self.factors(&job)?;
         let [rows, columns] = [0, job.sets - 1].map(|set| job.set(set).points.len() as f64);
         let pairs = rows * columns / if job.sets == 1 { 2.0 } else { 1.0 };
-        let work = pairs * factors.depth() as f64 + rows.max(columns) * factors.program.work() as f64;
+        let work = pairs * factors.pair_costs().sum::<usize>() as f64 + rows.max(columns) * factors.program.work as f64;
         let chosen = self.choose(&factors.program, work);
 
         let may_refer = self.backend == Backend::Auto && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
@@ -47,14 +47,18 @@ impl Engine {
         }
     }
 
-    fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
-        let (network, compile) = (job.network(), || Factors::new(job.network(), job.cotangent, &job.rates));
+    pub(in crate::engine) fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
+        let (network, points) = (job.network(), job.each_set().map(|set| set.points.len()).sum::<usize>());
+        // Jobs of about one size share their program, and so do all that have room for whole gradients.
+        let room = (self.limits.memory / 2 / (points * size_of::<f32>())).min(2 * job.gradient_size()).max(1);
+        let room = room & !((1_usize << room.ilog2()) / 4).saturating_sub(1);
+        let wanted = Wanted { cotangent: job.cotangent, rates: job.rates.clone(), sketch: self.sketch, room, most_rows: self.limits.most_rows() };
+        let compile = || Factors::new(network, &wanted);
         // Step sizes for each weight are large, and change with every step.
-        if job.rates.iter().any(|rate| matches!(rate, Rate::Each(_))) {
+        if job.rates.iter().any(|rate| matches!(rate, Rate::Each { .. })) {
             return compile().map(Arc::new);
         }
-        let options = FactorOptions { logits: network.logits, cotangent: job.cotangent, rates: job.rates.clone() };
-        self.factor_programs.get(&network.graph, options, compile)
+        self.factor_programs.get(&network.graph, (network.logits, wanted.clone()), compile)
     }
 
     /// `None` if the interference is beyond f32, and the reference may take over.
@@ -69,8 +73,8 @@ impl Engine {
     ) -> Result<Option<Measured<'a>>> {
         let constants = factors.program.constants(job.network().parameters());
         let sets: Vec<_> = job.each_set().map(|set| set.points).collect();
-        let sample = self.sample_size(&factors.program, &constants, &sets, work);
-        let loaded = Loaded { program: device.prepare(&factors.program, &[], constants).into(), points: Vec::new() };
+        let sample = self.sample_size(job.network(), &factors.program, &constants, &sets, work);
+        let loaded = Loaded::new(device, &factors, constants);
         let mut tiles = Tiles::new(device, job.clone(), factors, loaded, self.limits)?;
         if sample > 0 {
             tiles.check(sample)?;

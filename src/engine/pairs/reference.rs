@@ -66,7 +66,8 @@ impl<'a> Reference<'a> {
         let measure = |pointwise: &mut Pointwise, (&point, row): (&usize, &mut [f64])| {
             self.job.watch.check()?;
             pointwise.forward(network, &set.points.point(point));
-            let passes = zip(self.job.cotangents_at(set, point), row.chunks_mut(network.parameters().len()));
+            let cotangents = self.job.cotangents_at(set, point, pointwise.value(network, network.logits));
+            let passes = zip(cotangents, row.chunks_mut(network.parameters().len()));
             for (cotangent, gradient) in passes {
                 pointwise.backward(network, &cotangent, gradient);
                 self.apply_rates(gradient);
@@ -176,8 +177,8 @@ impl Pairs for Reference<'_> {
         Ok(self.between([set; 2], rows, columns, false)?.mapv(|cosine| cosine as f32))
     }
 
-    fn blocks(&self) -> Vec<Block> {
-        vec![Block { sensitivities: 0..self.job.gradient_size(), inputs: None }]
+    fn blocks(&self) -> Option<Vec<Block>> {
+        Some(vec![Block::plain(0..self.job.gradient_size(), None)])
     }
 
     fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()> {

@@ -148,7 +148,7 @@ impl Bench {
 
     /// The multiply-adds in a second, if the pairs of so many points took so long.
     fn rate(&self, points: usize, seconds: f64) -> Result<f64> {
-        let depth: usize = self.pairs(&self.cpu, 1)?.blocks().iter().map(Block::depth).sum();
+        let depth: usize = self.pairs(&self.cpu, 1)?.blocks().iter().flatten().map(Block::depth).sum();
         Ok((points * points / 2) as f64 * depth as f64 / seconds)
     }
 }

@@ -260,15 +260,15 @@ impl<'a> Assembly<'a> {
     }
 
     fn normalization(&mut self, function: &str, x: Value, arguments: &[Argument<'a>]) -> Result<Value> {
-        let width = self.builder.width(x) as f64;
+        let (width, lanes) = (self.builder.width(x) as f64, self.builder.graph.whole(x));
         let covers_all =
             matches!(arguments, [Argument::List(shape), ..] if shape.len() == 1 && number(shape, 0) == Some(width));
         let (plain, gain, bias) = match (function, arguments) {
             ("layer_norm", [_, rest @ ..]) if covers_all => {
-                (self.builder.standardize(x, number(rest, 2).unwrap_or(1e-5))?, rest.first(), rest.get(1))
+                (self.builder.graph.standardize(x, &lanes, number(rest, 2).unwrap_or(1e-5))?, rest.first(), rest.get(1))
             }
             ("rms_norm", [_, rest @ ..]) if covers_all => {
-                (self.builder.normalize_size(x, number(rest, 1).unwrap_or(f32::EPSILON.into()))?, rest.first(), None)
+                (self.builder.graph.normalize_size(x, &lanes, number(rest, 1).unwrap_or(f32::EPSILON.into()))?, rest.first(), None)
             }
             ("batch_norm", [gain, bias, mean @ Argument::Weight(_), variance, _, _, Argument::Number(epsilon), ..]) => {
                 let (mean, variance, graph) = (self.value(mean)?, self.value(variance)?, &mut self.builder.graph);

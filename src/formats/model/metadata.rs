@@ -6,7 +6,7 @@ use crate::error::{Error, Result, ensure, invalid};
 
 /// The entry of a safetensors file's metadata that makes it one of ours.
 pub(crate) const KEY: &str = "gradgram";
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 
 pub(crate) const OTHER_FORMATS: [&str; 14] =
     ["onnx", "pt", "pth", "ckpt", "pkl", "pickle", "joblib", "zip", "npz", "npy", "h5", "keras", "json", "csv"];
@@ -20,8 +20,8 @@ pub(crate) fn parse_metadata(text: &str) -> Result<serde_json::Value> {
     let json: serde_json::Value = serde_json::from_str(text).map_err(damaged)?;
     let version = &json["version"];
     ensure!(
-        *version == VERSION,
-        "the model is in format version {version}, and this gradgram reads {VERSION}; upgrade it"
+        (1..=VERSION).any(|known| *version == known),
+        "the model is in format version {version}, and this gradgram reads those up to {VERSION}; upgrade it"
     );
     Ok(json)
 }

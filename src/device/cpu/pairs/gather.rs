@@ -13,7 +13,7 @@ use crate::device::pair::Pair;
 use crate::ranges::pieces;
 
 pub(crate) fn gather(level: Level, pair: &Pair<Batch>, gather: Gather, panel: usize, kept: &mut [Row]) {
-    let gram = Gram::new(level, pair.blocks, pair.batches());
+    let gram = Gram::new(level, pair);
     let [first_row, first_column] = [pair.sides[0].points.start, pair.sides[1].points.start + panel * LANES];
     let mut room = [Row::ZERO; LANES];
     for rows in pieces(0..gather.scales.len(), SPAN * LANES) {

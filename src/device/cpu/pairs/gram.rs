@@ -12,6 +12,7 @@ use crate::compile::block::{Block, GramStage, Then};
 use crate::device::cpu::batch::{Batch, LANES, Row};
 use crate::device::cpu::products::{Products, lanes, tall};
 use crate::device::cpu::transpose::transpose;
+use crate::device::pair::Pair;
 use crate::ranges::runs;
 
 /// The most panels on a side of a tile.
@@ -45,6 +46,9 @@ thread_local! {
 pub(crate) struct Gram<'a> {
     level: Level,
     batches: [&'a Batch; 2],
+    earlier: Option<&'a Batch>,
+    /// The first stage that adds to the total.
+    first_term: Option<usize>,
     stages: Vec<GramStage>,
     sweeps: Vec<Range<usize>>,
 }
@@ -59,10 +63,21 @@ pub(crate) enum Want {
     Symmetric,
 }
 
+/// The part of a square that is wanted. Elsewhere it holds anything.
+#[derive(Clone, Copy)]
+struct Extent {
+    /// The rows and the columns.
+    used: [usize; 2],
+    /// Whether only what lies above the diagonal is.
+    is_upper: bool,
+}
+
 impl<'a> Gram<'a> {
-    pub fn new(level: Level, blocks: &[Block], batches: [&'a Batch; 2]) -> Self {
-        let stages: Vec<_> = blocks.iter().flat_map(|block| block.stages(DEPTH)).collect();
-        Self { level, batches, sweeps: runs(&stages, SWEEP, |stage| stage.rows.len()), stages }
+    pub fn new(level: Level, pair: &'a Pair<Batch>) -> Self {
+        let stages: Vec<_> = pair.blocks.iter().flat_map(Block::meetings).flat_map(|own| own.stages(DEPTH)).collect();
+        let (earlier, sweeps) = (pair.earlier.as_ref(), runs(&stages, SWEEP, |stage| stage.dot.rows.len()));
+        let first_term = stages.iter().position(|stage| matches!(stage.then, Then::Multiply | Then::Add));
+        Self { level, batches: pair.batches(), earlier, first_term: first_term.filter(|_| earlier.is_none()), sweeps, stages }
     }
 
     /// Lends `consume` the cosines between two runs of points, which start on panels' edges, and
@@ -84,11 +99,15 @@ impl<'a> Gram<'a> {
                     let unfinished = &mut scratch.unfinished[if self.sweeps.len() == 1 { 0 } else { i * SPAN + j }];
                     let total = &mut scratch.direct[i][j];
                     let used = [points[0].end - row * LANES, points[1].end - column * LANES];
+                    let extent = Extent { used, is_upper: want == Want::Symmetric && i == j };
+                    if let Some(earlier) = self.earlier.filter(|_| sweep.start == 0) {
+                        total.copy_from_slice(&earlier.panel(column)[row * LANES..][..LANES]);
+                    }
                     if tall::<S>() {
-                        self.square::<S, 8, 3>(simd, sweep.clone(), panels, used, unfinished, total);
+                        self.square::<S, 8, 3>(simd, sweep.clone(), panels, extent, unfinished, total);
                     } else {
                         // Four rows of three vectors need all 16 registers, and the compiler then spills a sum.
-                        self.square::<S, 6, 2>(simd, sweep.clone(), panels, used, unfinished, total);
+                        self.square::<S, 6, 2>(simd, sweep.clone(), panels, extent, unfinished, total);
                     }
                     if sweep.end < self.stages.len() {
                         continue;
@@ -96,7 +115,7 @@ impl<'a> Gram<'a> {
                     match want {
                         Want::Direct => {}
                         Want::Mirrored => mirror(simd, total, &mut scratch.mirror[j][i]),
-                        Want::Symmetric if i == j => total.iter_mut().enumerate().for_each(|(k, row)| row.0[k] = 0.0),
+                        Want::Symmetric if i == j => complete(simd, total, &mut scratch.mirror[i][i]),
                         Want::Symmetric => {
                             let (above, below) = scratch.direct.split_at_mut(j);
                             mirror(simd, &above[i][j], &mut below[0][i]);
@@ -107,28 +126,33 @@ impl<'a> Gram<'a> {
         }
     }
 
-    /// Beyond the first `used` rows and columns the square holds anything.
     #[inline(always)]
     fn square<S: Simd, const HEIGHT: usize, const VECTORS: usize>(
         &self,
         simd: S,
         sweep: Range<usize>,
         [left, right]: [&[Row]; 2],
-        used: [usize; 2],
+        Extent { used, is_upper }: Extent,
         [running, held]: &mut [Square; 2],
         total: &mut Square,
     ) {
-        let first_term = self.stages.iter().position(|stage| matches!(stage.then, Then::Multiply | Then::Add));
         for index in sweep {
-            let GramStage { rows, then } = &self.stages[index];
+            let GramStage { dot, then } = &self.stages[index];
             let continues = index > 0 && self.stages[index - 1].then == Then::Continue;
-            let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[rows.clone()]), &right[rows.clone()]);
+            let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[dot.rows.clone()]), &right[dot.other_rows()]);
+            if *then == Then::Match {
+                zip(&mut *held, left[0]).for_each(|(row, token)| row.0 = right[0].0.map(|other| f32::from(other == token)));
+                continue;
+            }
             let strips = zip(
                 zip(running.as_chunks_mut::<HEIGHT>().0, held.as_chunks_mut::<HEIGHT>().0),
                 total.as_chunks_mut::<HEIGHT>().0,
             );
             for (strip, ((running, held), total)) in strips.take(used[0].div_ceil(HEIGHT)).enumerate() {
                 for lane in lanes::<S>(VECTORS) {
+                    if is_upper && lane + VECTORS * S::f32s::LEN <= strip * HEIGHT {
+                        continue;
+                    }
                     let mut products =
                         Products::<S, HEIGHT, VECTORS>::of(simd, left, strip * HEIGHT, right, lane, used[1]);
                     if continues {
@@ -136,12 +160,12 @@ impl<'a> Gram<'a> {
                     }
                     match then {
                         Then::Continue => products.store(running, lane),
-                        Then::Hold => products.store(held, lane),
+                        Then::Hold | Then::Match => products.store(held, lane),
                         Then::Multiply | Then::Add => {
                             if *then == Then::Multiply {
                                 products.multiply(simd, held, lane);
                             }
-                            if Some(index) != first_term {
+                            if Some(index) != self.first_term {
                                 products.add(simd, total, lane);
                             }
                             products.store(total, lane);
@@ -162,4 +186,14 @@ pub(crate) fn row(tile: &Tile, index: usize) -> impl Iterator<Item = &Row> {
 #[inline(always)]
 fn mirror<S: Simd>(simd: S, from: &Square, to: &mut Square) {
     transpose::<S, LANES>(simd, cast_slice(from), LANES, cast_slice_mut(to), LANES);
+}
+
+/// Makes a square symmetric from its upper half, with 0 on its diagonal.
+#[inline(always)]
+fn complete<S: Simd>(simd: S, square: &mut Square, room: &mut Square) {
+    mirror(simd, square, room);
+    for (index, (row, mirrored)) in zip(square, room).enumerate() {
+        row.0[..index].copy_from_slice(&mirrored.0[..index]);
+        row.0[index] = 0.0;
+    }
 }

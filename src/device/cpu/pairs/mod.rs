@@ -2,6 +2,7 @@
 
 mod average;
 mod density;
+pub mod cosines;
 pub mod gather;
 pub mod gram;
 pub mod gram_backward;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use fearless_simd::Level;
 
 use super::gram::{Gram, SPAN};
-use crate::compile::program::MOVE;
+use crate::compile::step::MOVE;
 use crate::device::cpu::batch::{Batch, LANES, task_length};
 use crate::device::pair::{Pair, Place};
 use crate::ranges::pieces;
@@ -35,7 +35,7 @@ impl<'a> Tiling<'a> {
             tiles.extend(pieces(first..width, side).map(|columns| [rows.clone(), columns]));
         }
         let work = side * side * (pair.depth() + MOVE);
-        let gram = Gram::new(level, pair.blocks, pair.batches());
+        let gram = Gram::new(level, pair);
         Self { gram, side, task: task_length(tiles.len(), work), tiles }
     }
 }

@@ -7,7 +7,7 @@ use std::iter::zip;
 
 use fearless_simd::prelude::*;
 
-use crate::compile::program::Function;
+use crate::compile::step::Function;
 
 /// Writes the function's derivative of order `ORDER` at each input.
 #[inline(always)]
@@ -38,6 +38,7 @@ pub(super) fn apply<S: Simd, const ORDER: usize>(function: Function, input: &[f3
         Function::Sqrt => each!(z => sqrt(z)),
         Function::Erf => each!(z => erf::<S>(z)),
         Function::Step => each!(z => [f32::from(z > 0.0), 0.0, 0.0]),
+        Function::Trunc => each!(z => [z.trunc(), 0.0, 0.0]),
     }
 }
 

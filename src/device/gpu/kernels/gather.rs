@@ -49,7 +49,8 @@ impl Rows<'_> {
 /// The second side's points are served, so they are made the tile's rows.
 pub(in crate::device::gpu) fn gather(queue: &Queue, choice: Choice, pair: &Pair<Batch>, gather: Gather, kept: &Batch) {
     let [others, own] = &pair.sides;
-    let region = Region::whole([&own.batch, &others.batch], false);
+    let batches = [&*own.batch, &*others.batch];
+    let region = Region { batches, points: batches.map(|batch| 0..batch.stride), is_diagonal: false, earlier: None };
     let tile = Gram::new(queue, choice, pair.blocks, pair.accuracy).tile(&region, false);
     let scales = Vec::from_iter(gather.scales.iter().map(|&felt| Scale { trained: 1.0, felt }));
     let scales = &queue.upload(&scale_rows(&scales, others.batch.stride));

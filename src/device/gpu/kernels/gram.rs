@@ -3,32 +3,22 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::jobs::GramJob;
-use crate::compile::block::{Block, LONGEST_SUM, Then};
+use super::jobs::{GramJob, GramSum};
+use crate::compile::block::{Block, Dot, LONGEST_SUM, Then};
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::limits::MAX_LOOP;
 use crate::device::gpu::pool::Buffer;
 use crate::device::gpu::queue::Queue;
 use crate::device::gpu::shaders::Shader;
 use crate::device::gpu::variants::{Choice, Variant};
-use crate::device::pair::{Accuracy, Scale};
+use crate::device::pair::{Accuracy, Pair, Place, Scale};
 use crate::ranges::{pieces, runs};
-
-/// `Sum` of gram.wgsl.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Sum {
-    first_row: u32,
-    end_row: u32,
-    then: u32,
-}
 
 const HOLD: u32 = 0;
 const HOLD_MORE: u32 = 1;
 const MULTIPLY: u32 = 2;
 const ADD: u32 = 3;
+const MATCH: u32 = 4;
 
 /// A sum's own loops count like so many more rows.
 const OVERHEAD: usize = 32;
@@ -49,6 +39,8 @@ pub(super) struct Region<'a> {
     pub points: [Range<usize>; 2],
     /// Whether its first row and its first column are of the same point.
     pub is_diagonal: bool,
+    /// See [`Pair::earlier`].
+    pub earlier: Option<&'a Batch>,
 }
 
 /// A region's cosines, and after them any mirror image.
@@ -68,32 +60,33 @@ pub(super) struct Image<'a> {
 }
 
 impl<'a> Region<'a> {
-    pub fn whole(batches: [&'a Batch; 2], is_diagonal: bool) -> Self {
-        Self { batches, points: batches.map(|batch| 0..batch.stride), is_diagonal }
+    pub fn whole(pair: &'a Pair<Batch>) -> Self {
+        let (batches, is_diagonal) = (pair.batches(), pair.place == Place::Diagonal);
+        Self { batches, points: batches.map(|batch| 0..batch.stride), is_diagonal, earlier: pair.earlier.as_ref() }
     }
 }
 
 impl Gram {
     pub fn new(queue: &Queue, choice: Choice, blocks: &[Block], accuracy: Accuracy) -> Self {
-        let blocks: Vec<_> = blocks.iter().flat_map(|block| block.split(MAX_LOOP)).collect();
+        let meetings: Vec<_> = blocks.iter().flat_map(Block::meetings).flat_map(|own| own.split(MAX_LOOP)).collect();
         let (mut sums, mut dispatches) = (Vec::new(), Vec::new());
-        for run in runs(&blocks, 2 * MAX_LOOP, |block| block.depth() + 2 * OVERHEAD) {
+        for run in runs(&meetings, 2 * MAX_LOOP, |meeting| meeting.depth() + 2 * OVERHEAD) {
             let first = sums.len() as u32;
-            for block in &blocks[run] {
-                let (held, longer, then) = block.factors();
-                let last = if then == Then::Multiply { MULTIPLY } else { ADD };
-                sums.extend(short_sums(held, HOLD, HOLD_MORE).chain(short_sums(longer, last, last)));
+            for meeting in &meetings[run] {
+                let [held, last] = meeting.endings();
+                let (held, last) = (if held == Then::Match { MATCH } else { HOLD }, if last == Then::Multiply { MULTIPLY } else { ADD });
+                sums.extend(short_sums(&meeting.held, held, HOLD_MORE).chain(short_sums(&meeting.longer, last, last)));
             }
             dispatches.push(first..sums.len() as u32);
         }
-        sums.push(Sum::default());
+        sums.push(GramSum::default());
         let variant = if accuracy == Accuracy::Absolute { choice.gram } else { choice.gram_in_f32 };
         Self { queue: queue.clone(), variant, sums: queue.upload_once(&sums), dispatches }
     }
 
     /// A region on the diagonal is symmetric as far as its rows reach, and has no other mirror image.
     pub fn tile(&self, region: &Region, is_mirrored: bool) -> Tile {
-        let Region { batches: [left, right], points, is_diagonal } = region;
+        let Region { batches: [left, right], points, is_diagonal, earlier } = region;
         let [height, width] = points.each_ref().map(Range::len);
         let (mirror_start, mirror_stride, mirrored) = match (is_diagonal, is_mirrored) {
             (true, _) => (0, width, height),
@@ -115,12 +108,13 @@ impl Gram {
                 mirror_stride: vectors(mirror_stride),
                 mirrored: vectors(mirrored),
                 resume: (sums.start > 0).into(),
+                has_earlier: (sums.start == 0 && earlier.is_some()).into(),
             };
             let groups = [width / self.variant.tile[1], height / self.variant.tile[0]];
             self.queue.dispatch(
                 Shader::Gram(self.variant),
                 job,
-                &[&left.buffer, &right.buffer, &self.sums, &buffer],
+                &[&left.buffer, &right.buffer, &self.sums, earlier.map_or(&left.buffer, |earlier| &earlier.buffer), &buffer],
                 groups,
             );
         }
@@ -128,11 +122,18 @@ impl Gram {
     }
 }
 
+/// The pair's cosines as a batch: its points are the pair's columns, and its rows the pair's.
+pub(in crate::device::gpu) fn cosines(queue: &Queue, choice: Choice, pair: &Pair<Batch>) -> Batch {
+    let Tile { buffer, sides } = Gram::new(queue, choice, pair.blocks, pair.accuracy).tile(&Region::whole(pair), false);
+    Batch { buffer, points: pair.sides[1].points.len(), stride: sides[1] }
+}
+
 /// A factor's rows as sums that are short enough to keep their digits. Matrix units round towards 0, so
 /// their errors add up. The last sum takes in a short remainder, such as a bias's row.
-fn short_sums(rows: Range<usize>, first: u32, later: u32) -> impl Iterator<Item = Sum> {
+fn short_sums(Dot { rows, across }: &Dot, first: u32, later: u32) -> impl Iterator<Item = GramSum> {
     let last_start = rows.end.saturating_sub(OVERHEAD).max(rows.start + 1).min(rows.end);
-    pieces(rows.start..last_start, LONGEST_SUM).map(move |own| Sum {
+    pieces(rows.start..last_start, LONGEST_SUM).map(move |own| GramSum {
+        across: (across + own.start - rows.start) as u32,
         first_row: own.start as u32,
         end_row: if own.end == last_start { rows.end } else { own.end } as u32,
         then: if own.start == rows.start { first } else { later },

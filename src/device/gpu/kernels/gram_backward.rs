@@ -10,7 +10,7 @@ use crate::device::gpu::limits::MAX_GROUPS;
 use crate::device::gpu::queue::Queue;
 use crate::device::gpu::shaders::Shader;
 use crate::device::gpu::variants::Choice;
-use crate::device::pair::{Pair, Place};
+use crate::device::pair::Pair;
 use crate::error::Result;
 use crate::ranges::pieces;
 
@@ -21,11 +21,11 @@ pub(in crate::device::gpu) fn gram_backward(
     gradients: &Batch,
 ) -> Result<()> {
     let ([left, right], depth) = (pair.batches(), pair.depth());
-    let region = Region::whole(pair.batches(), pair.place == Place::Diagonal);
+    let region = Region::whole(pair);
     let tile = |blocks: &[Block]| Gram::new(queue, choice, blocks, pair.accuracy).tile(&region, false);
     let cosines = tile(pair.blocks);
     let by_factor = |factor: &Range<usize>, other: Option<&Range<usize>>| {
-        let products = other.map(|other| tile(&[Block { sensitivities: other.clone(), inputs: None }]));
+        let products = other.map(|other| tile(&[Block::plain(other.clone(), None)]));
         let others = products.as_ref().unwrap_or(&cosines);
         let buffers = [&cosines.buffer, &others.buffer, &left.buffer, &right.buffer, &gradients.buffer];
         for rows in pieces(factor.clone(), 8 * MAX_GROUPS) {
@@ -44,7 +44,7 @@ pub(in crate::device::gpu) fn gram_backward(
         drop(products);
         queue.submit()
     };
-    for Block { sensitivities, inputs } in pair.blocks {
+    for Block { sensitivities, inputs, .. } in pair.blocks {
         by_factor(sensitivities, inputs.as_ref())?;
         if let Some(inputs) = inputs {
             by_factor(inputs, Some(sensitivities))?;

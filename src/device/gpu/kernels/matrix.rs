@@ -75,7 +75,7 @@ fn send(queue: &Queue, gram: &Gram, pair: &Pair<Batch>) -> Vec<Strip> {
     let ([rows, columns], is_diagonal) = (&pair.sides, pair.place == Place::Diagonal);
     let regions = pieces(0..rows.batch.stride, if is_diagonal { STRIP } else { rows.batch.stride }).map(|own| {
         let first_column = if is_diagonal { own.start } else { 0 };
-        Region { batches: pair.batches(), points: [own, first_column..columns.batch.stride], is_diagonal }
+        Region { points: [own, first_column..columns.batch.stride], ..Region::whole(pair) }
     });
     // With no copies between them, the strips' dispatches can run side by side.
     let tiles: Vec<_> = regions.map(|region| (gram.tile(&region, false), region.points)).collect();

@@ -1,7 +1,8 @@
 //! The host's side of each kernel: its arguments, its buffers and its dispatches.
 
+mod encode;
 pub mod gather;
-mod gram;
+pub mod gram;
 pub mod gram_backward;
 pub mod jobs;
 pub mod matrix;

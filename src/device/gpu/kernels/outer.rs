@@ -1,13 +1,11 @@
 //! Outer products, summed over the points of any number of batches. The sums stay on the GPU until the end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::iter::zip;
 use std::ops::Range;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::jobs::OuterJob;
-use super::steps::RowSum;
+use super::jobs::{OuterJob, OuterPiece};
+use super::steps::Steps;
 use crate::compile::outer_products::OuterProduct;
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::limits::{MAX_GROUPS, MAX_LOOP};
@@ -24,18 +22,6 @@ const ENOUGH_GROUPS: usize = 1024;
 /// The most words in all the parts together, which keeps their sum within one dispatch.
 const MOST_IN_PARTS: usize = 4_000_000;
 
-/// `Piece` of outer.wgsl.
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Piece {
-    left: u32,
-    left_rows: u32,
-    right: u32,
-    right_rows: u32,
-    out: u32,
-    out_stride: u32,
-}
-
 /// A program's outer products, ready to be summed into a gradient.
 ///
 /// Few products of many points would leave most of a GPU idle. So the points are shared among some
@@ -48,18 +34,23 @@ pub(in crate::device::gpu) struct Outers {
     /// The length of the gradient.
     words: usize,
     parts: usize,
-    sum_of_parts: RowSum,
+    sum_of_parts: Steps,
 }
 
 impl Outers {
     /// `None` if there are no products.
     pub fn new(queue: &Queue, variant: &'static Variant, products: &[OuterProduct]) -> Option<Self> {
         let words = products.iter().map(|own| own.target + own.left.len() * own.right.len()).max()?;
-        let (mut uses, mut turns) = (HashMap::<usize, usize>::new(), BTreeMap::<usize, Vec<Piece>>::new());
+        // For each stretch of the gradient, the turns that have added to it.
+        let (mut taken, mut turns) = (BTreeMap::<(usize, usize), usize>::new(), BTreeMap::<usize, Vec<OuterPiece>>::new());
         for OuterProduct { left, right, target } in products {
-            let turn = turns.entry(*uses.entry(*target).and_modify(|uses| *uses += 1).or_default()).or_default();
+            let end = target + left.len() * right.len();
+            let overlapping = taken.range(..(end, 0)).filter(|(stretch, _)| stretch.1 > *target);
+            let turn = overlapping.map(|(_, &turns)| turns).max().unwrap_or(0);
+            taken.insert((*target, end), turn + 1);
+            let turn = turns.entry(turn).or_default();
             for rows in pieces(left.clone(), variant.tile[0]) {
-                turn.extend(pieces(right.clone(), variant.tile[1]).map(|columns| Piece {
+                turn.extend(pieces(right.clone(), variant.tile[1]).map(|columns| OuterPiece {
                     left: rows.start as u32,
                     left_rows: rows.len() as u32,
                     right: columns.start as u32,
@@ -82,7 +73,7 @@ impl Outers {
             dispatches,
             words,
             parts,
-            sum_of_parts: RowSum::new(queue, parts),
+            sum_of_parts: Steps::row_sum(queue, variant, parts),
         })
     }
 
@@ -99,7 +90,8 @@ impl Outers {
             self.add(queue, &values?, &parts);
         }
         if self.parts > 1 {
-            self.sum_of_parts.run(queue, &parts);
+            let unread_constants = &self.pieces;
+            self.sum_of_parts.run(queue, unread_constants, &parts);
         }
         let download = queue.download(&parts.buffer, 0..self.words);
         download.receive(|found| zip(sums, found).for_each(|(sum, &found)| *sum += f64::from(found)))

@@ -46,7 +46,7 @@ pub(in crate::device::gpu) fn reduce(
         let pair = pair?;
         let gram = gram.get_or_insert_with(|| Gram::new(queue, choice, pair.blocks, pair.accuracy));
         let is_mirrored = tallies.iter().any(|tally| tally.uses(pair.place, 1));
-        let tile = gram.tile(&Region::whole(pair.batches(), pair.place == Place::Diagonal), is_mirrored);
+        let tile = gram.tile(&Region::whole(&pair), is_mirrored);
         tallies.iter_mut().try_for_each(|tally| tally.add(&pair, &tile))?;
     }
     let answers: Vec<_> = tallies.into_iter().map(Tally::download).collect();

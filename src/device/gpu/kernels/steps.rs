@@ -1,13 +1,12 @@
-//! A program as dispatches: all of a level's chains that start with one shader go in one.
+//! A program as dispatches: all of a level's work that needs one shader goes in one.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::Arc;
 
-use bytemuck::{Pod, Zeroable};
-
-use super::jobs::StepJob;
-use crate::compile::program::{Function, Operand, Program, Reduction, Step, Work};
+use super::encode::{Tables, encode};
+use super::jobs::{StepJob, StepPiece};
+use crate::compile::plan::{Part, Plan};
+use crate::compile::step::{Combine, Reduction, Step, Work};
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::limits::{MAX_GROUPS, MAX_LOOP};
 use crate::device::gpu::pool::Buffer;
@@ -16,184 +15,143 @@ use crate::device::gpu::shaders::Shader;
 use crate::device::gpu::variants::Variant;
 use crate::ranges::pieces;
 
-/// `Step` of step.wgsl.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Encoded {
-    kind: u32,
-    out: u32,
-    rows: u32,
-    a: u32,
-    b: u32,
-    depth: u32,
-    order: u32,
-    constant: f32,
-}
-
-/// `Piece` of step.wgsl.
-#[derive(Clone, Copy, Default, Pod, Zeroable)]
-#[repr(C)]
-struct Piece {
-    first_step: u32,
-    end_step: u32,
-    first_row: u32,
-    first_term: u32,
-    end_term: u32,
-}
-
-/// The shader that starts a chain.
+/// The shaders that run steps.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Start {
+enum Kernel {
     Dense,
+    Contract,
     Elementwise,
     Reduce,
+    Lookup,
 }
 
-/// The rows that one thread of elementwise.wgsl takes.
-const ELEMENTWISE_ROWS: usize = 4;
+/// The rows and the columns that one thread takes, in elementwise.wgsl and in contract.wgsl.
+const SIDE: usize = 4;
 
-/// A program on the GPU.
+/// The threads of reduce.wgsl that share the same points.
+const LANES: usize = 32;
+
+/// The rows that one thread of lookup.wgsl reads.
+const LOOKUPS: usize = 16;
+
+/// A program's steps on the GPU.
 pub(in crate::device::gpu) struct Steps {
-    pub program: Arc<Program>,
     variant: &'static Variant,
     steps: Buffer,
     pieces: Buffer,
-    dispatches: Vec<(Start, Range<usize>)>,
+    tables: Buffer,
+    dispatches: Vec<(Kernel, Range<usize>)>,
+}
+
+/// One level's pieces, by round and by shader. Each round needs the one before.
+struct Rounds<'a> {
+    variant: &'static Variant,
+    tables: &'a mut Tables,
+    pieces: BTreeMap<(usize, Kernel), Vec<StepPiece>>,
 }
 
 impl Steps {
-    pub fn new(queue: &Queue, variant: &'static Variant, program: &Arc<Program>) -> Self {
-        let (mut steps, mut list, mut dispatches) = (Vec::new(), Vec::new(), Vec::new());
-        for level in &program.levels {
-            let mut rounds = BTreeMap::<_, Vec<_>>::new();
+    pub fn new(queue: &Queue, variant: &'static Variant, levels: &[Vec<Step>]) -> Self {
+        let (mut steps, mut list, mut dispatches, mut tables) = (Vec::new(), Vec::new(), Vec::new(), Tables::default());
+        for level in levels {
+            let mut rounds = Rounds { variant, tables: &mut tables, pieces: BTreeMap::new() };
             for chain in level.chunk_by(|_, later| later.follows) {
-                let whole = Piece {
-                    first_step: steps.len() as u32,
-                    end_step: (steps.len() + chain.len()) as u32,
-                    ..Piece::default()
-                };
-                cut(&chain[0], whole, variant, |round, start, piece| {
-                    rounds.entry((round, start)).or_default().push(piece)
-                });
-                steps.extend(chain.iter().map(encode));
+                let mut round = 0;
+                for run in chain.chunk_by(|earlier, later| later.is_elementwise() && (earlier.is_elementwise() || is_plain(earlier))) {
+                    let (first_step, end_step) = (steps.len() as u32, (steps.len() + run.len()) as u32);
+                    round += rounds.add(&run[0], StepPiece { first_step, end_step, ..StepPiece::default() }, round);
+                    steps.extend(run.iter().map(encode));
+                }
             }
-            for ((_, start), own) in rounds {
-                dispatches.extend(pieces(list.len()..list.len() + own.len(), MAX_GROUPS).map(|range| (start, range)));
+            for ((_, kernel), own) in rounds.pieces {
+                dispatches.extend(pieces(list.len()..list.len() + own.len(), MAX_GROUPS).map(|range| (kernel, range)));
                 list.extend(own);
             }
         }
-        Self { program: program.clone(), variant, steps: queue.upload(&steps), pieces: queue.upload(&list), dispatches }
+        Self { variant, steps: queue.upload(&steps), pieces: queue.upload(&list), tables: queue.upload(&tables.entries), dispatches }
     }
 
-    /// All of the program's rows, of which the first are its results.
-    pub fn run(&self, queue: &Queue, constants: &Buffer, inputs: &[&Batch]) -> Batch {
-        let values = Batch::new(queue, inputs[0].points, self.program.rows);
+    /// A program of one step, which adds up a batch's first rows into its first.
+    pub fn row_sum(queue: &Queue, variant: &'static Variant, rows: usize) -> Self {
+        let work = Work::Nest { input: 0, plan: Plan::sum_of(rows).into(), combine: Combine::Reduce(Reduction::Sum) };
+        Self::new(queue, variant, &[vec![Step { out: 0..1, work, follows: false, is_fleeting: false }]])
+    }
+
+    pub fn run(&self, queue: &Queue, constants: &Buffer, values: &Batch) {
         let stride = values.stride;
-        for (index, rows) in &self.program.inputs {
-            queue.copy(&inputs[*index].buffer, 0..rows.len() * stride, &values.buffer, rows.start * stride);
-        }
-        for (start, own) in &self.dispatches {
-            let (shader, groups) = match start {
-                Start::Dense => (Shader::Dense(self.variant), [stride / self.variant.tile[1], own.len()]),
-                Start::Elementwise => (Shader::Elementwise, [stride / 128, own.len().div_ceil(4)]),
-                Start::Reduce => (Shader::Reduce, [stride / 32, own.len()]),
+        for (kernel, own) in &self.dispatches {
+            let by_fours = [stride / 128, own.len().div_ceil(4)];
+            let (shader, groups) = match kernel {
+                Kernel::Dense => (Shader::Dense(self.variant), [stride / self.variant.tile[1], own.len()]),
+                Kernel::Contract => (Shader::Contract, by_fours),
+                Kernel::Elementwise => (Shader::Elementwise, by_fours),
+                Kernel::Lookup => (Shader::Lookup, by_fours),
+                Kernel::Reduce => (Shader::Reduce, [stride / 32, own.len()]),
             };
             let job = StepJob { first_piece: own.start as u32, pieces: own.len() as u32, stride: stride as u32 / 4 };
-            queue.dispatch(shader, job, &[&self.steps, &self.pieces, constants, &values.buffer], groups);
+            queue.dispatch(shader, job, &[&self.steps, &self.pieces, &self.tables, constants, &values.buffer], groups);
         }
-        values
     }
 }
 
-/// A program of one step, which adds up a batch's first rows into its first.
-pub(super) struct RowSum {
-    step: Buffer,
-    piece: Buffer,
+/// Whether it is one matrix times one vector, with its results in order. Whoever makes some can then go on with the chain.
+fn is_plain(step: &Step) -> bool {
+    let Work::Nest { plan, combine: Combine::Weights(_), .. } = &step.work else { return false };
+    let [part] = &plan.parts[..] else { return false };
+    part.rows.iter().map(|row| row[2] as usize).eq(0..step.out.len())
 }
 
-impl RowSum {
-    pub fn new(queue: &Queue, rows: usize) -> Self {
-        let step = Step { out: 0..1, work: Work::Reduce { input: 0..rows, reduction: Reduction::Sum }, follows: false };
-        Self { step: queue.upload(&[encode(&step)]), piece: queue.upload(&[Piece::default()]) }
-    }
-
-    pub fn run(&self, queue: &Queue, batch: &Batch) {
-        let job = StepJob { first_piece: 0, pieces: 1, stride: batch.stride as u32 / 4 };
-        let unread_constants = &self.step;
-        queue.dispatch(
-            Shader::Reduce,
-            job,
-            &[&self.step, &self.piece, unread_constants, &batch.buffer],
-            [batch.stride / 32, 1],
-        );
-    }
-}
-
-/// Cuts a chain into the pieces that one workgroup or thread takes, and gives each with its round and its shader.
-fn cut(Step { out, work, .. }: &Step, whole: Piece, variant: &Variant, mut emit: impl FnMut(usize, Start, Piece)) {
-    let by_rows = |height| (0..out.len() as u32).step_by(height).map(move |first_row| Piece { first_row, ..whole });
-    match work {
-        Work::Reduce { .. } => emit(0, Start::Reduce, whole),
-        // A long layer is summed in rounds, each of which needs the one before. The last goes on with the chain.
-        Work::Dense { input, .. } => {
-            for (round, terms) in pieces(0..1 + input.len(), MAX_LOOP).enumerate() {
-                let end_step = if terms.end > input.len() { whole.end_step } else { whole.first_step + 1 };
-                let (first_term, end_term) = (terms.start as u32, terms.end as u32);
-                for piece in by_rows(variant.tile[0]) {
-                    emit(round, Start::Dense, Piece { end_step, first_term, end_term, ..piece });
-                }
+impl Rounds<'_> {
+    /// Cuts a run of steps into the pieces that one workgroup or thread takes. Returns how many rounds they need.
+    fn add(&mut self, step: &Step, whole: StepPiece, round: usize) -> usize {
+        match step.work {
+            Work::Nest { ref plan, combine, .. } => {
+                plan.parts.iter().map(|part| self.add_part(part, combine, whole, round)).max().unwrap_or(1)
+            }
+            Work::Lookup(indexed) => {
+                let runs = pieces(0..step.out.len() / indexed.columns, LOOKUPS);
+                runs.for_each(|rows| self.extend(round, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows)));
+                1
+            }
+            Work::Scatter(indexed) => {
+                let runs = pieces(0..indexed.values.period / indexed.columns, MAX_LOOP).enumerate();
+                runs.map(|(later, rows)| self.extend(round + later, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows))).count()
+            }
+            _ => {
+                self.extend(round, Kernel::Elementwise, (0..step.out.len()).step_by(SIDE), 0..1, whole);
+                1
             }
         }
-        _ => by_rows(ELEMENTWISE_ROWS).for_each(|piece| emit(0, Start::Elementwise, piece)),
+    }
+
+    fn add_part(&mut self, part: &Part, combine: Combine, whole: StepPiece, round: usize) -> usize {
+        let (whole, terms) = (StepPiece { part: self.tables.start(part), ..whole }, part.terms.len());
+        let places = part.groups.len() * part.columns.len();
+        let (kernel, height, places) = match combine {
+            Combine::Reduce(_) => {
+                self.extend(round, Kernel::Reduce, 0..1, (0..places).step_by(if terms > LANES { 1 } else { LANES }), whole);
+                return 1;
+            }
+            Combine::Weights(_) if terms > 0 && (places == 1 || part.rows.len() >= SIDE) => (Kernel::Dense, self.variant.tile[0], places),
+            _ => (Kernel::Contract, SIDE, part.groups.len() * part.columns.len().div_ceil(SIDE)),
+        };
+        // A long sum is taken in rounds. The last goes on with the chain.
+        let runs = pieces(0..terms, MAX_LOOP).chain((terms == 0).then_some(0..0));
+        let add_run = |(later, own): (usize, Range<usize>)| {
+            let end_step = if own.end == terms { whole.end_step } else { whole.first_step + 1 };
+            let firsts = (0..part.rows.len()).step_by(height);
+            self.extend(round + later, kernel, firsts, 0..places, StepPiece { end_step, ..with_terms(whole, own) });
+        };
+        runs.enumerate().map(add_run).count()
+    }
+
+    /// Adds a piece like this one for each first row at each place.
+    fn extend(&mut self, round: usize, kernel: Kernel, firsts: impl Iterator<Item = usize> + Clone, places: impl Iterator<Item = usize>, like: StepPiece) {
+        let at = |place: usize| firsts.clone().map(move |first| StepPiece { first: first as u32, place: place as u32, ..like });
+        self.pieces.entry((round, kernel)).or_default().extend(places.flat_map(at));
     }
 }
 
-fn encode(Step { out, work, .. }: &Step) -> Encoded {
-    let step = Encoded { out: out.start as u32, rows: out.len() as u32, ..Encoded::default() };
-    let elementwise =
-        |kind: usize, [a, b]: [Operand; 2]| Encoded { kind: kind as u32, a: operand(a), b: operand(b), ..step };
-    match *work {
-        Work::Copy(source) => elementwise(0, [source; 2]),
-        Work::Add(pair) => elementwise(1, pair),
-        Work::Multiply(pair) => elementwise(2, pair),
-        Work::Apply { input, function, order } => {
-            let source = Operand { start: input, is_constant: false, repeated: false };
-            let constant = function.constant().unwrap_or(0.0) as f32;
-            Encoded { order: order.into(), constant, ..elementwise(3 + number(function), [source; 2]) }
-        }
-        Work::Reduce { ref input, reduction } => {
-            Encoded { kind: reduction as u32, a: input.start as u32, depth: input.len() as u32, ..step }
-        }
-        Work::Dense { ref input, weights } => {
-            Encoded { a: input.start as u32, b: weights as u32, depth: input.len() as u32, ..step }
-        }
-    }
-}
-
-/// With the flags of chain.wgsl.
-fn operand(source: Operand) -> u32 {
-    source.start as u32 | u32::from(source.is_constant) << 31 | u32::from(source.repeated) << 30
-}
-
-/// The function's case in functions.wgsl.
-fn number(function: Function) -> usize {
-    match function {
-        Function::Sigmoid => 0,
-        Function::Tanh => 1,
-        Function::Relu | Function::LeakyRelu(_) => 2,
-        Function::Elu(_) => 3,
-        Function::Gelu => 4,
-        Function::GeluTanh => 5,
-        Function::Silu => 6,
-        Function::Softplus => 7,
-        Function::Sin => 8,
-        Function::RaisedSin => 9,
-        Function::Exp => 10,
-        Function::Reciprocal => 11,
-        Function::Log => 12,
-        Function::Sqrt => 13,
-        Function::ScaledSin(_) => 14,
-        Function::Erf => 15,
-        Function::Step => 16,
-    }
+fn with_terms(piece: StepPiece, terms: Range<usize>) -> StepPiece {
+    StepPiece { first_term: terms.start as u32, end_term: terms.end as u32, ..piece }
 }

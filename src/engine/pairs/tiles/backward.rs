@@ -22,7 +22,7 @@ impl<D: Device> Tiles<'_, D> {
             for other in &lineup.slots {
                 self.job.watch.check()?;
                 let place = if other.places == own.points { Place::Diagonal } else { Place::Across };
-                let pair = self.pair([self.side(lineup, other)?, own.clone()], place);
+                let pair = self.pair([self.side(lineup, other)?, own.clone()], place)?;
                 self.device.gram_backward(&pair, &mut gradients)?;
             }
             Ok(gradients)

@@ -4,14 +4,14 @@ use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
-use crate::compile::factors::Factors;
+use crate::compile::factors::{Expansion, Factors};
 use crate::device::Device;
 use crate::device::pair::{Accuracy, Pair, Place, Side};
 use crate::device::pending::one_ahead;
 use crate::engine::backend::Limits;
 use crate::engine::pairs::job::{Job, Member, sides};
 use crate::engine::pairs::scales::Extremes;
-use crate::error::{Result, ensure};
+use crate::error::{Error, Result, ensure};
 use crate::ranges::pieces;
 
 /// Interference is a cosine times the ratio of two gradients' lengths. Beyond this ratio, even the least cosines need their digits.
@@ -46,13 +46,23 @@ pub(crate) struct Tiles<'a, D: Device> {
 pub(crate) struct Loaded<D: Device> {
     /// The factors' program.
     pub program: Arc<D::Prepared>,
+    pub expansions: Arc<[D::Prepared]>,
     /// The points of a job with one set, in batches of [`Tiles::batch_size`]; or none, if the job is to load them.
     pub points: Vec<Arc<D::Batch>>,
 }
 
+impl<D: Device> Loaded<D> {
+    /// The programs, where the first has these `constants`, and no points.
+    pub fn new(device: &D, factors: &Factors, constants: Vec<f32>) -> Self {
+        let prepare = |own: &Expansion| device.prepare(&own.program, &[], own.program.constants(&[]));
+        let (program, expansions) = (device.prepare(&factors.program, &[], constants), factors.expansions.iter().map(prepare));
+        Self { program: program.into(), expansions: expansions.collect(), points: Vec::new() }
+    }
+}
+
 impl<D: Device> Clone for Loaded<D> {
     fn clone(&self) -> Self {
-        Self { program: self.program.clone(), points: self.points.clone() }
+        Self { program: self.program.clone(), expansions: self.expansions.clone(), points: self.points.clone() }
     }
 }
 
@@ -88,7 +98,13 @@ impl<B> Lineup<B> {
 impl<'a, D: Device> Tiles<'a, D> {
     /// The most points in a batch.
     pub fn batch_size(device: &D, factors: &Factors, limits: Limits) -> Result<usize> {
-        Ok(limits.batch(device, &factors.program)?.min(device.tile_limit(factors.depth())))
+        let (limits, widest) = (limits.beside(device, factors)?, factors.pair_costs().max().unwrap_or(1));
+        let of_slices = Limits { memory: limits.memory / 4, ..limits };
+        let mut size = limits.batch(device, &factors.program)?.min(device.tile_limit(widest));
+        for expansion in &factors.expansions {
+            size = size.min(of_slices.batch(device, &expansion.program)?);
+        }
+        Ok(size)
     }
 
     pub fn new(
@@ -118,8 +134,9 @@ impl<'a, D: Device> Tiles<'a, D> {
 
     /// Makes every point's factors, and finds its gradient's length.
     pub(super) fn measure_all(&mut self) -> Result<()> {
-        // Half the memory keeps factors. The other half holds two batches that were not kept.
-        let mut spare = self.limits.memory / 2 / (self.factors.program.results * size_of::<f32>());
+        // What is not kept has to be made again, for which two batches need room. They take half the memory, or more if they must.
+        let room = self.limits.beside(&self.device, &self.factors)?.memory / (self.factors.program.results * size_of::<f32>());
+        let mut spare = (room / 2).min(room.saturating_sub(2 * self.size));
         let job = self.job.clone();
         self.lineups = Vec::from_iter((0..job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
         let mut slots = Vec::new();
@@ -144,7 +161,8 @@ impl<'a, D: Device> Tiles<'a, D> {
         }
         (self.lengths, self.redone, self.spare) = (lengths, redone, spare);
         let Extremes { least, greatest } = self.extremes();
-        self.accuracy = if greatest <= EVEN_LENGTHS * least { Accuracy::Absolute } else { Accuracy::Relative };
+        let is_even = greatest <= EVEN_LENGTHS * least && self.factors.is_plain();
+        self.accuracy = if is_even { Accuracy::Absolute } else { Accuracy::Relative };
         Ok(())
     }
 
@@ -168,8 +186,17 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(Side::new(batch, slot.places.clone()))
     }
 
-    pub(super) fn pair(&self, sides: [Side<D::Batch>; 2], place: Place) -> Pair<'_, D::Batch> {
-        Pair { blocks: &self.factors.blocks, accuracy: self.accuracy, sides, place }
+    /// The slices of the gradients that are not kept are written out here, and go into the pair's earlier cosines.
+    pub(super) fn pair(&self, sides: [Side<D::Batch>; 2], place: Place) -> Result<Pair<'_, D::Batch>> {
+        let (accuracy, mut earlier) = (self.accuracy, None);
+        for (Expansion { blocks, .. }, prepared) in zip(&self.factors.expansions, &*self.loaded.expansions) {
+            self.job.watch.check()?;
+            let expand = |side: &Side<_>| Ok::<_, Error>(Side::new(self.device.run(prepared, &[&*side.batch])?, side.points.clone()));
+            let rows = expand(&sides[0])?;
+            let columns = if place == Place::Diagonal { rows.clone() } else { expand(&sides[1])? };
+            earlier = Some(self.device.cosines(&mut Pair { blocks, accuracy, sides: [rows, columns], place, earlier })?);
+        }
+        Ok(Pair { blocks: &self.factors.blocks, accuracy, sides, place, earlier })
     }
 
     /// Each set in the order of its points' groups, or `None` if they are all in that order already.
@@ -207,11 +234,11 @@ impl<'a, D: Device> Tiles<'a, D> {
                 rows = Some(self.side(down, &down.slots[i])?);
             }
             let rows = rows.clone().expect("each row of tiles starts at its first column");
-            Ok(match is_one_set {
+            match is_one_set {
                 true if i == j => self.pair([rows.clone(), rows], Place::Diagonal),
                 true => self.pair([rows, self.side(along, &along.slots[j])?], Place::Above),
                 false => self.pair([rows, self.side(along, &along.slots[j])?], Place::Across),
-            })
+            }
         })))
     }
 

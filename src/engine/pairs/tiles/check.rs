@@ -1,13 +1,14 @@
 //! Compares a device's gradients and cosines with f64, at a few of a job's points.
 
 use std::iter::zip;
-use std::ops::Range;
 
+use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::batches::Tiles;
 use super::matrix::filled;
-use crate::compile::block::Block;
+use crate::compile::block::{Block, Dot, Then};
+use crate::compile::factors::Expansion;
 use crate::device::Device;
 use crate::device::pair::{Place, Scale, Side};
 use crate::engine::pairs::job::Member;
@@ -22,7 +23,7 @@ impl<D: Device> Tiles<'_, D> {
     /// f64. They have length 1, so their products in f32 are right unless the device is faulty.
     pub fn check(&mut self, count: usize) -> Result<()> {
         let members = self.members_to_check(count);
-        let least = WORTH_SHARING.div_ceil(self.factors.program.work().max(1));
+        let least = WORTH_SHARING.div_ceil(self.factors.program.work.max(1));
         let exact: Vec<_> = members
             .par_iter()
             .with_min_len(least)
@@ -59,19 +60,34 @@ impl<D: Device> Tiles<'_, D> {
 
     /// Takes these points through the device's kernels as a job of their own. `exact` has their factors in f64.
     fn cosines_agree(&self, members: &[Member], exact: &[Vec<f64>]) -> Result<bool> {
-        let (count, blocks) = (members.len(), &self.factors.blocks);
+        let count = members.len();
         let side = Side::new(self.remake_members(members)?, 0..count);
         let ones = vec![Scale { trained: 1.0, felt: 1.0 }; count];
-        let mut pass = [Ok(self.pair([side.clone(), side], Place::Diagonal))].into_iter();
+        let mut pass = [self.pair([side.clone(), side], Place::Diagonal)].into_iter();
         let cosines = filled(count, count, |out| self.device.matrix(&mut pass, [&ones; 2], out))?;
-        Ok(cosines.indexed_iter().all(|((row, column), &found)| {
-            row >= column || (f64::from(found) - cosine(blocks, &exact[row], &exact[column])).abs() <= TOLERANCE
-        }))
+        let mut expected = Array2::zeros((count, count));
+        add_cosines(&self.factors.blocks, exact, &mut expected);
+        for Expansion { program, blocks } in &self.factors.expansions {
+            self.job.watch.check()?;
+            let slices: Vec<_> = exact.par_iter().map(|kept| program.exactly(&[], &[kept])).collect();
+            add_cosines(blocks, &slices, &mut expected);
+        }
+        Ok(cosines.indexed_iter().all(|(at, &found)| at.0 >= at.1 || (f64::from(found) - expected[at]).abs() <= TOLERANCE))
     }
 }
 
-/// Between two unit gradients, from their factors.
-fn cosine(blocks: &[Block], a: &[f64], b: &[f64]) -> f64 {
-    let dot = |rows: Range<usize>| zip(&a[rows.clone()], &b[rows]).map(|(a, b)| a * b).sum::<f64>();
-    blocks.iter().map(|block| dot(block.sensitivities.clone()) * block.inputs.clone().map_or(1.0, dot)).sum()
+/// Adds what these blocks give, above the diagonal. Each point has its factors in a row.
+fn add_cosines(blocks: &[Block], factors: &[Vec<f64>], sums: &mut Array2<f64>) {
+    for ((row, column), sum) in sums.indexed_iter_mut().filter(|((row, column), _)| row < column) {
+        let (a, b) = (&factors[row], &factors[column]);
+        let dot = |dot: &Dot| zip(&a[dot.rows.clone()], &b[dot.other_rows()]).map(|(a, b)| a * b).sum::<f64>();
+        for meeting in blocks.iter().flat_map(Block::meetings) {
+            let held = match meeting.endings() {
+                [Then::Match, _] => f64::from(a[meeting.held.rows.start] == b[meeting.held.across]),
+                [_, Then::Add] => 1.0,
+                _ => dot(&meeting.held),
+            };
+            *sum += held * dot(&meeting.longer);
+        }
+    }
 }

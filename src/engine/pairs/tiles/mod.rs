@@ -17,7 +17,7 @@ use super::Pairs;
 use super::measure::Measure;
 use super::view::{Found, View};
 use crate::compile::block::Block;
-use crate::compile::program::MOVE;
+use crate::compile::step::MOVE;
 use crate::device::Device;
 use crate::device::pending::one_ahead;
 use crate::device::work::GpuWork;
@@ -40,7 +40,7 @@ impl<D: Device> Pairs for Tiles<'_, D> {
     }
 
     fn pair_cost(&self) -> f64 {
-        (self.factors.depth() + MOVE) as f64 / self.device.speed()
+        (self.factors.pair_costs().sum::<usize>() + MOVE) as f64 / self.device.speed()
     }
 
     fn value_bytes(&self) -> usize {
@@ -68,8 +68,8 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         self.cosines_between(set, rows, columns)
     }
 
-    fn blocks(&self) -> Vec<Block> {
-        self.factors.blocks.clone()
+    fn blocks(&self) -> Option<Vec<Block>> {
+        self.factors.is_plain().then(|| self.factors.blocks.clone())
     }
 
     fn each_batch(&self, visit: &mut dyn FnMut(Range<usize>, Matrix) -> Result<()>) -> Result<()> {

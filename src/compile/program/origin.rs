@@ -9,8 +9,8 @@ use std::iter::zip;
 
 use crate::error::Result;
 use crate::network::Value;
-use crate::network::graph::{Graph, Op};
-use crate::pointwise::Tape;
+use crate::network::graph::{Graph, Op, Reduction};
+use crate::pointwise::values_of;
 
 /// A number that is one of the point's inputs times a fixed scale.
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ pub(crate) fn recentre(graph: &Graph, outputs: &[Value]) -> Result<Option<Recent
         return Ok(None);
     }
 
-    let (mut moved, mut places) = (Graph { nodes: Vec::new(), tensors: graph.tensors.clone() }, Vec::<Value>::new());
+    let (mut moved, mut places) = (graph.emptied(), Vec::<Value>::new());
     for (index, node) in graph.nodes.iter().enumerate() {
         let value = match shifts.get(&Value(index)) {
             Some(Shift { operand, terms }) => {
@@ -81,9 +81,12 @@ fn find_shifts(graph: &Graph, outputs: &[Value]) -> (BTreeMap<Value, Shift>, Vec
             Some((own, pairs.take(graph.width(value)).collect::<Vec<_>>()))
         };
         let found = match *op {
-            Op::Input { index: 0, width } => {
-                places = vec![Place::Anywhere; width];
-                Some((0..width).map(|input| Multiple { input, scale: 1.0 }).collect())
+            Op::Input { index: 0, ref range } => {
+                places = vec![Place::Anywhere; range.end];
+                Some(range.clone().map(|input| Multiple { input, scale: 1.0 }).collect())
+            }
+            Op::Reduce { input, reduction: Reduction::Sum, ref nest } if nest.turns() == graph.width(value) => {
+                multiples.get(&input).and_then(|given| nest.moved(given).into_iter().collect())
             }
             Op::Slice { input, ref range } => multiples.get(&input).map(|whole| whole[range.clone()].to_vec()),
             Op::Concat(ref parts) => parts
@@ -117,16 +120,10 @@ fn find_shifts(graph: &Graph, outputs: &[Value]) -> (BTreeMap<Value, Shift>, Vec
 /// A node's numbers, if they depend on neither the point nor the weights.
 fn fixed(graph: &Graph, value: Value) -> Option<Vec<f64>> {
     match &graph.node(value).op {
-        Op::Constant(numbers) => return Some(numbers.clone()),
+        Op::Constant(numbers) => return Some(numbers.to_vec()),
         _ if graph.node(value).varies || graph.node(value).trainable => return None,
         _ => {}
     }
-    let mut tape = Tape::new(graph);
-    for step in graph.ancestors(&[value]) {
-        if matches!(graph.node(step).op, Op::Parameter(_) | Op::Dense { .. }) {
-            return None;
-        }
-        tape.evaluate(graph, graph.node(step), &[], &[]);
-    }
-    Some(tape.value(graph, value).to_vec())
+    let has_weights = |&step: &Value| matches!(graph.node(step).op, Op::Parameter(_) | Op::Linear { .. });
+    (!graph.ancestors(&[value]).iter().any(has_weights)).then(|| values_of(graph, &[value], &[], &[]))
 }

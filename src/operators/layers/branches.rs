@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::lowering::Lowering;
+use crate::operators::lowering::Lowering;
 use crate::error::Result;
 use crate::network::graph::Op;
 use crate::network::{Function, Value};
@@ -43,8 +43,7 @@ impl Lowering<'_> {
         let (graph, mut found, mut open) = (&self.builder.graph, BTreeSet::new(), vec![branch]);
         while let Some(value) = open.pop() {
             let node = graph.node(value);
-            let is_elementwise = matches!(node.op, Op::Apply { .. } | Op::Add(_) | Op::Multiply(_));
-            if is_elementwise && node.varies && !self.branched.contains(&value) && found.insert(value) {
+            if node.op.is_elementwise() && node.varies && !self.branched.contains(&value) && found.insert(value) {
                 open.extend(node.op.operands());
             }
         }

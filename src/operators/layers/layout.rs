@@ -1,9 +1,9 @@
 //! Operators that only move values about.
 
-use super::call::{Call, position, positions};
-use super::cells::{Cells, MAX_RANK, common_shape};
+use crate::operators::call::{Call, position, positions};
+use crate::operators::cells::{Cells, MAX_RANK, common_shape};
 use super::fold::lengths;
-use super::lowering::Lowering;
+use crate::operators::lowering::Lowering;
 use crate::error::{Result, ensure, invalid};
 
 impl<'a> Lowering<'a> {
@@ -50,6 +50,8 @@ impl<'a> Lowering<'a> {
                 let shape = x.shape.iter().zip(repeats).map(|(length, times)| length.saturating_mul(times)).collect();
                 self.rearrange(x, shape, |axis, at| at % x.shape[axis] * x.stride(axis))
             }
+            "Gather" if call.optional(1).is_some_and(|indices| self.varies(indices)) => self.lookup(call, x, call.axis(0)?),
+            "GatherElements" => self.gather_elements(call, x, call.axis(0)?),
             "Gather" => {
                 let axis = call.axis(0)?;
                 let shape = [&x.shape[..axis], &call.operand(1)?.shape, &x.shape[axis + 1..]].concat();
@@ -60,7 +62,11 @@ impl<'a> Lowering<'a> {
             "Slice" => self.slice(call, x),
             "Concat" => {
                 let parts = call.all()?.into_iter().map(|part| self.for_one_point(part));
-                parts.collect::<Result<Vec<_>>>().and_then(|parts| self.concat(&parts, call.axis(1)?))
+                let (parts, axis) = (parts.collect::<Result<Vec<_>>>()?, call.axis(1)?);
+                if let Some(tokens) = parts.iter().find(|part| axis == 1 && self.varies(part)) {
+                    parts.iter().for_each(|part| self.adopt_beside_tokens(tokens, part));
+                }
+                self.concat(&parts, axis)
             }
             "Pad" => self.pad(call, x),
             "Trilu" => self.triangle(call, x),
@@ -106,6 +112,19 @@ impl<'a> Lowering<'a> {
         let indices = self.required(call, "indices", 1)?.into_iter().map(|index| position(index, x.shape[axis]));
         let indices = indices.collect::<Result<Vec<_>>>()?;
         self.take(x, axis, indices.len(), |at| indices[at])
+    }
+
+    fn gather_elements(&mut self, call: &Call, x: &Cells, axis: usize) -> Result<Cells> {
+        let shape = call.operand(1)?.shape.clone();
+        let fits = shape.len() == x.shape.len() && (0..shape.len()).all(|own| own == axis || shape[own] <= x.shape[own]);
+        ensure!(fits, "its indices do not fit its operand");
+        let indices = self.required(call, "indices", 1)?.into_iter().map(|index| position(index, x.shape[axis]));
+        let indices = indices.collect::<Result<Vec<_>>>()?;
+        let place = |at: usize| {
+            let along = |own: usize| at / shape[own + 1..].iter().product::<usize>() % shape[own];
+            (0..shape.len()).map(|own| x.stride(own) * if own == axis { indices[at] } else { along(own) }).sum::<usize>()
+        };
+        self.fill(shape.clone(), |at| x.cells[place(at)])
     }
 
     fn gather_by_tuples(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
@@ -186,7 +205,8 @@ impl<'a> Lowering<'a> {
     }
 
     fn pad(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
-        ensure!(call.text("mode").is_none_or(|mode| mode == "constant"), "only padding with a constant is supported");
+        let mode = call.text("mode").unwrap_or("constant");
+        ensure!(["constant", "reflect", "edge", "wrap"].contains(&mode), "there is no padding called '{mode}'");
         let pads = lengths(&self.required(call, "pads", 1)?)?;
         let value = match call.optional(2) {
             Some(value) => value.reshaped(Vec::new())?,
@@ -194,6 +214,17 @@ impl<'a> Lowering<'a> {
         };
         let (before, after) = pads.split_at(pads.len() / 2);
         self.listed_axes(call, 3, before.len())?.into_iter().enumerate().try_fold(x.clone(), |x, (index, axis)| {
+            if mode != "constant" {
+                let (length, first) = (x.shape[axis] as i64, before[index] as i64);
+                ensure!(length > 0, "its operand is empty");
+                let source = |at: usize| match (mode, at as i64 - first) {
+                    ("edge", at) => at.clamp(0, length - 1),
+                    ("wrap", at) => at.rem_euclid(length),
+                    (_, at) => length - 1 - (at.rem_euclid((2 * length - 2).max(1)) - (length - 1)).abs(),
+                };
+                let count = x.shape[axis].saturating_add(before[index]).saturating_add(after[index]);
+                return self.take(&x, axis, count, |at| source(at) as usize);
+            }
             let mut margin = |length| {
                 let shape = [&x.shape[..axis], &[length], &x.shape[axis + 1..]].concat();
                 self.stretch(&value, &shape)

@@ -1,12 +1,14 @@
 //! Operators that work on each element alone: arithmetic, comparisons and activations.
 
-use super::call::Call;
-use super::cells::{Cells, VAST, common_shape};
-use super::graph::{Node, TIE};
-use super::lowering::Lowering;
+use crate::operators::call::Call;
+use crate::operators::cells::{Cells, common_shape};
+use crate::operators::graph::{Node, TIE};
+use crate::operators::lowering::Lowering;
+use crate::operators::vectors::Order;
 use crate::error::{Error, Result, invalid};
-use crate::network::graph::{Graph, Op};
-use crate::network::{Function, Value};
+use crate::network::graph::{Graph, Op, Reduction};
+use crate::network::{Function, VAST, Value};
+use crate::pointwise::values_of;
 
 /// The operators that are applied as they stand. Some of them fold constants only.
 const OPERATORS: &str = "Abs Add Ceil Celu Cos Div Elu Erf Erfc Exp Floor Gelu HardSigmoid HardSwish LeakyRelu Log \
@@ -67,6 +69,9 @@ impl<'a> Lowering<'a> {
     pub fn compute(&mut self, call: &Call, operator: &str, operands: &[Cells]) -> Result<Cells> {
         let shape = common_shape(operands.iter().map(|operand| &operand.shape[..]))?;
         let operands = operands.iter().map(|operand| self.stretch(operand, &shape)).collect::<Result<Vec<_>>>()?;
+        if let Some(unchanged) = self.beside_filler(operator, &operands) {
+            return Ok(unchanged);
+        }
         if let Some(folded) = self.fold(call, operator, &operands)? {
             return Ok(folded);
         }
@@ -75,9 +80,10 @@ impl<'a> Lowering<'a> {
         {
             return self.fill(shape, |at| if condition[at] != 0.0 { yes.cells[at] } else { no.cells[at] });
         }
+        let order = Order::of(operands.iter().filter(|operand| self.varies(operand)));
         let vectors = operands.iter().map(|Cells { cells, .. }| {
             let is_uniform = !cells.is_empty() && cells.iter().all(|cell| *cell == cells[0]);
-            self.vector(if is_uniform { &cells[..1] } else { cells })
+            if is_uniform { self.vector(&cells[..1]) } else { self.vector(&order.arrange(cells)) }
         });
         let vectors = vectors.collect::<Result<Vec<_>>>()?;
         let graph = &mut self.builder.graph;
@@ -91,7 +97,16 @@ impl<'a> Lowering<'a> {
         if is_among(operator, TESTS) {
             self.truths.insert(result);
         }
-        self.of_nodes(shape, &[result])
+        self.in_order(shape, result, &order)
+    }
+
+    /// A stored array, if all that is done to it is to add the zeros or multiply by the ones that give it a new shape.
+    /// It may yet turn out to be a parameter.
+    fn beside_filler(&self, operator: &str, operands: &[Cells]) -> Option<Cells> {
+        let ("Add" | "Mul", [a, b]) = (operator, operands) else { return None };
+        let is_named = |array: &Cells| self.stored_at(*array.cells.first()?).filter(|own| own.named && !own.integer).map(drop);
+        let mut pairs = [(a, b), (b, a)].into_iter();
+        pairs.find(|(own, other)| is_named(own).is_some() && self.is_filler(other, f64::from(operator == "Mul"))).map(|pair| pair.0.clone())
     }
 }
 
@@ -136,6 +151,14 @@ fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result
         }
         "Abs" => return graph.magnitude(x),
         "Sign" => return graph.sign(x),
+        "Trunc" => return graph.apply(Function::Trunc, x),
+        "Floor" | "Ceil" => {
+            let whole = graph.apply(Function::Trunc, x)?;
+            return match operator {
+                "Floor" => graph.exceeds(whole, x).and_then(|excess| graph.subtract(whole, excess)),
+                _ => graph.exceeds(x, whole).and_then(|lack| graph.add(whole, lack)),
+            };
+        }
         "Cos" => return graph.cosine(x),
         // Not in the standard, but tf2onnx leaves it in Keras's GELU.
         "Erfc" => return graph.apply(Function::Erf, x).and_then(|erf| graph.complement(erf)),
@@ -181,7 +204,7 @@ fn binary(graph: &mut Graph, call: &Call, operator: &str, a: Value, b: Value) ->
         "Div" => graph.divide(a, b),
         "Or" => graph.maximum(a, b, 0.0),
         "Xor" => graph.subtract(a, b).and_then(|difference| graph.is_nonzero(difference)),
-        "Equal" => binary(graph, call, "Xor", a, b).and_then(|differs| graph.complement(differs)),
+        "Equal" => graph.equals(a, b),
         "Pow" => power(graph, a, b),
         "Greater" => graph.exceeds(a, b),
         "Less" => graph.exceeds(b, a),
@@ -195,8 +218,16 @@ fn binary(graph: &mut Graph, call: &Call, operator: &str, a: Value, b: Value) ->
 /// One primitive for what exporters write as two: a product and its bias, or SiLU.
 fn fuse(graph: &Graph, operator: &str, a: Value, b: Value) -> Option<Op> {
     match (operator, &graph.node(a).op, &graph.node(b).op) {
-        ("Add", &Op::Dense { input, weight, bias: None, transposed }, &Op::Parameter(bias)) => {
-            (graph.width(a) == graph.width(b)).then_some(Op::Dense { input, weight, bias: Some(bias), transposed })
+        ("Add", Op::Linear { input, weight, bias: None, nest }, other) => {
+            let repeated = match other {
+                Op::Reduce { input, reduction: Reduction::Sum, nest: own } if !nest.is_matrix() => {
+                    (own.as_spread() == Some([1, graph.width(*input)])).then_some(*input)?
+                }
+                _ => b,
+            };
+            let Op::Parameter(bias) = graph.node(repeated).op else { return None };
+            let fused = Op::Linear { input: *input, weight: *weight, bias: Some(bias), nest: nest.clone() };
+            (graph.width(a) == graph.width(b)).then_some(fused)
         }
         ("Mul", &Op::Apply { input, function: Function::Sigmoid, order }, _) => {
             (input == b).then_some(Op::Apply { input, function: Function::Silu, order })
@@ -206,7 +237,10 @@ fn fuse(graph: &Graph, operator: &str, a: Value, b: Value) -> Option<Op> {
 }
 
 fn power(graph: &mut Graph, base: Value, exponents: Value) -> Result<Value> {
-    let Op::Constant(fixed) = graph.node(exponents).op.clone() else { return by_logarithm(graph, base, exponents) };
+    if graph.node(exponents).varies || has_weights(graph, exponents) {
+        return by_logarithm(graph, base, exponents);
+    }
+    let fixed = values_of(graph, &[exponents], &[], &[]);
     if fixed.iter().all(|&each| each == fixed[0]) {
         return fixed_power(graph, base, fixed[0]);
     }
@@ -220,6 +254,10 @@ fn power(graph: &mut Graph, base: Value, exponents: Value) -> Result<Value> {
         start += run.len();
     }
     graph.concat(parts)
+}
+
+fn has_weights(graph: &Graph, value: Value) -> bool {
+    graph.ancestors(&[value]).into_iter().any(|own| graph.node(own).trainable)
 }
 
 /// Small multiples of ½ take products and a root, which unlike a logarithm allow negative bases for

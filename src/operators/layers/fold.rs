@@ -1,12 +1,11 @@
 //! Operators that are worked out at once, such as the arithmetic that exporters do on shapes.
 
-use super::call::Call;
-use super::cells::is_layers_own;
-use super::cells::{Cell, Cells, Home};
-use super::graph::Attribute;
-use super::lowering::Lowering;
+use crate::operators::call::Call;
+use crate::operators::cells::is_layers_own;
+use crate::operators::cells::Cells;
+use crate::operators::graph::Attribute;
+use crate::operators::lowering::Lowering;
 use crate::error::{Result, ensure, invalid};
-use crate::network::Value;
 
 impl<'a> Lowering<'a> {
     /// The operators that make or retype constants.
@@ -55,13 +54,13 @@ impl<'a> Lowering<'a> {
     /// Casts between real types change nothing: each backend keeps its own precision.
     fn cast(&mut self, call: &Call, to: i64) -> Result<Cells> {
         let (array, integer) = (call.operand(0)?, !matches!(to, FLOAT | FLOAT16 | DOUBLE | BFLOAT16));
-        let is_truth =
-            |cell: &Cell| matches!(cell.source, Home::Node(node) if self.truths.contains(&Value(node as usize)));
-        if (!integer && !self.is_integer(array)) || (array.len() > 0 && array.cells.iter().all(is_truth)) {
+        if (!integer && !self.is_integer(array)) || self.is_truth(array) {
             return Ok(array.clone());
         }
         let Some(numbers) = self.all_fixed(array) else {
-            ensure!(to == BOOL, "only constants and comparisons can be cast to integers");
+            if to != BOOL {
+                return self.compute(call, "Trunc", std::slice::from_ref(array));
+            }
             let zero = self.scalar(0.0)?;
             let is_zero = self.compute(call, "Equal", &[array.clone(), zero])?;
             return self.compute(call, "Not", &[is_zero]);
