@@ -14,6 +14,7 @@ pub struct Watch(Arc<Shared>);
 struct Shared {
     task: Mutex<Task>,
     is_cancelled: AtomicBool,
+    notice: Mutex<Option<String>>,
 }
 
 /// The part of a job that is under way.
@@ -42,6 +43,15 @@ impl Watch {
     /// How far the job has come.
     pub fn task(&self) -> Task {
         *lock(&self.0.task)
+    }
+
+    /// What a job has said at its start, if it will take over ten minutes. It is handed over once.
+    pub fn notice(&self) -> Option<String> {
+        lock(&self.0.notice).take()
+    }
+
+    pub(crate) fn announce(&self, notice: String) {
+        *lock(&self.0.notice) = Some(notice);
     }
 
     pub(crate) fn begin(&self, name: &'static str, total: usize) {

@@ -3,7 +3,7 @@
 use std::process;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gradgram::{
+use gradgram::{Engine, 
     Goals, Grid, Labels, Measure, Order, Outputs, Picture, PointSummary, Request, Result, Selection, Watch,
 };
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
@@ -39,10 +39,13 @@ struct Question<'py> {
     targets: Option<Targets<'py>>,
     only: Vec<String>,
     step_sizes: Option<PyReadonlyArray1<'py, f64>>,
+    sketch: Option<usize>,
+    /// In GB.
+    memory_limit: Option<f64>,
 }
 
 impl From<Question<'_>> for Selection {
-    fn from(Question { output, targets, only, step_sizes }: Question) -> Self {
+    fn from(Question { output, targets, only, step_sizes, .. }: Question) -> Self {
         let outputs = output.map_or(Outputs::All, |output| match output {
             Output::One(output) => Outputs::One(output),
             Output::PerPoint(outputs) => Outputs::PerPoint(outputs.as_array().to_vec()),
@@ -72,6 +75,8 @@ pub struct Map {
     against: Option<Py<PyAny>>,
     selection: Selection,
     backend: String,
+    sketch: Option<usize>,
+    memory: Option<usize>,
     /// It is locked only under the GIL, and so never during a fork.
     made: Mutex<Option<Made>>,
 }
@@ -116,13 +121,19 @@ impl Map {
         let found = run_watched(py, &self.backend, work, &made.watch.clone(), |engine| {
             let map = match &made.map {
                 Some(map) => map,
-                None => made.map.insert(engine.map_of(made.inputs.clone(), &self.selection)?.into()),
+                None => made.map.insert(self.fitted(engine)?.map_of(made.inputs.clone(), &self.selection)?.into()),
             };
             view(map)
         });
         let replaced = self.made().replace(made);
         drop(replaced);
         found
+    }
+
+    /// The engine, with this map's memory limit and sketch.
+    fn fitted(&self, engine: &Engine) -> Result<Engine> {
+        let engine = self.memory.map_or_else(|| engine.clone(), |memory| engine.with_memory(memory));
+        self.sketch.map_or(Ok(engine.clone()), |size| engine.sketched(size))
     }
 
     fn measure_or_usual(&self, name: Option<&str>) -> PyResult<Measure> {
@@ -144,7 +155,8 @@ impl Map {
         question: Question,
         backend: String,
     ) -> Self {
-        Self { network, points, against, selection: question.into(), backend, made: Mutex::default() }
+        let (sketch, memory) = (question.sketch, question.memory_limit.map(|limit| (limit * f64::from(1 << 30)) as usize));
+        Self { network, points, against, selection: question.into(), backend, sketch, memory, made: Mutex::default() }
     }
 
     /// The numbers of rows and of columns.
@@ -237,16 +249,17 @@ impl Map {
         let (network, grid, measure) = (self.network.get(), Grid::from(grid), self.measure_or_usual(measure)?);
         let work = self.shape(py)?.0 as f64 * network.work();
         let values = run(py, &self.backend, work, |engine| {
-            engine.footprint(&network.0.network, &grid, &self.selection, measure)
+            self.fitted(engine)?.footprint(&network.0.network, &grid, &self.selection, measure)
         })?;
         Ok(values.into_pyarray(py))
     }
 
-    /// For each layer, the step sizes that leave it alone to be trained.
+    /// For each layer, what leaves it alone to be trained: the tensors' names, and step sizes unless the map's own serve.
     fn layers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let sizes = |layer: Selection| layer.step_sizes.map(|sizes| PyArray1::from_slice(py, &sizes));
+        let is_other = |sizes: &Arc<[f64]>| self.selection.step_sizes.as_ref().is_none_or(|own| !Arc::ptr_eq(own, sizes));
+        let parts = |layer: Selection| (layer.only, layer.step_sizes.filter(is_other).map(|sizes| PyArray1::from_slice(py, &sizes)));
         let layers = self.selection.by_layer(&self.network.get().0.network).or_raise()?;
-        layers.into_iter().map(|(name, layer)| (name, sizes(layer))).into_py_dict(py)
+        layers.into_iter().map(|(name, layer)| (name, parts(layer))).into_py_dict(py)
     }
 }
 

@@ -162,9 +162,10 @@ impl Network {
     }
 
     #[getter]
-    fn has_a_tensor_of_zeros(&self) -> bool {
+    fn tensors_of_zeros(&self) -> Vec<&str> {
         let network = &self.0.network;
-        network.tensors().iter().any(|tensor| network.parameters()[tensor.range.clone()].iter().all(|&x| x == 0.0))
+        let of_zeros = network.tensors().iter().filter(|tensor| network.values(tensor).iter().all(|&x| x == 0.0));
+        of_zeros.map(|tensor| &*tensor.name).collect()
     }
 
     #[getter]

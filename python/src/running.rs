@@ -1,16 +1,17 @@
 //! Runs the engine's jobs without the GIL, so that other threads go on and Ctrl-C is heard.
 
+use std::ffi::CString;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 use std::{panic, process, thread};
 
 use gradgram::{Backend, Engine, Result, Watch};
-use pyo3::exceptions::PyRuntimeError;
+use pyo3::exceptions::{PyRuntimeError, PyUserWarning};
 use pyo3::prelude::*;
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
-use crate::convert::{Raise, choice};
+use crate::convert::{Raise, choice, with_keywords};
 
 /// A job of fewer multiply-adds than this is over before anyone could interrupt it.
 const BRIEF: f64 = 5e8;
@@ -82,8 +83,16 @@ fn interruptibly<T: Send>(watch: &Watch, job: impl FnOnce() -> Result<T> + Send)
         });
         while ended.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
             // A daemon thread cannot attach while the interpreter shuts down.
-            Python::try_attach(|py| py.check_signals()).unwrap_or(Ok(())).inspect_err(|_| watch.cancel())?;
+            Python::try_attach(|py| listen(py, watch)).unwrap_or(Ok(())).inspect_err(|_| watch.cancel())?;
         }
         worker.join().unwrap_or_else(|cause| panic::resume_unwind(cause)).or_raise()
     })
+}
+
+/// Hears Ctrl-C, and passes on what the job has to say.
+fn listen(py: Python, watch: &Watch) -> PyResult<()> {
+    if let Some(notice) = watch.notice() {
+        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &CString::new(with_keywords(notice))?, 2)?;
+    }
+    py.check_signals()
 }

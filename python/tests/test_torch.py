@@ -178,12 +178,10 @@ def without_gradient(hidden):
 @pytest.mark.parametrize(
     "function, message",
     [
-        (lambda h: F.conv1d(h[:, None], torch.ones(1, 1, 3), padding=1)[:, 0], "convolution"),
         (lambda h: h.sort().values, "sort"),
         (torch.lgamma, "lgamma"),
-        (lambda h: h.long() + h, "_to_copy"),
         (lambda h: h if h.sum() > 0 else -h, "Python value"),
-        (lambda h: h.gather(1, h.argsort(1)), "indexes"),
+        (lambda h: h * h[h > 0].sum(), "indexes"),
         (nn.Dropout(), r"random.*eval\(\)"),
         (lambda h: h - h.mean(0), "that point alone"),
         (through_numpy, "outputs differ"),
@@ -197,8 +195,8 @@ def test_what_cannot_be_taken_is_named(function, message):
 
 
 def test_the_layer_that_cannot_be_taken_is_named():
-    module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.Flatten(), nn.Linear(8, 1))
-    with pytest.raises(ValueError, match="Conv2d '0' uses aten.convolution"):
+    module = nn.Sequential(nn.Conv2d(1, 2, 3), nn.FractionalMaxPool2d(1, 1), nn.Flatten(), nn.Linear(2, 1))
+    with pytest.raises(ValueError, match="FractionalMaxPool2d '1'"):
         gradgram.kernel(module, torch.randn(5, 1, 4, 4))
     with pytest.raises(ValueError, match="Conv2d"):
         Network.from_torch(module)

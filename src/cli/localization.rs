@@ -36,6 +36,7 @@ impl Localization {
         let points = self.points.read(path, model)?.0.values;
         let selection = self.question.read(model, points.nrows(), self.points.table.encoding)?;
         let ((engine, watching), mut reports) = (common.watched_engine()?, Vec::new());
+        let engine = self.question.applied_to(engine)?;
         for Checkpoint { path, model, .. } in &checkpoints {
             let options = MapOptions { against: None, selection: self.question.stepped(&selection, path, model)? };
             let (report, eigenvalues) = clock.compute(&engine, || -> Result<_> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 
 use super::common::Common;
-use super::output::report::progress;
+use super::output::report::{note, progress};
 use crate::{Engine, Result, Task, Watch};
 
 const TICK: Duration = Duration::from_millis(200);
@@ -34,6 +34,7 @@ impl Common {
         let show = move || {
             let mut shown: Option<(Task, ProgressBar)> = None;
             while stopped.recv_timeout(TICK) == Err(RecvTimeoutError::Timeout) {
+                watch.notice().into_iter().for_each(note);
                 let task = watch.task();
                 let same = shown
                     .take()

@@ -1,5 +1,6 @@
 //! The engine, and its choice of a device for each job.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -18,6 +19,9 @@ use crate::device::work::GpuWork;
 use crate::error::{Result, ensure};
 use crate::network::Value;
 use crate::watch::Watch;
+
+/// The numbers in a sketch.
+const SKETCHES: RangeInclusive<usize> = 16..=1 << 20;
 
 /// Computes networks' outputs and gradients for many points at once. Keep one for many jobs: it
 /// holds the GPU, its compiled shaders and its buffers. Its clones share them.
@@ -69,7 +73,7 @@ impl Engine {
         Ok(Self {
             backend,
             limits,
-            cpu: Cpu { scratch: limits.memory / 3, ..Cpu::new() },
+            cpu: Cpu::new().within(limits.memory),
             sketch: None,
             gpu: gpu.into(),
             always_checks: false,
@@ -82,6 +86,21 @@ impl Engine {
     /// An engine that shares this one's GPU, and whose jobs the watch follows and can cancel.
     pub fn watched(&self, watch: &Watch) -> Self {
         Self { watch: watch.clone(), ..self.clone() }
+    }
+
+    /// An engine whose maps compare sketches of the gradients: random projections to `size` numbers each.
+    ///
+    /// A pair then costs `size` multiply-adds, however large the network. Its cosine is off by about 1/√`size`, and the
+    /// gradients' lengths stay exact. A [`Summary`](crate::Summary) has the error that was measured.
+    pub fn sketched(&self, size: usize) -> Result<Self> {
+        let (least, most) = SKETCHES.into_inner();
+        ensure!(SKETCHES.contains(&size), "a sketch of {size} numbers was asked for; the limits are {least} and {most}");
+        Ok(Self { sketch: Some(size), ..self.clone() })
+    }
+
+    /// An engine that shares this one's GPU, and has another [`Limits::memory`].
+    pub fn with_memory(&self, memory: usize) -> Self {
+        Self { limits: Limits { memory, ..self.limits }, cpu: self.cpu.within(memory), ..self.clone() }
     }
 
     /// What the GPU has done for this engine and its clones, if one has been opened.

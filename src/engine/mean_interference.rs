@@ -103,7 +103,8 @@ impl<D: Device> OnDevice<D> {
             rates: Rate::all(&self.network),
             watch: self.watch.clone(),
         };
-        let tiles = Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
+        let mut tiles = Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
+        tiles.measure_all()?;
         let by_factors = tiles.factor_gradients()?;
         let mut batches =
             zip(&self.reverse.points, by_factors).map(|(points, own)| Ok(vec![points.clone(), own?.into()]));

@@ -12,12 +12,18 @@ use crate::network::Network;
 use crate::points::Points;
 
 /// The points of each set that a check takes, and the fewest that are worth taking.
-pub(super) const SAMPLE: usize = 8;
+const SAMPLE: usize = 8;
 const LEAST_SAMPLE: usize = 3;
 
 /// How far a cosine, or a gradient's length as a share of itself, may be off. Ordinary networks stay
 /// ten times closer.
-pub(super) const TOLERANCE: f64 = 3e-5;
+const TOLERANCE: f64 = 3e-5;
+
+/// The same for a large network. Among its many ReLUs, rounding puts one on the other side of its kink at most points.
+const LARGE_TOLERANCE: f64 = 2e-3;
+
+/// A network is large if its program takes this many multiply-adds for a point, and is then checked at only two.
+const LARGE_WORK: usize = 1 << 25;
 
 /// A point in f64 takes about as long as this many on the CPU's vectors.
 const SLOWNESS: f64 = 80.0;
@@ -50,10 +56,20 @@ impl Engine {
         match cheap as usize {
             _ if !self.checks() => 0,
             cheap @ LEAST_SAMPLE.. if !self.always_checks => cheap.min(SAMPLE),
-            _ if self.always_checks || has_large_numbers() => SAMPLE,
+            _ if self.always_checks || has_large_numbers() => full_sample(program),
             _ => 0,
         }
     }
+}
+
+/// The points at which to check a program, whatever that costs.
+pub(super) fn full_sample(program: &Program) -> usize {
+    if program.work < LARGE_WORK { SAMPLE } else { 2 }
+}
+
+/// How far a program's cosines and lengths may be off.
+pub(super) fn tolerance(program: &Program) -> f64 {
+    if program.work < LARGE_WORK { TOLERANCE } else { LARGE_TOLERANCE }
 }
 
 /// So many of the points, evenly spread from the first to the last.
@@ -63,7 +79,11 @@ pub(super) fn spread(points: usize, count: usize) -> impl Iterator<Item = usize>
 }
 
 /// Whether each output is close to its exact values: against its size, and against how much it varies.
-pub(super) fn outputs_agree(found: ArrayView2<f64>, exact: &Array2<f64>) -> bool {
+pub(super) fn outputs_agree(program: &Program, found: ArrayView2<f64>, exact: &Array2<f64>) -> bool {
+    // Two points do not show an output's own size or range.
+    if program.work >= LARGE_WORK {
+        return gradients_agree(program, found, exact);
+    }
     found.columns().into_iter().zip(exact.columns()).all(|(found, exact)| {
         let (least, greatest) =
             exact.fold((f64::MAX, f64::MIN), |(least, greatest), &x| (least.min(x), greatest.max(x)));
@@ -74,7 +94,7 @@ pub(super) fn outputs_agree(found: ArrayView2<f64>, exact: &Array2<f64>) -> bool
 }
 
 /// Whether each point's gradient is close to its exact one, against its length.
-pub(super) fn gradients_agree(found: ArrayView2<f64>, exact: &Array2<f64>) -> bool {
+pub(super) fn gradients_agree(program: &Program, found: ArrayView2<f64>, exact: &Array2<f64>) -> bool {
     let squares = |rows: &Array2<f64>| rows.pow2().sum_axis(ndarray::Axis(1));
-    squares(&(&found - exact)).iter().zip(squares(exact)).all(|(miss, square)| *miss <= TOLERANCE * TOLERANCE * square)
+    squares(&(&found - exact)).iter().zip(squares(exact)).all(|(miss, square)| *miss <= tolerance(program).powi(2) * square)
 }

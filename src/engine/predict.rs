@@ -8,7 +8,7 @@ use rayon::prelude::*;
 
 use super::backend::{Backend, Ran};
 use super::engine::{Chosen, Engine, on_device};
-use super::precision::{SAMPLE, gradients_agree, outputs_agree, spread};
+use super::precision::{full_sample, gradients_agree, outputs_agree, spread};
 use crate::compile::backward::Derivation;
 use crate::compile::cotangent::{Cotangent, one_hot};
 use crate::compile::narrow::narrowed;
@@ -36,10 +36,12 @@ type Fill<'a> = dyn Fn(&mut Pointwise, &[f64], &mut [f64]) + Sync + 'a;
 /// How the reference makes the same rows.
 #[derive(Clone, Copy)]
 struct Exact<'a> {
+    /// What the device ran.
+    program: &'a Program,
     width: usize,
     fill: &'a Fill<'a>,
     /// Whether a device's rows are close enough to these.
-    agree: fn(ArrayView2<f64>, &Array2<f64>) -> bool,
+    agree: fn(&Program, ArrayView2<f64>, &Array2<f64>) -> bool,
 }
 
 impl Engine {
@@ -63,7 +65,7 @@ impl Engine {
             row.copy_from_slice(pointwise.value(network, value));
         };
         let found = self.results(&program, network, points)?;
-        self.settle(found, network, points, Exact { width: network.outputs(), fill: &exactly, agree: outputs_agree })
+        self.settle(found, network, points, Exact { program: &program, width: network.outputs(), fill: &exactly, agree: outputs_agree })
     }
 
     /// One output's gradient at each point: an N × P array, with the parameters in the order of
@@ -84,15 +86,15 @@ impl Engine {
         };
         let exactly =
             |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| pointwise.gradient(network, x, &cotangent, row);
-        Ok(self.settle(found, network, points, Exact { width, fill: &exactly, agree: gradients_agree })?.0)
+        Ok(self.settle(found, network, points, Exact { program: &program, width, fill: &exactly, agree: gradients_agree })?.0)
     }
 
     /// What a device found, unless a check shows that f32 is not enough. The reference then does it all.
     fn settle(&self, found: Option<Found>, network: &Network, points: Points, exact: Exact) -> Result<(Matrix, Ran)> {
         if let Some((values, ran)) = found {
-            let sample: Vec<_> = spread(points.len(), if self.checks() { SAMPLE } else { 0 }).collect();
+            let sample: Vec<_> = spread(points.len(), if self.checks() { full_sample(exact.program) } else { 0 }).collect();
             let expected = self.each_point(network, points, &sample, exact)?;
-            if sample.is_empty() || (exact.agree)(values.select(Axis(0), &sample).mapv(f64::from).view(), &expected) {
+            if sample.is_empty() || (exact.agree)(exact.program, values.select(Axis(0), &sample).mapv(f64::from).view(), &expected) {
                 return Ok((Matrix::F32(values), ran));
             }
         }

@@ -219,7 +219,8 @@ fn faulty_tiles(fault: Fault) -> Tiles<'static, Faulty> {
     let job = engine.job(inputs, &Selection::default()).unwrap();
     let (factors, device) = (engine.factors(&job).unwrap(), Faulty(Cpu::new(), fault));
     let loaded = Loaded::new(&device, &factors, factors.program.constants(job.network().parameters()));
-    Tiles::new(&device, job.into(), factors, loaded, Limits::default()).unwrap()
+    let mut tiles = Tiles::new(&device, job.into(), factors, loaded, Limits::default()).unwrap();
+    tiles.measure_all().map(|()| tiles).unwrap()
 }
 
 /// [`Error::Gpu`] is what makes `auto` turn to the CPU.

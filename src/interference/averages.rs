@@ -55,7 +55,9 @@ impl Averages {
         let pairs = rows as f64 * columns as f64;
         let own = || diagonal(map, measure);
         let squares = sums.iter().map(|sums| sums.caused).chain(own().map(|value| value * value));
-        Self { measure, mean: (total + own().sum::<f64>()) / pairs, mean_squared: squares.sum::<f64>() / pairs }
+        let mean_squared = squares.sum::<f64>() / pairs;
+        let mean_squared = map.sketch().map_or(mean_squared, |sketch| sketch.mean_squared(measure, mean_squared));
+        Self { measure, mean: (total + own().sum::<f64>()) / pairs, mean_squared }
     }
 }
 

@@ -6,9 +6,11 @@ use std::sync::Arc;
 use ndarray::{Array2, Axis};
 
 use super::kept::{Kept, Key};
+use super::sketch::Sketch;
+use super::summary::Survey;
 use crate::engine::pairs::fold::Fold;
 use crate::engine::pairs::job::sides;
-use crate::engine::pairs::view::{Found, View};
+use crate::engine::pairs::view::{Found, Sums, View};
 use crate::engine::pairs::{Measured, Pairs};
 use crate::engine::{Engine, MapInputs, Measure, Ran, Replaceable};
 use crate::error::{Result, ensure};
@@ -170,6 +172,16 @@ impl Map<'_> {
 
     pub(super) fn pairs(&self) -> &dyn Pairs {
         &*self.measured.current().pairs
+    }
+
+    /// What is known of its sketch, if it compares sketches.
+    pub(super) fn sketch(&self) -> Option<Sketch<'_>> {
+        self.measured.current().trial.as_ref().map(|trial| Sketch { trial, lengths: self.pairs().lengths() })
+    }
+
+    /// From each point's sums of interference.
+    pub(super) fn survey_of(&self, sums: &[Vec<Sums>]) -> Survey {
+        self.sketch().map_or_else(|| Survey::new(self.pairs().lengths(), sums), |sketch| sketch.survey(sums))
     }
 
     /// Whether the points felt at are those trained at.

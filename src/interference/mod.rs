@@ -10,6 +10,7 @@ mod moments;
 mod order;
 mod picture;
 mod report;
+mod sketch;
 mod spectrum;
 mod summary;
 mod views;

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::averages::Averages;
 use super::map::Map;
-use super::summary::{Summary, Survey};
+use super::summary::Summary;
 use crate::device::work::GpuWork;
 use crate::engine::pairs::view::View;
 use crate::engine::{Measure, Ran};
@@ -63,10 +63,10 @@ impl Report {
 impl Map<'_> {
     /// The summary without the mean of |I|. With many points and few parameters, it takes time linear in the points.
     pub fn summary(&self) -> Result<Summary> {
-        let (measure, lengths) = (Measure::Interference, self.pairs().lengths());
+        let measure = Measure::Interference;
         let survey = match self.is_quicker_by_moments(measure) {
-            true => Survey::new(lengths, std::slice::from_ref(&*self.sums_by_moments(measure)?)),
-            false => Survey::new(lengths, self.pass(vec![View::Sums(measure)], None, None)?[0].sums()),
+            true => self.survey_of(std::slice::from_ref(&*self.sums_by_moments(measure)?)),
+            false => self.survey_of(self.pass(vec![View::Sums(measure)], None, None)?[0].sums()),
         };
         Ok(Summary { mean_abs_interference: None, ..survey.summary })
     }

@@ -8,6 +8,7 @@ use rayon::prelude::*;
 use super::kept::Key;
 use super::map::Map;
 use super::moments;
+use super::sketch::Sketch;
 use crate::eigen;
 use crate::engine::pairs::scales::Extremes;
 use crate::engine::{Backend, Measure};
@@ -36,7 +37,8 @@ impl Map<'_> {
     /// limit allows.
     ///
     /// Those that cannot be told from rounding are left out, so there may be fewer than `count`. They are
-    /// below 10⁻¹⁰ of the largest, or below 10⁻⁴ of it in a job too large to be done again in f64.
+    /// below 10⁻¹⁰ of the largest, or below 10⁻⁴ of it in a job too large to be done again in f64. So are those that
+    /// a sketch's noise would raise by over a tenth.
     pub fn spectrum(&self, count: usize) -> Result<Vec<f64>> {
         ensure!(
             (1..=MAX_VECTORS).contains(&count),
@@ -57,9 +59,10 @@ impl Map<'_> {
             let fits = 100.0 * size * vectors as f64 <= self.pairs().limits().memory.max(1 << 24) as f64;
             let is_quick = PRODUCTS * size * vectors as f64 * (lengths.len() + 8 * vectors) as f64 <= SECOND_TRY;
             let is_short = values.len() < count.min(lengths.len()) && self.ran().backend != Backend::Reference;
-            if is_short && fits && is_quick { self.by_parameters(&lengths, count)? } else { values }
+            if is_short && fits && is_quick && self.sketch().is_none() { self.by_parameters(&lengths, count)? } else { values }
         };
-        Ok(values.into_iter().map(|value| value * unit * unit).take(lengths.len()).collect())
+        let least = self.sketch().map_or(0.0, Sketch::least_eigenvalue);
+        Ok(values.into_iter().map(|value| value * unit * unit).take(lengths.len()).filter(|&value| value >= least).collect())
     }
 
     /// From the gradients' second moment, which has the kernel's eigenvalues. Its products are in f64.

@@ -51,6 +51,13 @@ pub struct Summary {
     pub squared_gradient_norm: Spread,
     /// The points trained at whose gradient is 0. Their rows of I are 0.
     pub zero_gradient_points: usize,
+    /// If a [sketch](crate::Engine::sketched) was compared: the root mean square error of its cosines, at a sample of
+    /// exact pairs. The figures above are then free of the sketch's bias, and one that it cannot resolve is NaN or `None`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sketch_error: Option<f64>,
+    /// The least and the greatest localization that such a sketch allows.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub localization_interval: Option<[f64; 2]>,
 }
 
 /// All that is learned in one pass over a map's pairs, with no N × N array.
@@ -103,12 +110,16 @@ impl Survey {
                 greatest: squares.iter().copied().fold(0.0, f64::max),
             },
             zero_gradient_points: lengths[0].iter().filter(|&&length| length == 0.0).count(),
+            sketch_error: None,
+            localization_interval: None,
         };
 
+        // Less a sketch's bias, a sum may be below 0.
+        let root = |mean: f64| if mean < 0.0 { 0.0 } else { mean.sqrt() };
         let each = |set: usize, others: f64| {
             let point = |(sums, &gradient_norm): (&Sums, _)| PointSummary {
-                caused: (sums.caused / others).sqrt(),
-                received: (sums.received / others).sqrt(),
+                caused: root(sums.caused / others),
+                received: root(sums.received / others),
                 gradient_norm,
             };
             zip(&sums[set], &lengths[set]).map(point).collect()

@@ -11,14 +11,19 @@ use super::report::Report;
 use super::summary::Survey;
 use crate::device::keep::Keep;
 use crate::engine::Measure;
+use crate::engine::pairs::fold::Fold;
 use crate::engine::pairs::job::sides;
-use crate::engine::pairs::view::{Neighbour, View};
+use crate::engine::pairs::view::{Found, Neighbour, View};
 use crate::error::Result;
 use crate::labels::Labels;
 use crate::matrix::Matrix;
+use crate::ranges::pieces;
 
 /// The fewest points whose lists are worth handing to another thread.
 const POINTS_IN_A_TASK: usize = 512;
+
+/// What one entry of a point's list takes on its way from a device to the caller.
+const BYTES_PER_RANK: usize = 48;
 
 /// Which views of a map are wanted.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -95,6 +100,7 @@ impl Map<'_> {
     fn gather(&self, request: &Request, take: Option<Strips>) -> Result<Views> {
         let &Request { measure, report, picture, top, classes } = request;
         top.map(|count| Keep::largest(count, true)).transpose()?;
+        let (top, long_top) = if top.is_some_and(|count| self.has_room_for_top(count)) { (top, None) } else { (None, top) };
         let classes = classes.map(|labels| Classes::new(self, labels)).transpose()?;
         // An order by similarity has to be known before the pass, and is itself read from cosines.
         let cosines = match picture.filter(Picture::needs_similarity) {
@@ -117,19 +123,45 @@ impl Map<'_> {
 
         let mut views = Views::default();
         if has_survey {
-            let mut survey = Survey::new(self.pairs().lengths(), next().sums());
+            let mut survey = self.survey_of(next().sums());
             survey.picture = pixels.as_ref().map(|pixels| pixels.means(self, measure, next().totals())).transpose()?;
             let averages = has_averages.then(|| Averages::of(self, measure, next(), next()));
             views.report = report.then(|| Report::new(self, survey.summary.clone(), averages)).transpose()?;
             views.survey = Some(survey);
         }
-        views.top = top.map(|_| self.affected(measure, next().top()));
+        views.top = top.map(|_| self.affected(measure, 0, next().top()));
+        if let Some(count) = long_top {
+            let all = views.top.insert(Vec::new());
+            self.top_by_strips(measure, count, |tops| {
+                all.extend(tops);
+                Ok(())
+            })?;
+        }
         views.classes = classes.map(|classes| classes.means(next().totals()));
         views.order = pixels.map(|pixels| pixels.order);
         Ok(views)
     }
 
-    fn affected(&self, measure: Measure, tops: &[Vec<Neighbour>]) -> Vec<Vec<Affected>> {
+    /// Whether every point's list of so many others can be held while the pairs are gone through.
+    pub(crate) fn has_room_for_top(&self, count: usize) -> bool {
+        self.dim().0 * count.min(self.dim().1) * BYTES_PER_RANK <= (self.pairs().limits().memory / 2).max(1 << 24)
+    }
+
+    /// Hands over the lists of [`top`](Self::top), for strip after strip of the points.
+    pub(crate) fn top_by_strips(&self, measure: Measure, count: usize, mut take: impl FnMut(Vec<Vec<Affected>>) -> Result<()>) -> Result<()> {
+        let views = [&View::Top(measure, count)];
+        let mut fold = Fold::new(self.pairs().lengths(), &views)?;
+        let height = (self.pairs().limits().memory / 8 / (count * BYTES_PER_RANK)).clamp(1, self.pairs().strip());
+        for rows in pieces(0..self.dim().0, height) {
+            fold.add(rows.start, &mut self.run(|pairs| pairs.rows(Measure::Cosine, rows.clone()))?);
+            let Found::Top(tops) = &mut fold.found[0] else { unreachable!("the view was of another kind") };
+            take(self.affected(measure, rows.start, &Vec::from_iter(tops[rows].iter_mut().map(std::mem::take))))?;
+        }
+        Ok(())
+    }
+
+    /// `tops` are those of the points from `first` on.
+    fn affected(&self, measure: Measure, first: usize, tops: &[Vec<Neighbour>]) -> Vec<Vec<Affected>> {
         let [trained, felt] = sides(self.pairs().lengths());
         let of_point = |(top, &own): (&Vec<Neighbour>, &f64)| {
             let affected = |&Neighbour { point, cosine }: &Neighbour| Affected {
@@ -139,6 +171,6 @@ impl Map<'_> {
             };
             if own > 0.0 { top.iter().map(affected).collect() } else { Vec::new() }
         };
-        tops.par_iter().zip(trained).with_min_len(POINTS_IN_A_TASK).map(of_point).collect()
+        tops.par_iter().zip(&trained[first..]).with_min_len(POINTS_IN_A_TASK).map(of_point).collect()
     }
 }

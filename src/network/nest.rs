@@ -6,7 +6,7 @@
 //! its derivative by either operand is the same nest with two arrays exchanged.
 
 use std::iter::zip;
-use std::ops::Range;
+use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 
 use crate::error::{Result, ensure};
@@ -279,18 +279,40 @@ impl Nest {
         moved
     }
 
-    /// Calls `turn` at each turn of the loops. The terms of any one result come in the order of the axes.
+    /// Calls `run` with the first offsets of each run of the innermost loop, that loop's length, and its strides.
+    #[inline(always)]
+    fn runs(&self, mut run: impl FnMut(Offsets, usize, Offsets)) {
+        // The loop that goes innermost is a long one with short strides.
+        let cost = |(index, axis): (usize, &Axis)| match *axis {
+            Axis::Even { length, strides } => Some((length < 8, strides.iter().sum::<usize>(), index, length, strides)),
+            Axis::Listed(_) => None,
+        };
+        let (_, _, inner, length, strides) = self.axes.iter().enumerate().filter_map(cost).min().unwrap_or((true, 0, self.axes.len(), 1, [0; 3]));
+        let (before, after) = (&self.axes[..inner], self.axes.get(inner + 1..).unwrap_or_default());
+        visit_each(before, self.start, &mut |at| visit_each(after, at, &mut |at| run(at, length, strides)));
+    }
+
+    /// Calls `turn` at each turn of the loops.
     #[inline(always)]
     pub fn visit(&self, mut turn: impl FnMut(Offsets)) {
-        let (outer, length, strides) = match self.axes.split_last() {
-            Some((&Axis::Even { length, strides }, outer)) => (outer, length, strides),
-            _ => (&self.axes[..], 1, [0; 3]),
-        };
-        visit_each(outer, self.start, &mut |mut at| {
-            for _ in 0..length {
-                turn(at);
-                at = add(at, strides);
+        self.runs(|at, length, strides| (0..length).for_each(|index| turn(add(at, strides.map(|stride| index * stride)))));
+    }
+
+    /// At each turn of the loops, adds a term to that turn's place in `sums`, which is one of the three arrays.
+    #[inline(always)]
+    pub fn accumulate<T: Copy + AddAssign + From<f64>>(&self, array: usize, sums: &mut [T], term: impl Fn(Offsets) -> T) {
+        self.runs(|at, length, strides| {
+            let turns = (0..length).map(|index| add(at, strides.map(|stride| index * stride)));
+            if strides[array] > 0 {
+                return turns.for_each(|at| sums[at[array]] += term(at));
             }
+            // Two sums take turns, so that neither waits for itself.
+            let (mut own, other) = turns.fold((T::from(0.0), T::from(0.0)), |(mut own, other), at| {
+                own += term(at);
+                (other, own)
+            });
+            own += other;
+            sums[at[array]] += own;
         });
     }
 }

@@ -5,7 +5,7 @@ use std::iter::zip;
 use super::functions::derivatives;
 use super::number::Number;
 use crate::network::graph::{Graph, Op, Reduction};
-use crate::network::nest::Nest;
+use crate::network::nest::{Nest, RESULT};
 use crate::network::{TensorId, Value};
 
 /// Writes a node's values. `of` gives its operands'.
@@ -30,12 +30,12 @@ pub(super) fn evaluate<'a, T: Number + 'a>(
         Op::Linear { input, weight, bias, nest } => {
             let (weights, fed) = (tensor(*weight), of(input));
             set(out, bias.map_or(&[0.0][..], &tensor).iter().map(|&x| x.into()).cycle());
-            nest.visit(|[i, j, k]| out[k] += fed[j] * weights[i]);
+            nest.accumulate(RESULT, out, |[i, j, _]| fed[j] * weights[i]);
         }
         Op::Contract { operands: [a, b], nest } => {
             let (a, b) = (of(a), of(b));
             out.fill(0.0.into());
-            nest.visit(|[i, j, k]| out[k] += a[i] * b[j]);
+            nest.accumulate(RESULT, out, |[i, j, _]| a[i] * b[j]);
         }
         Op::Apply { input, function, order } => {
             set(out, of(input).iter().map(|z| z.spread(|z| derivatives(*function, z))[usize::from(*order)]))
@@ -78,10 +78,18 @@ fn reduce<T: Number>(out: &mut [T], reduction: Reduction, input: &[T], nest: &Ne
     match reduction {
         Reduction::Sum => {
             out.fill(0.0.into());
-            nest.visit(|[_, j, k]| out[k] += input[j]);
+            nest.accumulate(RESULT, out, |[_, j, _]| input[j]);
         }
         Reduction::Max => fold(out, f64::MIN, f64::max),
-        Reduction::Length => fold(out, 0.0, f64::hypot),
+        Reduction::Length => {
+            // In units of the largest, no square overflows or vanishes.
+            let mut units = out.to_vec();
+            fold(&mut units, f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
+            let scales = Vec::from_iter(units.iter().map(|unit| T::of_points(|point| unit.at(point).recip())));
+            out.fill(0.0.into());
+            nest.accumulate(RESULT, out, |[_, j, k]| (input[j] * scales[k]) * (input[j] * scales[k]));
+            zip(out, units).for_each(|(out, unit)| *out = unit * T::of_points(|point| out.at(point).sqrt()));
+        }
         Reduction::Winner => {
             let mut largest = out.to_vec();
             fold(&mut largest, f64::MIN, f64::max);

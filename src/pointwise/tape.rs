@@ -7,7 +7,7 @@ use super::functions::derivatives;
 use super::number::Number;
 use crate::network::Value;
 use crate::network::graph::{Graph, Node, Op, Reduction};
-use crate::network::nest::RESULT;
+use crate::network::nest::{LEFT, RESULT, RIGHT};
 
 /// Every node's value at one point, and its sensitivities after a backward pass.
 #[derive(Clone, Debug)]
@@ -81,19 +81,19 @@ impl<T: Number> Tape<T> {
                 Op::Linear { input, weight, bias, ref nest } => {
                     let (weights, fed) = (&parameters[graph.range(weight)], &self.values[graph.span(input)]);
                     let slopes = &mut gradient[graph.range(weight)];
-                    nest.visit(|[i, j, k]| slopes[i] += own[k] * fed[j]);
+                    nest.accumulate(LEFT, slopes, |[_, j, k]| own[k] * fed[j]);
                     if let Some(bias) = bias {
                         add_periodic(&mut gradient[graph.range(bias)], own);
                     }
                     if graph.node(input).trainable {
                         let upstream = &mut earlier[graph.span(input)];
-                        nest.visit(|[i, j, k]| upstream[j] += own[k] * weights[i]);
+                        nest.accumulate(RIGHT, upstream, |[i, _, k]| own[k] * weights[i]);
                     }
                 }
                 Op::Contract { operands, ref nest } => {
                     for (side, operand) in operands.into_iter().enumerate().filter(|&(_, own)| graph.node(own).trainable) {
                         let (other, upstream) = (&self.values[graph.span(operands[1 - side])], &mut earlier[graph.span(operand)]);
-                        nest.visit(|at| upstream[at[side]] += own[at[RESULT]] * other[at[1 - side]]);
+                        nest.accumulate(side, upstream, |at| own[at[RESULT]] * other[at[1 - side]]);
                     }
                 }
                 Op::Apply { input, .. } => {
@@ -125,7 +125,7 @@ pub(super) fn hand_back<T: Number>(graph: &Graph, op: &Op, values: &[T], own: &[
         Op::Add(pair) => pair.iter().for_each(|&operand| add(&mut earlier[graph.span(operand)], terms())),
         Op::Reduce { input, reduction: Reduction::Sum, nest } => {
             let upstream = &mut earlier[graph.span(*input)];
-            nest.visit(|[_, j, k]| upstream[j] += own[k]);
+            nest.accumulate(RIGHT, upstream, |[_, _, k]| own[k]);
         }
         Op::Slice { input, range } => add(&mut earlier[graph.span(*input)][range.clone()], terms()),
         Op::Concat(parts) => {

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use gradgram::ndarray::{Array2, ArrayD, s};
 use gradgram::{
     Backend, Builder, Convolution, Engine, Function, Goals, Limits, LocalizeOptions, MapOptions, Measure, Network, Outputs,
-    Pool, Selection, Window,
+    Pool, Preserve, Selection, Window,
 };
 
 use crate::common::shaped::Shaped;
@@ -115,8 +115,8 @@ pub fn convolutional(random: &mut Random, channels: usize) -> Network {
 
 fn localizing_a_convolutional_network_lowers_its_interference(backend: Backend) {
     let (engine, mut random) = (engine(backend), Random::new(0));
-    let (network, points) = (convolutional(&mut random, 4), random.matrix(30, 64, 1.0).abs());
-    let options = LocalizeOptions { iterations: 10, ..LocalizeOptions::default() };
+    let (network, points) = (convolutional(&mut random, 4), random.matrix(30, 64, 1.0));
+    let options = LocalizeOptions { iterations: 10, preserve: Preserve::Nothing };
     let localized = engine.localize(&network, &points, options, |_| ControlFlow::Continue(())).unwrap().network;
     let [before, after] = [&network, &localized].map(|network| reference().localization(network, &points).unwrap());
     assert!(after > 1.5 * before, "from {before} to {after}");

@@ -92,7 +92,7 @@ fn absurd_sizes_are_refused_within_a_gigabyte() {
 
     let graph = |width| Onnx::default().input("x", &[0, width]).floats("w", &[1, 1], [1.0]);
     let grown =
-        |nodes: &str| graph(1).integers("n", &[1, 1 << 30]).integers("m", &[1, 1 << 21]).nodes(nodes).file(13, "y");
+        |nodes: &str| graph(1).integers("n", &[1, 1 << 30]).integers("m", &[1, 1 << 22]).nodes(nodes).file(13, "y");
     let torch = |shape: [i32; 2], strides: [i32; 2]| {
         let huge = Tensor { shape: shape.into(), strides: strides.into(), ..tensor(&[1], &[1.0]) };
         dict([("weight", Py::Tensor(huge))])

@@ -53,7 +53,7 @@ fn dense_layers_written_as_convolutions() {
         graph.nodes("z = Conv x a b pads:0,0,0,0 \n h = Tanh z \n o = Conv h c d \n y = Flatten o").file(8, "y")
     };
     assert_same(&load(&file(3)).unwrap().network, &perceptron());
-    assert_says(load(&file(5)).unwrap_err(), &["Conv node 'node z'", "slide"]);
+    assert_says(load(&file(2)).unwrap_err(), &["Conv node 'node z'", "a window of 3 does not fit"]);
 }
 
 #[test]

@@ -2,9 +2,9 @@
 
 use ndarray::Array2;
 
-use crate::cli::output::pictures::{self, PIXELS};
-use crate::cli::output::report::note;
-use crate::plot::{Axis, Figure, short};
+use crate::cli::output::pictures;
+use crate::cli::output::report::{figure, note};
+use crate::plot::{Axis, Figure};
 use crate::{
     Engine, Grid, Labels, Map, MapOptions, Measure, Network, Order, Picture, Request, Result, Selection, Views,
 };
@@ -84,18 +84,18 @@ impl Layout {
     }
 
     /// The views for the picture and the summary, from a map of their own.
-    pub fn views(&self, subject: &Subject) -> Result<Views> {
+    pub fn views(&self, subject: &Subject, pixels: usize) -> Result<Views> {
         let against = if let Self::Plane { coarser: Some(others), .. } = self { Some(others) } else { subject.against };
         Subject { against, selection: subject.selection.clone(), ..*subject }
             .map()?
-            .views(&self.request(subject.measure))
+            .views(&self.request(subject.measure, pixels))
     }
 
     /// The views that the picture and the summary need.
-    pub fn request(&self, measure: Measure) -> Request<'_> {
+    pub fn request(&self, measure: Measure, pixels: usize) -> Request<'_> {
         let picture = match self {
             Self::Pairs([rows, columns]) => {
-                Some(Picture { pixels: PIXELS, rows: rows.order(), columns: columns.order() })
+                Some(Picture { pixels, rows: rows.order(), columns: columns.order() })
             }
             Self::Plane { .. } => None,
         };
@@ -113,7 +113,7 @@ impl Layout {
     pub fn draw(&self, subject: &Subject, views: &mut Views) -> Result<Figure> {
         let (report, survey) = views.report.as_ref().zip(views.survey.as_mut()).expect("a report was asked for");
         let (name, value) = report.headline();
-        let (measure, headline) = (subject.measure, format!("{name} {}", short(value)));
+        let (measure, headline) = (subject.measure, format!("{name} {}", figure(value)));
         Ok(match self {
             Self::Pairs(sides) => {
                 let (values, axes) = (survey.picture.take().unwrap_or_default(), sides.clone().map(|side| side.axis));
@@ -133,8 +133,8 @@ impl Layout {
     }
 
     /// A subject's views and picture, where nothing else is wanted of its map.
-    pub fn survey(&self, subject: &Subject) -> Result<(Views, Figure)> {
-        let mut views = self.views(subject)?;
+    pub fn survey(&self, subject: &Subject, pixels: usize) -> Result<(Views, Figure)> {
+        let mut views = self.views(subject, pixels)?;
         let figure = self.draw(subject, &mut views)?;
         Ok((views, figure))
     }

@@ -79,6 +79,7 @@ impl Map {
             self.question.read(model, points.nrows() + against.as_ref().map_or(0, Array2::nrows), encoding)?;
 
         let (engine, watching) = common.watched_engine()?;
+        let engine = self.question.applied_to(engine)?;
         folder.probe()?;
         let stepped = |Checkpoint { path, model, .. }: &Checkpoint| self.question.stepped(&selection, path, model);
         let subject = Subject {
@@ -104,7 +105,7 @@ impl Map {
         let (mut reports, mut drawings) = (Vec::new(), Vec::new());
         for checkpoint in earlier {
             let subject = Subject { network: &checkpoint.model.network, selection: stepped(checkpoint)?, ..subject };
-            let (views, figure) = clock.compute(&engine, || layout.survey(&subject))?;
+            let (views, figure) = clock.compute(&engine, || layout.survey(&subject, pictures::GALLERY_PIXELS))?;
             reports.push(MapReport::new(views.report.expect("a report was asked for"), clock.seconds(&engine)));
             drawings.push(figure);
         }

@@ -1,6 +1,7 @@
 //! What `map` writes beyond its picture and its summary.
 
 use std::io::{self, Write};
+use std::iter::zip;
 
 use ndarray::Array2;
 
@@ -9,7 +10,7 @@ use crate::cli::output::clock::Clock;
 use crate::cli::output::folder::{Folder, check_room};
 use crate::cli::output::map_report::LayerReport;
 use crate::cli::output::pictures;
-use crate::cli::output::pictures::curves_panel;
+use crate::cli::output::pictures::{PIXELS, curves_panel};
 use crate::cli::output::report::as_text;
 use crate::formats::write_npy_strip;
 use crate::plot::{Axis, Curve, Figure, Stroke, short};
@@ -59,14 +60,15 @@ impl ViewArgs {
         let classes = labels.filter(|labels| subject.against.is_none() && labels.classes.len() <= MAX_CLASSES);
         let is_wanted = self.save_matrix || self.top.is_some() || self.spectrum.is_some();
         if layout.is_sampled() && !is_wanted {
-            return Ok((clock.compute(engine, || layout.views(subject))?, None));
+            return Ok((clock.compute(engine, || layout.views(subject, PIXELS))?, None));
         }
 
         self.check_room(subject, folder, size_of::<f32>())?;
         let map = clock.compute(engine, || subject.map())?;
         let drawn =
-            if layout.is_sampled() { Request { measure, ..Request::default() } } else { layout.request(measure) };
-        let request = Request { top: self.top.map(usize::from), classes, ..drawn };
+            if layout.is_sampled() { Request { measure, ..Request::default() } } else { layout.request(measure, PIXELS) };
+        let top = self.top.map(usize::from);
+        let request = Request { top: top.filter(|&count| map.has_room_for_top(count)), classes, ..drawn };
         let mut views = if self.save_matrix {
             if map.ran().backend == Backend::Reference {
                 self.check_room(subject, folder, size_of::<f64>())?;
@@ -75,8 +77,16 @@ impl ViewArgs {
         } else {
             clock.compute(engine, || map.views(&request))?
         };
-        if let Some(tops) = views.top.take() {
-            folder.write("top.csv", |out| write_top(out, &tops))?;
+        if let Some(count) = top {
+            folder.write("top.csv", |out| {
+                writeln!(out, "point,other,value,cosine")?;
+                let mut points = 0..;
+                let mut write = |tops: Vec<Vec<Affected>>| zip(tops, &mut points).try_for_each(|(top, point)| write_top(out, point, &top));
+                match views.top.take() {
+                    Some(tops) => write(tops),
+                    None => map.top_by_strips(measure, count, write),
+                }
+            })?;
         }
         if let Some((labels, means)) = classes.zip(views.classes.take()) {
             folder.write("classes.csv", |out| Ok(write_averages(out, labels, &means).map_err(io::Error::from)?))?;
@@ -90,7 +100,7 @@ impl ViewArgs {
         if layout.is_sampled() {
             // The sample's map needs the memory.
             drop(map);
-            views = clock.compute(engine, || layout.views(subject))?;
+            views = clock.compute(engine, || layout.views(subject, PIXELS))?;
         }
         Ok((views, eigenvalues))
     }
@@ -114,7 +124,7 @@ impl ViewArgs {
         let (mut reports, mut panels) = (Vec::new(), Vec::new());
         for (name, selection) in if self.layers { subject.selection.by_layer(subject.network)? } else { Vec::new() } {
             let own = Subject { selection, measure: Measure::Kernel, ..*subject };
-            let (views, mut figure) = clock.compute(subject.engine, || layout.survey(&own))?;
+            let (views, mut figure) = clock.compute(subject.engine, || layout.survey(&own, pictures::GALLERY_PIXELS))?;
             let (report, survey) = views.report.zip(views.survey).expect("a report was asked for");
             let share = survey.points.iter().map(|point| point.gradient_norm.powi(2)).sum();
             let (parameters, localization) = (report.parameters, report.summary.localization);
@@ -152,13 +162,8 @@ fn save_matrix(engine: &Engine, map: &Map, request: &Request, clock: &mut Clock,
     Ok(views)
 }
 
-fn write_top(out: &mut dyn Write, tops: &[Vec<Affected>]) -> Result<()> {
-    writeln!(out, "point,other,value,cosine")?;
-    for (point, top) in tops.iter().enumerate() {
-        top.iter()
-            .try_for_each(|Affected { other, value, cosine }| writeln!(out, "{point},{other},{value:?},{cosine:?}"))?;
-    }
-    Ok(())
+fn write_top(out: &mut dyn Write, point: usize, top: &[Affected]) -> Result<()> {
+    Ok(top.iter().try_for_each(|Affected { other, value, cosine }| writeln!(out, "{point},{other},{value:?},{cosine:?}"))?)
 }
 
 fn write_averages(out: &mut dyn Write, Labels { classes, .. }: &Labels, means: &Array2<f64>) -> csv::Result<()> {

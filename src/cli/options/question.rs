@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use crate::cli::output::report::{grouped, note, refuse};
 use crate::formats::{Encoding, Model, StepSizes, Table, TableOptions};
-use crate::{Error, Goals, Labels, Measure, Outputs, Result, Selection};
+use crate::{Engine, Error, Goals, Labels, Measure, Outputs, Result, Selection};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Measure")]
@@ -30,11 +30,19 @@ pub struct MeasureArgs {
     /// that trains the network, or an optimizer's key where the file does not show which does
     #[arg(long, value_name = "saved|KEY", conflicts_with = "step_sizes")]
     optimizer: Option<String>,
+    /// Compares random projections of the gradients, of K numbers each. It suits large networks on many points
+    #[arg(long, value_name = "K")]
+    sketch: Option<usize>,
 }
 
 impl MeasureArgs {
     pub fn measure(&self, selection: &Selection) -> Measure {
         self.measure.unwrap_or(Measure::usual(selection))
+    }
+
+    /// The engine, with the sketch if there is one.
+    pub fn applied_to(&self, engine: Engine) -> Result<Engine> {
+        self.sketch.map_or(Ok(engine.clone()), |size| engine.sketched(size))
     }
 
     /// What does not depend on the weights. `points` counts those of both sets, if there are two.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::clock::Seconds;
-use super::report::{note, say};
+use super::report::{figure, note, say};
 use crate::plot::short;
 use crate::{Averages, Report, Result};
 
@@ -47,14 +47,15 @@ impl MapReport {
             Some(Averages { mean, mean_squared, .. }) => {
                 vec![
                     (self.map.headline().0, Some(short(mean))),
-                    ("  root mean square", Some(short(mean_squared.sqrt()))),
+                    ("  root mean square", Some(figure(mean_squared.sqrt()))),
                 ]
             }
             None => vec![
-                ("localization", Some(short(summary.localization))),
+                ("localization", Some(figure(summary.localization))),
+                ("  at least, at most", summary.localization_interval.map(|ends| ends.map(short).join(", "))),
                 ("  without the diagonal", optional(summary.localization_without_diagonal)),
-                ("mean I²", Some(short(summary.mean_squared_interference))),
-                ("  for the median point", Some(short(summary.median_point_mean_squared_interference))),
+                ("mean I²", optional(Some(summary.mean_squared_interference))),
+                ("  for the median point", optional(Some(summary.median_point_mean_squared_interference))),
                 (
                     "  share from the worst 1%",
                     optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%"),
@@ -75,6 +76,7 @@ impl MapReport {
                 "points with no gradient",
                 (summary.zero_gradient_points > 0).then(|| summary.zero_gradient_points.to_string()),
             ),
+            ("sketch's error in a cosine", optional(summary.sketch_error)),
             ("ran on", Some(format!("{} ({} s)", self.map.ran, short(self.seconds.compute)))),
         ];
         for (name, value) in counts.into_iter().chain(of_measure).chain(of_gradients) {
@@ -93,9 +95,10 @@ impl MapReport {
     /// Says why there are fewer eigenvalues than were `wanted`, if there are.
     pub fn explain_spectrum(&self, wanted: Option<usize>) {
         let found = self.eigenvalues.as_ref().map_or(0, Vec::len);
+        let noise = if self.map.summary.sketch_error.is_some() { "the sketch's noise" } else { "rounding" };
         if wanted.is_some_and(|wanted| found < wanted.min(self.map.points)) {
             note(format_args!(
-                "only the {found} largest eigenvalues can be told from rounding; the others are left out"
+                "only the {found} largest eigenvalues can be told from {noise}; the others are left out"
             ));
         }
     }
@@ -104,7 +107,9 @@ impl MapReport {
         if self.map.averages.is_some() {
             return;
         }
-        if !self.map.summary.mean_squared_interference.is_finite() {
+        if self.map.summary.sketch_error.is_some() && self.map.summary.localization.is_nan() {
+            note("the sketch's noise hides the mean of I², so only an interval is given; a larger --sketch narrows it");
+        } else if !self.map.summary.mean_squared_interference.is_finite() {
             note(
                 "the mean of I² is beyond float64, because some gradients are vanishingly small; cosines do not suffer from that",
             );

@@ -8,6 +8,9 @@ use crate::{Grid, Labels, Measure, Survey};
 /// The most pixels on a side of a map.
 pub const PIXELS: usize = 1024;
 
+/// The same for one of several that stand side by side.
+pub const GALLERY_PIXELS: usize = 480;
+
 /// The most classes that are named along an axis.
 const NAMED_CLASSES: usize = 30;
 
@@ -149,7 +152,7 @@ pub fn gallery(title: &str, subtitle: &str, mut panels: Vec<Panel>) -> Figure {
         title: title.into(),
         subtitle: subtitle.into(),
         rows: panels.chunks(columns).map(<[_]>::to_vec).collect(),
-        size: 480,
+        size: GALLERY_PIXELS as _,
     }
 }
 

@@ -25,6 +25,11 @@ macro_rules! refuse {
 }
 pub(crate) use refuse;
 
+/// A figure in a few digits. NaN stands for one that a sketch cannot resolve.
+pub fn figure(value: f64) -> String {
+    if value.is_nan() { "not resolved".into() } else { crate::plot::short(value) }
+}
+
 pub fn note(text: impl Display) {
     _ = writeln!(io::stderr(), "note: {}", with_flags(text));
 }

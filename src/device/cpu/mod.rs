@@ -45,7 +45,7 @@ const CHUNK: usize = 8;
 pub(crate) struct Cpu {
     pub level: Level,
     /// The bytes that the rows of a running program may take, unless those of one line are more.
-    pub scratch: usize,
+    scratch: usize,
 }
 
 pub(crate) struct Prepared {
@@ -57,6 +57,11 @@ pub(crate) struct Prepared {
 impl Cpu {
     pub fn new() -> Self {
         Self { level: Level::new(), scratch: usize::MAX }
+    }
+
+    /// The same, for jobs that may take so many bytes in all.
+    pub fn within(self, memory: usize) -> Self {
+        Self { scratch: memory / 3, ..self }
     }
 
     /// The threads, and the widest vectors that the machine has. Every job asks.
@@ -130,7 +135,9 @@ impl Device for Cpu {
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         // The cap bounds the patches that wait to be added up in order.
         let most = (8 * MAX_WORK / (program.work.max(1) * LANES)).min(384);
-        Ok((bytes / (program.results * size_of::<Row>())).min(most).max(1) * LANES)
+        // The inputs are held twice: as they come, and in panels.
+        let rows = program.results + 2 * program.loads.iter().map(|load| load.rows.len()).sum::<usize>();
+        Ok((bytes / (rows * size_of::<Row>())).min(most).max(1) * LANES)
     }
 
     fn overhead(&self, program: &Program) -> usize {

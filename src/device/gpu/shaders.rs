@@ -211,7 +211,8 @@ mod tests {
     fn the_host_knows_each_shader_s_arguments_and_needs() {
         for shader in every_shader() {
             let module = parse(shader);
-            for (_, own) in module.types.iter() {
+            let is_shared = |own: &naga::Type| ["Job", "Step", "Piece", "Sum"].contains(&own.name.as_deref().unwrap_or_default());
+            for (_, own) in module.types.iter().filter(|(_, own)| is_shared(own)) {
                 let naga::TypeInner::Struct { members, .. } = &own.inner else { continue };
                 let fields: Vec<_> = members.iter().filter_map(|member| member.name.as_deref()).collect();
                 assert!(FIELDS.contains(&&fields[..]), "no struct has the fields {fields:?} of {shader:?}");

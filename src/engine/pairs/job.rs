@@ -59,8 +59,8 @@ pub(crate) struct Set<'a> {
 
 /// A copy of some of a job's points.
 pub(crate) struct Sample {
-    points: Array2<f64>,
-    cotangents: Option<Array2<f64>>,
+    pub points: Array2<f64>,
+    pub cotangents: Option<Array2<f64>>,
 }
 
 /// One of a job's points.

@@ -11,6 +11,7 @@ mod prepare;
 mod reference;
 pub mod scales;
 pub mod tiles;
+pub mod trial;
 pub mod view;
 
 use std::ops::Range;

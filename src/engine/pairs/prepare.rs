@@ -4,15 +4,18 @@ use std::sync::Arc;
 
 use super::Pairs;
 use super::job::{Job, MapInputs};
+use super::measure::Measure;
 use super::reference::Reference;
 use super::tiles::{Loaded, Tiles};
+use super::trial::{Trial, sampled};
 use crate::compile::factors::{Factors, Wanted};
 use crate::device::Device;
 use crate::engine::backend::{Backend, Ran};
 use crate::engine::engine::{Chosen, Engine, on_device};
 use crate::engine::predict::checked;
-use crate::error::Result;
+use crate::error::{Error, Result, ensure};
 use crate::network::{Rate, Selection};
+use crate::setting::Setting::Sketch;
 
 /// The most multiply-adds for which `auto` turns to the reference: about half a minute's.
 const REFERENCE_WORK: f64 = 3e11;
@@ -21,19 +24,36 @@ const REFERENCE_WORK: f64 = 3e11;
 pub(crate) struct Measured<'a> {
     pub pairs: Box<dyn Pairs + 'a>,
     pub ran: Ran,
+    /// If the pairs are a sketch's.
+    pub trial: Option<Trial>,
 }
 
 impl Engine {
     /// Measures the gradients at the points trained at and, if they are others, at those felt at.
     pub(crate) fn measure<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Measured<'a>> {
-        let job = Arc::new(self.job(inputs, selection)?);
+        let job = self.job(inputs, selection)?;
+        if self.sketch.is_none() {
+            return self.measure_job(job.into());
+        }
+        ensure!(self.backend != Backend::Reference, "the reference is exact; choose another backend, or do without {Sketch}");
+        let (sample, points) = sampled(&job);
+        let sample = Arc::new(sample);
+        let cosines = |engine: &Self| {
+            Ok::<_, Error>(engine.measure_job(sample.clone())?.pairs.rows(Measure::Cosine, 0..points[0].len())?.into_f64())
+        };
+        let sketched = Self { always_checks: false, ..self.clone() };
+        let (exact, sketched) = (cosines(&Self { sketch: None, ..sketched.clone() })?, cosines(&sketched)?);
+        Ok(Measured { trial: Some(Trial { points, sketched, exact }), ..self.measure_job(job.into())? })
+    }
+
+    fn measure_job<'a>(&self, job: Arc<Job<'a>>) -> Result<Measured<'a>> {
         let factors = self.factors(&job)?;
         let [rows, columns] = [0, job.sets - 1].map(|set| job.set(set).points.len() as f64);
         let pairs = rows * columns / if job.sets == 1 { 2.0 } else { 1.0 };
         let work = pairs * factors.pair_costs().sum::<usize>() as f64 + rows.max(columns) * factors.program.work as f64;
         let chosen = self.choose(&factors.program, work);
 
-        let may_refer = self.backend == Backend::Auto && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
+        let may_refer = self.backend == Backend::Auto && self.sketch.is_none() && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
         let tiles = on_device!(
             &chosen,
             device => self.tiles(device, self.ran(&chosen), &job, factors, work, may_refer)?,
@@ -42,7 +62,7 @@ impl Engine {
         match tiles {
             Some(tiles) => Ok(tiles),
             None => {
-                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(&Chosen::Reference) })
+                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(&Chosen::Reference), trial: None })
             }
         }
     }
@@ -76,13 +96,15 @@ impl Engine {
         let sample = self.sample_size(job.network(), &factors.program, &constants, &sets, work);
         let loaded = Loaded::new(device, &factors, constants);
         let mut tiles = Tiles::new(device, job.clone(), factors, loaded, self.limits)?;
+        tiles.forecast()?;
+        tiles.measure_all()?;
         if sample > 0 {
             tiles.check(sample)?;
         }
         if tiles.in_float64 {
             ran.adapter += "; gradients in float64";
         }
-        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured { pairs: Box::new(tiles), ran }))
+        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured { pairs: Box::new(tiles), ran, trial: None }))
     }
 
     pub(in crate::engine) fn job<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Job<'a>> {

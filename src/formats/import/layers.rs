@@ -8,7 +8,7 @@ use super::weight::Weight;
 use crate::error::{Result, ensure, invalid};
 use crate::formats::LoadOptions;
 use crate::network::graph::Op;
-use crate::network::{Activation, Builder, Function, Network, TensorId, Value};
+use crate::network::{Activation, Builder, Convolution, Function, Network, TensorId, Value};
 use crate::operators::{Attribute, Node, activate};
 use crate::setting::Setting::{HiddenActivation, OutputActivation};
 
@@ -22,6 +22,8 @@ pub(super) enum Argument<'a> {
     /// A matrix that is stored as `[inputs, outputs]`.
     Transposed(&'a Weight),
     Number(f64),
+    /// Lengths, places or axes of one point's array.
+    Axes(Vec<usize>),
     Text(String),
     List(Vec<Argument<'a>>),
     /// `None`, and settings that change no value, such as `inplace`.
@@ -38,6 +40,8 @@ pub(super) enum Layer<'a> {
 
 #[derive(Default)]
 pub(super) struct Layers<'a> {
+    /// The numbers in a point, unless that is what the first dense layer takes.
+    pub inputs: Option<usize>,
     calls: Vec<(Layer<'a>, Argument<'a>)>,
 }
 
@@ -45,7 +49,7 @@ pub(super) struct Layers<'a> {
 const UNCHANGED: [&str; 8] =
     ["identity", "flatten", "dropout", "alpha_dropout", "contiguous", "clone", "squeeze", "unsqueeze"];
 
-const ARITHMETIC: [&str; 5] = ["add", "sub", "mul", "div", "cat"];
+const ARITHMETIC: [&str; 9] = ["add", "sub", "mul", "div", "cat", "narrow", "reshape", "permute", "conv2d"];
 const NORMALIZATIONS: [&str; 3] = ["layer_norm", "rms_norm", "batch_norm"];
 
 impl<'a> Layer<'a> {
@@ -112,7 +116,7 @@ impl<'a> Layers<'a> {
         self.call(layer, self.last());
     }
 
-    fn last(&self) -> Argument<'a> {
+    pub fn last(&self) -> Argument<'a> {
         self.calls.len().checked_sub(1).map_or(Argument::Input, Argument::Result)
     }
 
@@ -144,7 +148,7 @@ impl<'a> Layers<'a> {
         Ok(())
     }
 
-    /// The network that ends in the last call. It has as many inputs as the first dense layer.
+    /// The network that ends in the last call.
     pub fn build(&self) -> Result<Network> {
         let inputs = self.calls.iter().find_map(|(layer, _)| match layer {
             Layer::Torch(_, arguments) if layer.is_linear() => {
@@ -152,7 +156,7 @@ impl<'a> Layers<'a> {
             }
             _ => None,
         });
-        let (builder, input) = Builder::new(inputs.ok_or_else(|| invalid!("there is no dense layer"))??)?;
+        let (builder, input) = Builder::new(self.inputs.map(Ok).or(inputs).ok_or_else(|| invalid!("there is no dense layer"))??)?;
         let mut assembly = Assembly { builder, input, results: Vec::new(), tensors: HashMap::new() };
         for (layer, input) in &self.calls {
             let result = assembly.layer(layer, input)?;
@@ -240,6 +244,15 @@ impl<'a> Assembly<'a> {
                     "div" => graph.divide(x, other),
                     _ => graph.leak(x, other),
                 }
+            }
+            // Only the reader of Stable-Baselines3's policies writes these, for one point and with its channels last.
+            ("narrow", [Argument::Axes(range)]) => self.builder.slice(x, range[0]..range[1]),
+            ("reshape", [Argument::Axes(shape)]) if shape.is_empty() => self.builder.reshape(x, &[self.builder.width(x)]),
+            ("reshape", [Argument::Axes(shape)]) => self.builder.reshape(x, shape),
+            ("permute", [Argument::Axes(order)]) => self.builder.transpose(x, order),
+            ("conv2d", &[Argument::Weight(weight), Argument::Weight(bias), Argument::Axes(ref stride)]) => {
+                let (weight, bias) = (self.tensor(weight, weight.values.view())?, self.tensor(bias, bias.values.view())?);
+                self.builder.convolve(x, weight, Some(bias), Convolution { stride: stride[0], ..Convolution::default() })
             }
             _ if NORMALIZATIONS.contains(&function) => self.normalization(function, x, arguments),
             _ => self.function(function, x, arguments),

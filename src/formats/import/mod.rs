@@ -3,6 +3,7 @@
 mod chain;
 mod layers;
 mod module;
+mod nature_cnn;
 mod onnx;
 mod optimizer;
 pub mod options;

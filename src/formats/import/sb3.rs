@@ -10,7 +10,7 @@ use super::layers::{Argument, Layer, Layers};
 use super::torch::Module;
 use super::weight::{Weight, is_under};
 use super::weights::Weights;
-use super::{chain, torch};
+use super::{chain, nature_cnn, torch};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::formats::arrays::archive::Archive;
 use crate::formats::{LoadOptions, Model};
@@ -24,6 +24,8 @@ struct Part {
     name: String,
     /// The modules that it runs through, in order. Some may be absent.
     modules: Vec<String>,
+    /// The names that its features extractor may have, the likeliest first.
+    extractors: Vec<String>,
 }
 
 /// Where the archive keeps its files. It has a folder only if it was packed again by hand.
@@ -40,7 +42,7 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
 
     let (mut chosen, mut dense) = (Vec::new(), Vec::new());
     for module in &part.modules {
-        let own: Vec<_> = weights.all.iter().filter(|weight| is_under(&weight.name, module)).collect();
+        let own: Vec<_> = weights.all.iter().filter(|weight| is_under(&weight.name, module) && !is_extractors(weight)).collect();
         if !own.is_empty() {
             dense.extend(chain::layers(&own).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
             chosen.extend(own);
@@ -49,10 +51,25 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     ensure!(!dense.is_empty(), "the part {} has no layers; {}", part.name, chain::WAY_OUT);
 
     let (mut layers, scales_pixels) = (Layers::default(), scales_pixels(&data));
+    let (extractor, shape) = (extractor(&weights, part), shape(&data["observation_space"]));
+    let (observed, mut action) = (shape.iter().copied().fold(1, usize::saturating_mul), None);
+    if part.name.starts_with("critic") && (scales_pixels || extractor.is_some()) {
+        let is_shared = extractor.is_some() && data["policy_kwargs"]["share_features_extractor"] == true;
+        ensure!(!is_shared, "this critic does not train the extractor that it shares with the actor; {}", chain::WAY_OUT);
+        let inputs = observed.saturating_add(self::shape(&data["action_space"]).into_iter().fold(1, usize::saturating_mul));
+        action = Some(layers.call(Layer::torch("narrow", [Argument::Axes(vec![observed, inputs])]), Argument::Input));
+        layers.call(Layer::torch("narrow", [Argument::Axes(vec![0, observed])]), Argument::Input);
+        layers.inputs = Some(inputs);
+    }
     if scales_pixels {
-        let joins_action = part.name.starts_with("critic");
-        ensure!(!joins_action, "this critic takes pixels and an action; {}", chain::WAY_OUT);
         layers.push(Layer::torch("div", [Argument::Number(255.0)]));
+    }
+    if let Some(module) = extractor {
+        layers.inputs.get_or_insert(observed);
+        chosen.extend(nature_cnn::append(&mut layers, &weights.all, module, &shape).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
+    }
+    if let Some(action) = action {
+        layers.call(Layer::torch("cat", [Argument::Number(1.0)]), Argument::List(vec![layers.last(), action]));
     }
     let given = options.activation.map(|function| Layer::Given(Activation::Function(function)));
     let start = chain::connect(&mut layers, &dense, activation(&data).or(given))?;
@@ -69,6 +86,9 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     let mut model = weights.model(&chosen, layers.build()?, Some(format!("{start}{ending}")));
 
     let mut bounds = bounds(&data["observation_space"]);
+    if extractor.is_some() {
+        model.notes.push(format!("an observation has the shape {shape:?}, with its channels first, as the policy takes it"));
+    }
     if scales_pixels {
         model.notes.push("pixels are divided by 255, as the policy does".into());
     }
@@ -100,15 +120,15 @@ fn weights(archive: &Archive, folder: &str, data: &Json) -> Result<Weights> {
     let read = |name: &String| torch::read(&archive[name]).map_err(|error| error.in_file(name));
     let mut weights = read(&format!("{folder}policy.pth"))?;
     let settings = &data["policy_kwargs"];
-    let is_flat = settings.get("features_extractor_class").is_none_or(|extractor| {
+    let is_known = settings.get("features_extractor_class").is_none_or(|extractor| {
         let own = class(extractor).and_then(|class| class.strip_prefix("stable_baselines3.common.torch_layers."));
-        matches!(own, Some("FlattenExtractor" | "CombinedExtractor"))
+        matches!(own, Some("FlattenExtractor" | "CombinedExtractor" | "NatureCNN"))
     });
-    let is_foreign = |weight: &&Weight| weight.name.contains("features_extractor") || weight.name.contains("lstm");
-    if let Some(found) =
-        weights.all.iter().find(is_foreign).map(|weight| &*weight.name).or((!is_flat).then_some("its own extractor"))
-    {
-        return Err(invalid!("this is not a plain MlpPolicy: it has {found}; {}", chain::WAY_OUT));
+    // A user's own class of policy may have any extractor.
+    let is_natures = |name: &str| family(data).is_some() && ["cnn", "linear"].iter().any(|own| name.contains(&format!("features_extractor.{own}.")));
+    let is_foreign = |weight: &&Weight| (is_extractors(weight) && !is_natures(&weight.name)) || weight.name.contains("lstm");
+    if let Some(found) = weights.all.iter().find(is_foreign).map(|weight| &*weight.name).or((!is_known).then_some("its own extractor")) {
+        return Err(invalid!("this is not a plain MlpPolicy or CnnPolicy: it has {found}; {}", chain::WAY_OUT));
     }
     for name in archive.keys().filter(|name| name.starts_with(folder) && name.ends_with(".optimizer.pth")) {
         for mut optimizer in read(name)?.optimizers {
@@ -128,6 +148,9 @@ fn parts(weights: &Weights) -> Vec<Part> {
     for weight in &weights.all {
         let mut steps = weight.name.split('.');
         let (Some(root), Some(next)) = (steps.next(), steps.next()) else { continue };
+        if next == "features_extractor" {
+            continue;
+        }
         let through = |trunk| vec!["mlp_extractor.shared_net".into(), format!("mlp_extractor.{trunk}"), root.into()];
         let (name, modules) = match root.trim_end_matches("_target") {
             "action_net" => (root.into(), through("policy_net")),
@@ -138,10 +161,33 @@ fn parts(weights: &Weights) -> Vec<Part> {
             _ => continue,
         };
         if parts.iter().all(|part| part.name != name) {
-            parts.push(Part { name, modules });
+            let extractors = match root {
+                "action_net" | "value_net" => {
+                    vec![format!("{}_features_extractor", if root == "action_net" { "pi" } else { "vf" }), "features_extractor".into()]
+                }
+                _ => vec![format!("{root}.features_extractor")],
+            };
+            parts.push(Part { name, modules, extractors });
         }
     }
     parts
+}
+
+fn is_extractors(weight: &Weight) -> bool {
+    weight.name.contains("features_extractor")
+}
+
+/// The module whose convolutions come before the part, if any do. One that is shared goes by its shared name.
+fn extractor<'a>(weights: &Weights, part: &'a Part) -> Option<&'a str> {
+    let under = |module: &'a str| weights.all.iter().filter(move |weight| is_under(&weight.name, module));
+    let present = || part.extractors.iter().map(String::as_str).filter(|module| under(module).next().is_some());
+    present().find(|module| under(module).all(|weight| weight.tied_to.is_none())).or_else(|| present().next())
+}
+
+/// A space's.
+fn shape(space: &Json) -> Vec<usize> {
+    let lengths = space.get("_shape").or(space.get("shape")).and_then(Json::as_array);
+    lengths.into_iter().flatten().map(|length| length.as_u64().unwrap_or(0) as usize).collect()
 }
 
 fn choose<'a>(parts: &'a [Part], wanted: Option<&str>) -> Result<&'a Part> {
@@ -199,11 +245,10 @@ fn is_squashed(data: &Json, part: &str) -> bool {
 /// Whether observations are images by Stable-Baselines3's test, and so are divided by 255.
 fn scales_pixels(data: &Json) -> bool {
     let space = &data["observation_space"];
-    let axes = space.get("_shape").or(space.get("shape")).and_then(Json::as_array).map(Vec::len);
     let all_are = |name: &str, end: &str| {
         space[name].as_str().is_some_and(|text| words(text).all(|word| word == end || word == "..."))
     };
-    let is_image = axes == Some(3) && space["dtype"] == "uint8" && all_are("low", "0") && all_are("high", "255");
+    let is_image = shape(space).len() == 3 && space["dtype"] == "uint8" && all_are("low", "0") && all_are("high", "255");
     is_image && data["policy_kwargs"]["normalize_images"] != false
 }
 

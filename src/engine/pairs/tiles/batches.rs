@@ -107,6 +107,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(size)
     }
 
+    /// They have yet to be [measured](Self::measure_all).
     pub fn new(
         device: &D,
         job: Arc<Job<'a>>,
@@ -114,7 +115,7 @@ impl<'a, D: Device> Tiles<'a, D> {
         loaded: Loaded<D>,
         limits: Limits,
     ) -> Result<Self> {
-        let mut tiles = Self {
+        Ok(Self {
             device: device.clone(),
             size: Self::batch_size(device, &factors, limits)?,
             job,
@@ -128,15 +129,19 @@ impl<'a, D: Device> Tiles<'a, D> {
             measured: Extremes::of([]),
             limits,
             spare: 0,
-        };
-        tiles.measure_all().map(|()| tiles)
+        })
+    }
+
+    /// The points whose factors can be kept. The others have to be made again, for which two batches need room.
+    /// Those take half the memory, or more if they must.
+    pub(super) fn room_to_keep(&self) -> Result<usize> {
+        let room = self.limits.beside(&self.device, &self.factors)?.memory / (self.factors.program.results * size_of::<f32>());
+        Ok((room / 2).min(room.saturating_sub(2 * self.size)))
     }
 
     /// Makes every point's factors, and finds its gradient's length.
-    pub(super) fn measure_all(&mut self) -> Result<()> {
-        // What is not kept has to be made again, for which two batches need room. They take half the memory, or more if they must.
-        let room = self.limits.beside(&self.device, &self.factors)?.memory / (self.factors.program.results * size_of::<f32>());
-        let mut spare = (room / 2).min(room.saturating_sub(2 * self.size));
+    pub fn measure_all(&mut self) -> Result<()> {
+        let mut spare = self.room_to_keep()?;
         let job = self.job.clone();
         self.lineups = Vec::from_iter((0..job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
         let mut slots = Vec::new();

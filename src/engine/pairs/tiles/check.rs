@@ -12,7 +12,7 @@ use crate::compile::factors::Expansion;
 use crate::device::Device;
 use crate::device::pair::{Place, Scale, Side};
 use crate::engine::pairs::job::Member;
-use crate::engine::precision::{TOLERANCE, spread};
+use crate::engine::precision::{spread, tolerance};
 use crate::error::{Error, Result};
 
 /// The fewest multiply-adds in f64 that are worth handing to another thread.
@@ -31,7 +31,7 @@ impl<D: Device> Tiles<'_, D> {
             .collect();
         let has_its_length = |(&Member { set, point }, exact): (&Member, &Vec<f64>)| {
             let length = exact[self.factors.depth()] * self.job.set(set).unit_cotangent(point).1;
-            (self.lengths[set][point] - length).abs() <= TOLERANCE * length
+            (self.lengths[set][point] - length).abs() <= tolerance(&self.factors.program) * length
         };
         if zip(&members, &exact).all(has_its_length) && self.cosines_agree(&members, &exact)? {
             return Ok(());
@@ -72,7 +72,7 @@ impl<D: Device> Tiles<'_, D> {
             let slices: Vec<_> = exact.par_iter().map(|kept| program.exactly(&[], &[kept])).collect();
             add_cosines(blocks, &slices, &mut expected);
         }
-        Ok(cosines.indexed_iter().all(|(at, &found)| at.0 >= at.1 || (f64::from(found) - expected[at]).abs() <= TOLERANCE))
+        Ok(cosines.indexed_iter().all(|(at, &found)| at.0 >= at.1 || (f64::from(found) - expected[at]).abs() <= tolerance(&self.factors.program)))
     }
 }
 

@@ -5,6 +5,7 @@ mod backward;
 mod batches;
 mod check;
 mod factors;
+mod forecast;
 mod matrix;
 mod reduce;
 
