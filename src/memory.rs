@@ -115,3 +115,14 @@ pub(crate) fn values<T>(matrix: &Array2<T>) -> &[T] {
 pub(crate) fn values_mut<T>(matrix: &mut Array2<T>) -> &mut [T] {
     matrix.as_slice_mut().expect("the array was made in the standard layout")
 }
+
+/// Asks for the cache line at the start of `item`, without waiting for it.
+#[inline(always)]
+pub(crate) fn prefetch<T>(item: &T) {
+    // SAFETY: this reads nothing, and every x86-64 processor has the instruction.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(std::ptr::from_ref(item).cast());
+    }
+    _ = item;
+}

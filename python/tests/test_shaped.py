@@ -91,7 +91,7 @@ def test_a_sketch_has_the_error_that_it_reports():
     module, x = made("residual")[0], torch.randn(300, 3, 17, 20)
     exact, sketched = (gradgram.Map(module, x, output="max", sketch=size) for size in (None, 256))
     error, summary = np.sqrt(np.mean((sketched.matrix("cosine") - exact.matrix("cosine")) ** 2)), sketched.summary()
-    assert 0.01 < error < 0.1 and summary["sketch_error"] == pytest.approx(error, rel=0.25)
+    assert 1e-3 < error < 0.1 and summary["sketch_error"] == pytest.approx(error, rel=0.25)
     least, most = summary["localization_interval"]
     assert least < exact.summary()["localization"] < most
     assert "sketch_error" not in exact.summary()

@@ -49,6 +49,9 @@ impl Default for Limits {
 /// A job may always take this many bytes, so that a low limit only makes it slow.
 const LEAST_MEMORY: usize = 256 << 20;
 
+/// A job is refused if it would take this many times the limit.
+const LEEWAY: f64 = 1.1;
+
 /// The fewest points in a batch on any device.
 const LEAST_BATCH: usize = 48;
 
@@ -65,7 +68,7 @@ impl Limits {
         let taken = constants + programs().map(|program| device.overhead(program)).max().unwrap_or(0);
         let least = taken + 2 * LEAST_BATCH * size_of::<f32>() * factors.program.results;
         ensure!(
-            least <= self.memory.max(LEAST_MEMORY),
+            least as f64 <= LEEWAY * self.memory.max(LEAST_MEMORY) as f64,
             "this network's gradients need {:.1} GB of memory; raise {MemoryLimit}, take one output with {OneOutput}, or use {Sketch}",
             (least as f64 / 1e8).ceil() / 10.0
         );

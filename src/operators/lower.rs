@@ -110,6 +110,14 @@ impl<'a> Lowering<'a> {
         [(fixed, "are fixed, not parameters".into()), (unused, format!("play no part in {output}"))]
             .into_iter()
             .filter(|(names, _)| !names.is_empty())
-            .map(|(names, what)| format!("these tensors {what}: {}", Vec::from_iter(names).join(", ")))
+            .map(|(names, what)| format!("these tensors {what}: {}", listed(names)))
     }
+}
+
+/// A deep network's running statistics would hide the other names, and are only counted.
+fn listed(names: BTreeSet<&str>) -> String {
+    let is_statistic = |name: &&str| name.ends_with(".running_mean") || name.ends_with(".running_var");
+    let (statistics, others): (Vec<_>, Vec<_>) = names.iter().copied().partition(is_statistic);
+    let counted = format!("{} running means and variances", statistics.len());
+    if statistics.len() > 4 { [others, vec![&counted]].concat() } else { Vec::from_iter(names) }.join(", ")
 }

@@ -67,7 +67,7 @@ def recordable(as_compiled: bool) -> Iterator[None]:
         # oneDNN would run a whole LSTM as one operator.
         torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
         sdpa_kernel(SDPBackend.MATH),
-        patch.object(torch.compiler, "_is_compiling_flag", True) if as_compiled else nullcontext(),
+        patch.object(torch.compiler, "is_compiling", lambda: True) if as_compiled else nullcontext(),
     ):
         yield
 

@@ -193,9 +193,9 @@ fn too_large(graph: &Graph, pieces: &mut Vec<(Piece, Form)>, room: usize) -> Vec
         [sources, whole]
     };
     let sizes = Vec::from_iter(pieces.iter().map(sizes));
-    let is_worth_it = |&at: &usize| sizes[at][1] >= kept::LONG.max(2 * sizes[at][0]);
+    let is_worth_it = |&at: &usize| sizes[at][1] >= kept::LONG.max(3 * sizes[at][0] / 2);
     let mut candidates = Vec::from_iter((0..sizes.len()).filter(is_worth_it));
-    candidates.sort_by_key(|&at| std::cmp::Reverse(sizes[at][1] / sizes[at][0]));
+    candidates.sort_by_key(|&at| std::cmp::Reverse(16 * sizes[at][1] / sizes[at][0]));
     let (mut rows, mut is_taken) = (sizes.iter().map(|[_, whole]| whole).sum::<usize>(), vec![false; sizes.len()]);
     for at in candidates {
         if rows > room {

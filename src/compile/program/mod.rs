@@ -4,20 +4,19 @@
 //! into the constants.
 
 mod origin;
+mod placement;
 mod rows;
 mod schedule;
 mod writer;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use ndarray::{Array2, CowArray, Ix2, aview1};
 
 use self::origin::{Recentred, recentre};
-use self::rows::Rows;
+use self::placement::{place_outputs, place_values};
 use self::schedule::{Schedule, schedule};
-use self::writer::{Placement, Writer};
-use super::backward::spans;
+use self::writer::Writer;
 use super::constants::{Constants, Contents};
 use super::step::Step;
 use crate::error::Result;
@@ -48,6 +47,8 @@ pub(crate) struct Program {
     pub rows: usize,
     /// The outputs lie end to end in this many first rows.
     pub results: usize,
+    /// The rows that follow those, and hold only [fleeting](Step::is_fleeting) values.
+    pub fleeting: usize,
     /// One point's cost, in multiply-adds' time.
     pub work: usize,
 }
@@ -66,47 +67,28 @@ impl Program {
     }
 
     fn compile(mut graph: Graph, outputs: &[Value], origin: Option<Vec<f64>>) -> Result<Self> {
-        let (outputs, placed) = place_outputs(&mut graph, outputs)?;
+        let (outputs, mut placed) = place_outputs(&mut graph, outputs)?;
         let results = outputs.iter().map(|&output| graph.width(output)).sum();
-        let Schedule { levels: schedule, leaders, mut last_use, is_spread, is_fleeting } = schedule(&graph, &outputs);
-        let homes = homes(&graph, schedule.iter().flatten(), &placed);
-        homes.iter().for_each(|(part, (whole, _))| last_use[whole.0] = last_use[whole.0].max(last_use[part.0]));
+        let schedule = schedule(&graph, &outputs);
+        let [fleeting, lasting] = place_values(&graph, &schedule, results, &mut placed);
 
-        let (constants, plans) = Default::default();
-        let mut writer = Writer { graph: &graph, placed, is_spread, is_fleeting, constants, plans };
-        let (mut rows, mut loads, mut levels) = (Rows::after(results), Vec::new(), Vec::new());
-        let mut expiring = vec![Vec::new(); schedule.len()];
-        for (level, values) in schedule.into_iter().enumerate() {
-            let mut steps = Vec::new();
-            for value in values.into_iter().filter(|value| !writer.is_spread[value.0]).collect::<Vec<_>>() {
-                let (op, placed) = (&graph.node(value).op, &mut writer.placed);
-                if let Op::Slice { input, range } = op {
-                    let start = placed[input].start;
-                    placed.insert(value, start + range.start..start + range.end);
-                    continue;
-                }
-                let (mut home, mut offset) = (value, 0);
-                while let Some((whole, start)) = homes.get(&home) {
-                    (home, offset) = (*whole, offset + start);
-                }
-                let whole = placed.entry(home).or_insert_with(|| {
-                    let taken = rows.take(graph.width(home));
-                    expiring[last_use[home.0]].push(taken.clone());
-                    taken
-                });
-                let start = whole.start + offset;
-                placed.insert(value, start..start + graph.width(value));
-                if let Op::Input { index, range } = op {
-                    loads.push(Load { input: *index, rows: range.clone(), to: start });
-                }
-                writer.write(value, leaders[value.0] != value, &mut steps);
+        let (Schedule { levels, leaders, is_spread, is_fleeting, .. }, (constants, plans)) = (schedule, Default::default());
+        let mut loads = Vec::new();
+        for value in levels.iter().flatten() {
+            if let Op::Input { index, range } = &graph.node(*value).op {
+                loads.push(Load { input: *index, rows: range.clone(), to: placed[value].start });
             }
-            expiring[level].drain(..).for_each(|range| rows.give_back(range));
-            levels.push(steps);
         }
+        let mut writer = Writer { graph: &graph, placed, is_spread, is_fleeting, constants, plans };
+        let write_level = |values: Vec<Value>| {
+            let mut steps = Vec::new();
+            values.into_iter().for_each(|value| writer.write(value, leaders[value.0] != value, &mut steps));
+            steps
+        };
+        let levels = Vec::from_iter(levels.into_iter().map(write_level));
         let (mut constants, work) = (writer.constants, levels.iter().flatten().map(Step::cost).sum());
         constants.finish(&graph);
-        Ok(Self { graph, outputs, constants, origin, loads, levels, rows: rows.end, results, work })
+        Ok(Self { graph, outputs, constants, origin, loads, levels, rows: results + fleeting + lasting, results, fleeting, work })
     }
 
     /// Points as the program takes them for its first input.
@@ -153,39 +135,4 @@ impl Program {
         let point: Vec<_> = self.centred(inputs[0].iter().copied()).collect();
         values_of(&self.graph, &self.outputs, parameters, &[&[&point[..]], &inputs[1..]].concat())
     }
-}
-
-/// Gives each output its rows. One that no step would write there is copied.
-fn place_outputs(graph: &mut Graph, outputs: &[Value]) -> Result<(Vec<Value>, Placement)> {
-    let ranges = spans(graph, outputs);
-    let (mut written, mut placed) = (Vec::new(), Placement::new());
-    for (mut output, range) in outputs.iter().copied().zip(ranges) {
-        let node = graph.node(output);
-        if !node.varies || matches!(node.op, Op::Slice { .. }) || placed.contains_key(&output) {
-            output = graph.push(Op::Concat(vec![output]))?;
-            graph.nodes[output.0].varies = true;
-        }
-        written.push(output);
-        placed.insert(output, range);
-    }
-    Ok((written, placed))
-}
-
-/// The nodes that are computed straight into their place in a concatenation, with that and their offset in it.
-fn homes<'a>(
-    graph: &Graph,
-    nodes: impl Iterator<Item = &'a Value>,
-    placed: &Placement,
-) -> BTreeMap<Value, (Value, usize)> {
-    let mut homes = BTreeMap::new();
-    for &whole in nodes {
-        let Op::Concat(parts) = &graph.node(whole).op else { continue };
-        for (&part, rows) in parts.iter().zip(spans(graph, parts)) {
-            let node = graph.node(part);
-            if node.varies && !matches!(node.op, Op::Slice { .. }) && !placed.contains_key(&part) {
-                homes.entry(part).or_insert((whole, rows.start));
-            }
-        }
-    }
-    homes
 }

@@ -1,9 +1,9 @@
 //! From a node to the steps that compute it.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
+use super::placement::Placement;
 use crate::compile::backward::spans;
 use crate::compile::constants::{Constants, Source};
 use crate::compile::plan::{Left, Plan};
@@ -11,9 +11,6 @@ use crate::compile::step::{Combine, Indexed, Operand, Step, Work};
 use crate::network::Value;
 use crate::network::graph::{Graph, Op};
 use crate::network::nest::{LEFT, Nest, RIGHT};
-
-/// The rows of each node.
-pub(super) type Placement = HashMap<Value, Range<usize>>;
 
 /// Writes the steps of nodes whose rows are known.
 pub(super) struct Writer<'a> {
@@ -27,6 +24,9 @@ pub(super) struct Writer<'a> {
 
 impl Writer<'_> {
     pub fn write(&mut self, node: Value, follows: bool, steps: &mut Vec<Step>) {
+        if self.is_spread[node.0] {
+            return;
+        }
         let (graph, out) = (self.graph, self.placed[&node].clone());
         let step = |work, follows| Step { out: out.clone(), work, follows, is_fleeting: false };
         let work = match graph.node(node).op {

@@ -27,9 +27,9 @@ pub(super) fn is_large(program: &Program) -> bool {
     program.rows > MOST_ROWS_IN_A_PANEL
 }
 
-/// The bytes that one line takes.
+/// The bytes that one line takes. The rows of results and of fleeting values are hardly touched, and get no pages.
 pub(super) fn scratch_bytes(program: &Program) -> usize {
-    program.rows * size_of::<Line>()
+    (program.rows - program.results - program.fleeting).max(1) * size_of::<Line>()
 }
 
 /// How many lines are under way at once, if they may take so many bytes. Any other threads help with their steps.

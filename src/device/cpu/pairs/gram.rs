@@ -8,11 +8,12 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch};
 
-use crate::compile::block::{Block, GramStage, Then};
+use crate::compile::block::{Block, Dot, GramStage, Then};
 use crate::device::cpu::batch::{Batch, LANES, Row};
 use crate::device::cpu::products::{Products, lanes, tall};
 use crate::device::cpu::transpose::transpose;
 use crate::device::pair::Pair;
+use crate::memory::prefetch;
 use crate::ranges::runs;
 
 /// The most panels on a side of a tile.
@@ -139,6 +140,8 @@ impl<'a> Gram<'a> {
         for index in sweep {
             let GramStage { dot, then } = &self.stages[index];
             let continues = index > 0 && self.stages[index - 1].then == Then::Continue;
+            let next = self.stages.get(index + 1).map_or(Dot::default(), |stage| stage.dot.clone());
+            let mut ahead = [&left[next.rows.clone()], &right[next.other_rows()]];
             let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[dot.rows.clone()]), &right[dot.other_rows()]);
             if *then == Then::Match {
                 zip(&mut *held, left[0]).for_each(|(row, token)| row.0 = right[0].0.map(|other| f32::from(other == token)));
@@ -153,6 +156,7 @@ impl<'a> Gram<'a> {
                     if is_upper && lane + VECTORS * S::f32s::LEN <= strip * HEIGHT {
                         continue;
                     }
+                    fetch_some(&mut ahead, DEPTH * HEIGHT * VECTORS * S::f32s::LEN / (LANES * LANES) + 1);
                     let mut products =
                         Products::<S, HEIGHT, VECTORS>::of(simd, left, strip * HEIGHT, right, lane, used[1]);
                     if continues {
@@ -195,5 +199,14 @@ fn complete<S: Simd>(simd: S, square: &mut Square, room: &mut Square) {
     for (index, (row, mirrored)) in zip(square, room).enumerate() {
         row.0[..index].copy_from_slice(&mirrored.0[..index]);
         row.0[index] = 0.0;
+    }
+}
+
+/// Starts to fetch so many of each side's next rows. Deep factors lie beyond the caches.
+#[inline(always)]
+fn fetch_some(ahead: &mut [&[Row]; 2], count: usize) {
+    for rows in ahead {
+        let own = rows.split_off(..count.min(rows.len())).unwrap_or_default();
+        cast_slice::<_, [f32; 16]>(own).iter().for_each(prefetch);
     }
 }

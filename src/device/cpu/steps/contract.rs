@@ -4,7 +4,6 @@
 //! two, which the caches take badly.
 
 use std::cell::RefCell;
-use std::iter::zip;
 
 use bytemuck::{Zeroable, cast_slice_mut};
 use fearless_simd::f32x16;
@@ -13,6 +12,7 @@ use fearless_simd::prelude::*;
 use super::lines::{LINE, Line, Lines};
 use super::machine::{Machine, Share, even_run};
 use crate::compile::plan::Turn;
+use crate::memory::prefetch;
 use crate::network::nest::{LEFT, RESULT, RIGHT};
 
 /// The rows and the columns whose sums are held in registers.
@@ -87,13 +87,18 @@ impl Arrays<'_> {
         for rows in share.rows.chunks(even_run(share.rows.len(), ROWS - HEIGHT)) {
             // Two strips of two are quicker than one of three and one of one.
             let threes = rows.len() - if rows.len() % HEIGHT == 1 && rows.len() > 1 { 4 } else { rows.len() % HEIGHT };
-            let strips = || rows[..threes].chunks(HEIGHT).chain(rows[threes..].chunks(2));
-            for (strip, packed) in zip(strips(), left.chunks_mut(HEIGHT * depth * LINE)) {
-                self.pack::<S, HEIGHT>(LEFT, strip, share.terms, packed);
+            let strips = || rows[..threes].chunks(HEIGHT).chain(rows[threes..].chunks(2)).enumerate();
+            for (index, strip) in strips() {
+                self.pack::<S, HEIGHT>(simd, LEFT, strip, share.terms, &mut left[index * HEIGHT * depth * LINE..]);
             }
             for columns in share.columns.chunks(WIDTH) {
-                self.pack::<S, WIDTH>(RIGHT, columns, share.terms, right);
-                for (strip, left) in zip(strips(), left.chunks(HEIGHT * depth * LINE)) {
+                self.pack::<S, WIDTH>(simd, RIGHT, columns, share.terms, right);
+                for (index, strip) in strips() {
+                    let left = &left[index * HEIGHT * depth * LINE..];
+                    // The results are far apart, and would otherwise be waited for.
+                    for row in strip {
+                        columns.iter().for_each(|column| prefetch(self.lines[RESULT].cell(self.at(row, column, RESULT))));
+                    }
                     match *strip {
                         [a, b, c] => self.tile(simd, [a, b, c], columns, [left, right], depth, resumes),
                         [a, b] => self.tile(simd, [a, b], columns, [left, right], depth, resumes),
@@ -104,16 +109,19 @@ impl Arrays<'_> {
         }
     }
 
-    /// Writes a strip as `[vectors of a line][terms][SIZE]` vectors. Any beyond the strip keep what they held.
+    /// Writes a strip as `[vectors of a line][terms][SIZE]` vectors. Its last row or column stands in for any beyond it.
     #[inline(always)]
-    fn pack<S: Simd, const SIZE: usize>(&self, array: usize, strip: &[Turn], terms: &[Turn], packed: &mut [f32]) {
+    fn pack<S: Simd, const SIZE: usize>(&self, simd: S, array: usize, strip: &[Turn], terms: &[Turn], packed: &mut [f32]) {
         let (length, lines) = (S::f32s::LEN, self.lines[array]);
+        let starts: [usize; SIZE] = std::array::from_fn(|place| strip[place.min(strip.len() - 1)][array] as usize * self.pitch);
+        let packed = &mut packed[..SIZE * terms.len() * LINE];
         for (index, term) in terms.iter().enumerate() {
-            for (place, own) in strip.iter().enumerate() {
-                let line = lines.cell(self.at(own, term, array)).get().0;
+            for (place, start) in starts.into_iter().enumerate() {
+                let line = start + term[array] as usize * self.pitch;
                 for vector in 0..LINE / length {
                     let at = ((vector * terms.len() + index) * SIZE + place) * length;
-                    packed[at..at + length].copy_from_slice(&line[vector * length..][..length]);
+                    // SAFETY: the three indices stay within the three lengths whose product is the slice's.
+                    lines.vector(simd, [line, vector]).store_slice(unsafe { packed.get_unchecked_mut(at..at + length) });
                 }
             }
         }
@@ -123,17 +131,19 @@ impl Arrays<'_> {
     #[allow(clippy::needless_range_loop, reason = "over iterators, the compiler may move the sums out of the registers")]
     fn tile<S: Simd, const HIGH: usize>(&self, simd: S, rows: [Turn; HIGH], columns: &[Turn], [left, right]: [&[f32]; 2], depth: usize, resumes: bool) {
         let length = S::f32s::LEN;
+        let (mut left, mut right) = (&left[..HEIGHT * depth * LINE], &right[..WIDTH * depth * LINE]);
         for vector in 0..LINE / length {
-            let left = left[vector * depth * HEIGHT * length..][..depth * HEIGHT * length].chunks_exact(HEIGHT * length);
-            let right = right[vector * depth * WIDTH * length..][..depth * WIDTH * length].chunks_exact(WIDTH * length);
             let mut sums = [[S::f32s::splat(simd, 0.0); HIGH]; WIDTH];
-            for (left, right) in zip(left, right) {
+            for _ in 0..depth {
+                // SAFETY: each round takes one term's vectors, and the slices hold those of all the terms.
+                let (own, others) = unsafe { (left.split_at_unchecked(HEIGHT * length), right.split_at_unchecked(WIDTH * length)) };
+                (left, right) = (own.1, others.1);
                 let mut values = [S::f32s::splat(simd, 0.0); HIGH];
                 for row in 0..HIGH {
-                    values[row] = S::f32s::from_slice(simd, &left[row * length..][..length]);
+                    values[row] = S::f32s::from_slice(simd, &own.0[row * length..][..length]);
                 }
                 for column in 0..WIDTH {
-                    let other = S::f32s::from_slice(simd, &right[column * length..][..length]);
+                    let other = S::f32s::from_slice(simd, &others.0[column * length..][..length]);
                     for row in 0..HIGH {
                         sums[column][row] = values[row].mul_add(other, sums[column][row]);
                     }

@@ -58,6 +58,13 @@ impl<'a> Lines<'a> {
         store(values, &self.0[index]);
     }
 
+    /// One of a line's vectors.
+    #[inline(always)]
+    pub fn vector<S: Simd>(self, simd: S, [index, vector]: [usize; 2]) -> S::f32s {
+        // SAFETY: nothing writes to the cell while this reference exists.
+        S::f32s::from_slice(simd, &unsafe { &*self.0[index].as_ptr() }.0[vector * S::f32s::LEN..][..S::f32s::LEN])
+    }
+
     /// Writes one of a line's vectors, to which what it holds is added if it `resumes`.
     #[inline(always)]
     pub fn add_vector<S: Simd>(self, simd: S, [index, vector]: [usize; 2], values: S::f32s, resumes: bool) {
