@@ -19,7 +19,7 @@ fn left(term: u32, vector: u32) -> vec4f {
     return constants[(origin.x + tables[starts.y + row].x + tables[starts.w + term].x) / 4];
 }
 
-fn right(term: u32, vector: u32) -> vec4f {
+fn right(term: u32, vector: u32, run: vec4u) -> vec4f {
     return values[(origin.y + tables[starts.w + term].y) * job.stride + corner.x + vector];
 }
 
@@ -35,9 +35,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     origin = vec3u(layer.a - CONSTANT, layer.b, layer.out) + position.xyz;
     corner = vec2u(group.x * WIDTH, piece.first) / 4;
 
-    let terms = vec3u(piece.first_term, piece.end_term, 0);
+    let terms = vec4u(piece.first_term, piece.end_term, 0, 0);
     fetch(terms);
-    var sums = product(terms, vec3u());
+    var sums = product(terms, vec4u());
     for (var square = 0u; square < SQUARES; square++) {
         let own = corner + place(square);
         for (var row = 0u; row < 4; row++) {

@@ -9,6 +9,8 @@ struct Sum {
     end_row: u32,
     // The right side's first row, which differs where two positions of a layer meet.
     across: u32,
+    // One more than the place of the first row's step size, or 0 if the rows have none.
+    weights: u32,
     then: u32,
 }
 
@@ -46,11 +48,13 @@ var<immediate> job: Job;
 @group(0) @binding(0) var<storage> left_factors: array<vec4f>;
 @group(0) @binding(1) var<storage> right_factors: array<vec4f>;
 @group(0) @binding(2) var<storage> sums: array<Sum>;
+@group(0) @binding(3) var<storage> step_sizes: array<f32>;
 // Between the two whole batches, from other slices of the gradients.
-@group(0) @binding(3) var<storage> earlier: array<vec4f>;
-@group(0) @binding(4) var<storage, read_write> tile: array<vec4f>;
+@group(0) @binding(4) var<storage> earlier: array<vec4f>;
+@group(0) @binding(5) var<storage, read_write> tile: array<vec4f>;
 
 const LIES_ALONG_K = false;
+const NONE = 1u << 31;
 
 // Where the workgroup's values start in the tile, counted in squares.
 var<private> corner: vec2u;
@@ -59,17 +63,23 @@ fn left(row: u32, vector: u32) -> vec4f {
     return left_factors[row * job.left_stride + job.left_start + corner.y + vector];
 }
 
-fn right(row: u32, vector: u32) -> vec4f {
-    return right_factors[row * job.right_stride + job.right_start + corner.x + vector];
+// A sum's rows. `z` takes a row to the right side's, and `w` to its step size unless it is NONE. Both may wrap around.
+fn rows_of(index: u32) -> vec4u {
+    let sum = sums[index];
+    return vec4u(sum.first_row, sum.end_row, sum.across - sum.first_row, select(sum.weights - 1 - sum.first_row, NONE, sum.weights == 0));
 }
 
-fn rows_of(sum: u32) -> vec3u {
-    return vec3u(sums[sum].first_row, sums[sum].end_row, sums[sum].across - sums[sum].first_row);
+fn right(row: u32, vector: u32, rows: vec4u) -> vec4f {
+    let values = right_factors[(row + rows.z) * job.right_stride + job.right_start + corner.x + vector];
+    if rows.w == NONE {
+        return values;
+    }
+    return values * step_sizes[row + rows.w];
 }
 
 fn equal_tokens(sum: Sum, at: vec2u) -> mat4x4f {
     let a = left(sum.first_row, at.y);
-    let b = right(sum.across, at.x);
+    let b = right(sum.across, at.x, vec4u(0, 0, 0, NONE));
     return mat4x4f(vec4f(b == a.xxxx), vec4f(b == a.yyyy), vec4f(b == a.zzzz), vec4f(b == a.wwww));
 }
 

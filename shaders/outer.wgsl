@@ -46,7 +46,7 @@ fn left(point: u32, vector: u32) -> vec4f {
     return four_rows(piece.left, piece.left_rows, point, vector);
 }
 
-fn right(point: u32, vector: u32) -> vec4f {
+fn right(point: u32, vector: u32, run: vec4u) -> vec4f {
     return four_rows(piece.right, piece.right_rows, point, vector);
 }
 
@@ -66,9 +66,9 @@ fn main(@builtin(workgroup_id) group: vec3u, @builtin(local_invocation_index) in
     let end = min(start + job.span, job.end_point);
 
     var total: Share;
-    fetch(vec3u(start, end, 0));
+    fetch(vec4u(start, end, 0, 0));
     for (var first = start; first < end; first += LONGEST_SUM) {
-        var part = product(vec3u(first, min(first + LONGEST_SUM, end), 0), vec3u(first + LONGEST_SUM, end, 0));
+        var part = product(vec4u(first, min(first + LONGEST_SUM, end), 0, 0), vec4u(first + LONGEST_SUM, end, 0, 0));
         for (var square = 0u; square < SQUARES; square++) {
             total[square] += part[square];
         }

@@ -32,8 +32,8 @@ fn fetched_at(turn: u32, vectors: u32) -> vec2u {
 }
 
 // Starts to fetch the first stage of the rows from `rows.x` to `rows.y`. Any beyond those count as 0.
-// The right operand's rows lie `rows.z` further on, which may wrap around.
-fn fetch(rows: vec3u) {
+// `right` is also given the run, in whose `z` and `w` a kernel may keep what it likes.
+fn fetch(rows: vec4u) {
     for (var turn = 0u; turn < LEFT_VECTORS; turn++) {
         let at = fetched_at(turn, HEIGHT / 4);
         fetched_left[turn] = vec4f();
@@ -45,13 +45,13 @@ fn fetch(rows: vec3u) {
         let at = fetched_at(turn, WIDTH / 4);
         fetched_right[turn] = vec4f();
         if rows.x + at.y < rows.y {
-            fetched_right[turn] = right(rows.x + rows.z + at.y, at.x);
+            fetched_right[turn] = right(rows.x + at.y, at.x, rows);
         }
     }
 }
 
 // The product over these rows, whose first stage has been fetched. It goes on to fetch that of the `next`.
-fn product(rows: vec3u, next: vec3u) -> Share {
+fn product(rows: vec4u, next: vec4u) -> Share {
     for (var first = rows.x; first < rows.y; first += DEPTH) {
         stage = (stage + DEPTH) % (STAGES * DEPTH);
         if STAGES == 1 {
@@ -67,7 +67,7 @@ fn product(rows: vec3u, next: vec3u) -> Share {
             stash(stage + at.y, HEIGHT / 4 + at.x, fetched_right[turn]);
         }
         workgroupBarrier();
-        fetch(select(next, vec3u(first + DEPTH, rows.yz), first + DEPTH < rows.y));
+        fetch(select(next, vec4u(first + DEPTH, rows.yzw), first + DEPTH < rows.y));
         multiply(rows.y - first);
     }
     return take();

@@ -61,13 +61,15 @@ impl Rate {
         vec![Self::Uniform(1.0); network.tensors().len()]
     }
 
-    pub fn is_frozen(&self, index: usize) -> bool {
+    /// The step size of one of the tensor's elements.
+    pub fn size(&self, index: usize) -> f64 {
         match self {
-            Self::Uniform(root) => *root == 0.0,
-            Self::Each { sizes, start } => sizes[start + index] == 0.0,
+            Self::Uniform(root) => root * root,
+            Self::Each { sizes, start } => sizes[start + index],
         }
     }
 
+    /// Its root.
     pub fn at(&self, index: usize) -> f64 {
         match self {
             Self::Uniform(root) => *root,

@@ -5,54 +5,36 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::piece::{Form, Piece};
-use super::term::Term;
-use super::unit::measure;
-use crate::compile::backward::spans;
+use super::piece::Piece;
 use crate::compile::block::Block;
 use crate::compile::program::Program;
 use crate::error::Result;
 use crate::network::Value;
 use crate::network::graph::{Graph, Op, Reduction};
 
-/// A program that makes one slice's factors from those that are kept, and where they lie in its results.
+/// A program that makes one slice of the unit gradient from the factors that are kept, and that slice as a block.
 pub(crate) struct Expansion {
     pub program: Arc<Program>,
-    pub blocks: Vec<Block>,
-}
-
-/// A part of a piece's gradient.
-enum Slice {
-    Written { pass: usize, range: Range<usize> },
-    Rows { rows: Vec<usize>, columns: Arc<[usize]> },
+    pub blocks: [Block; 1],
 }
 
 pub(super) struct Deferred {
     piece: Piece,
-    slices: Vec<Slice>,
+    /// Each is a backward pass, and some of the tensor's elements.
+    slices: Vec<(usize, Range<usize>)>,
     /// The length of each slice's gradient.
     pub lengths: Vec<Value>,
 }
 
 impl Deferred {
     /// A slice has about `length` elements.
-    pub fn new(graph: &mut Graph, piece: Piece, form: &Form, length: usize) -> Result<Self> {
-        let slices = match form {
-            Form::Rows(sweeps) => {
-                let [rows, columns] = piece.live(&sweeps[0][0].layout);
-                let (height, columns) = ((length / columns.len().max(1)).max(1), Arc::<[usize]>::from(columns));
-                Vec::from_iter(rows.chunks(height).map(|rows| Slice::Rows { rows: rows.to_vec(), columns: columns.clone() }))
-            }
-            _ => {
-                let of_pass = |pass| piece.slices(graph, length).map(move |range| Slice::Written { pass, range });
-                (0..piece.sweeps.len()).flat_map(of_pass).collect()
-            }
+    pub fn new(graph: &mut Graph, piece: Piece, length: usize) -> Result<Self> {
+        let of_pass = |pass| piece.slices(graph, length).map(move |range| (pass, range));
+        let slices = Vec::from_iter((0..piece.sweeps.len()).flat_map(of_pass));
+        let length_of = |(pass, range): &(usize, Range<usize>)| {
+            piece.written(graph, *pass, range).and_then(|slice| graph.reduce(Reduction::Length, slice))
         };
-        let mut lengths = Vec::new();
-        for slice in &slices {
-            let term = slice.term(graph, &piece, form)?;
-            lengths.push(measure(graph, &term)?.gradient);
-        }
+        let lengths = slices.iter().map(length_of).collect::<Result<_>>()?;
         Ok(Self { piece, slices, lengths })
     }
 
@@ -91,24 +73,11 @@ impl Deferred {
             }
         }
 
-        let form = piece.form(&reading, true);
-        let expansion = |slice: &Slice| {
+        let expansion = |(pass, range): &(usize, Range<usize>)| {
             let mut graph = reading.clone();
-            let terms = [slice.term(&mut graph, &piece, &form)?];
-            let outputs = Vec::from_iter(Term::values(&terms));
-            let blocks = Term::blocks(&terms, spans(&graph, &outputs));
-            Ok(Expansion { blocks, program: Program::on_results(graph, &outputs)?.into() })
+            let slice = piece.written(&mut graph, *pass, range)?;
+            Ok(Expansion { blocks: [Block::plain(0..range.len(), None)], program: Program::on_results(graph, &[slice])?.into() })
         };
         self.slices.iter().map(expansion).collect()
-    }
-}
-
-impl Slice {
-    fn term(&self, graph: &mut Graph, piece: &Piece, form: &Form) -> Result<Term> {
-        match (self, form) {
-            (Self::Written { pass, range }, _) => Ok(Term::plain(piece.written(graph, *pass, range)?, None)),
-            (Self::Rows { rows, columns }, Form::Rows(sweeps)) => piece.rows_term(graph, sweeps, [rows, columns]),
-            _ => unreachable!("a piece keeps its form"),
-        }
     }
 }

@@ -25,10 +25,7 @@ pub(super) fn terms(graph: &mut Graph, pieces: &[(Piece, Form)]) -> Result<Vec<T
                 pools.entry(sensitivities).or_default().push(piece.rated(graph, inputs, 0..0)?);
             }
             Form::Outer(sweeps) => terms.push(piece.outer_term(graph, sweeps)?),
-            Form::Rows(sweeps) => {
-                let [rows, columns] = piece.live(&sweeps[0][0].layout);
-                terms.extend((!rows.is_empty()).then(|| piece.rows_term(graph, sweeps, [&rows, &columns])).transpose()?);
-            }
+            Form::Rows(sweeps) => terms.extend(piece.rows_term(graph, sweeps)?),
             Form::Written if is_vector(graph, piece) => {
                 let sensitivities = piece.sweeps.iter().map(|uses| uses[0].gradient).collect();
                 pools.entry(sensitivities).or_default().push(piece.rated(graph, one, 0..0)?);

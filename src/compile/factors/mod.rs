@@ -76,7 +76,7 @@ impl Factors {
         let mut kept = in_forms(&graph, pieces, false);
         let slice = (wanted.room / 8).clamp(SLICES[0], SLICES[1]);
         let deferred = too_large(&graph, &mut kept, wanted.room).into_iter();
-        let deferred = deferred.map(|(piece, form)| Deferred::new(&mut graph, piece, &form, slice)).collect::<Result<Vec<_>>>()?;
+        let deferred = deferred.map(|(piece, _)| Deferred::new(&mut graph, piece, slice)).collect::<Result<Vec<_>>>()?;
         let terms = kept::terms(&mut graph, &kept)?;
         let unit = normalize(&mut graph, &terms, &Vec::from_iter(deferred.iter().flat_map(|own| own.lengths.clone())))?;
         let (mut outputs, mut expansions) = (Vec::from_iter(Term::values(&unit.terms)), Vec::new());
@@ -140,13 +140,13 @@ impl Factors {
 
     /// The multiply-adds that a pair of points takes: in the blocks that are kept, and then in each expansion.
     pub fn pair_costs(&self) -> impl Iterator<Item = usize> {
-        let lists = [&self.blocks].into_iter().chain(self.expansions.iter().map(|own| &own.blocks));
+        let lists = [&self.blocks[..]].into_iter().chain(self.expansions.iter().map(|own| &own.blocks[..]));
         lists.map(|blocks| blocks.iter().map(Block::depth).sum())
     }
 
     /// Whether the gradient is its blocks' outer products, side by side. No factor is then longer than 1.
     pub fn is_plain(&self) -> bool {
-        self.expansions.is_empty() && self.blocks.iter().all(|block| block.positions == 1 && !block.has_tokens)
+        self.expansions.is_empty() && self.blocks.iter().all(Block::is_plain)
     }
 }
 
@@ -186,8 +186,7 @@ fn too_large(graph: &Graph, pieces: &mut Vec<(Piece, Form)>, room: usize) -> Vec
     let sizes = |(piece, form): &(Piece, Form)| {
         let sources = piece.sources(graph).into_iter().map(|source| graph.width(source)).sum();
         let whole = match form {
-            Form::Outer(_) => sources,
-            Form::Rows(_) => piece.range.len(),
+            Form::Outer(_) | Form::Rows(_) => sources,
             Form::Written => piece.range.len() * piece.sweeps.len(),
         };
         [sources, whole]

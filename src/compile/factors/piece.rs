@@ -26,7 +26,7 @@ pub(super) struct Piece {
 pub(super) enum Form {
     /// T² (p + d), as the sensitivities and the inputs of each use. The first pass's uses come first.
     Outer(Vec<Vec<Outer>>),
-    /// p d, however many passes there are. With a step size for each weight, each row is still an outer product.
+    /// p d, however many passes there are, as the same two factors and a step size for each weight.
     Rows(Vec<Vec<Outer>>),
     /// p d for each pass, with the gradient written out.
     Written,
@@ -67,7 +67,7 @@ impl Piece {
         let cost = (groups * positions).saturating_mul(positions * (passes * layout.rows.len() + layout.columns.len() + MOVE));
         let is_cheaper = !is_plain && matches!(self.rate, Rate::Uniform(_)) && cost < passes * self.range.len();
         let is_one_layer = first.iter().all(|outer| outer.layout == *layout) && (groups == 1 || first.len() == 1);
-        if !is_one_layer || !(is_once || is_cheaper) {
+        if !is_one_layer || !(is_once && self.has_narrow_rates() || is_cheaper) {
             return Form::Written;
         }
         let shares_inputs = |own: &Vec<Outer>| own.iter().map(|own| own.factors[1]).eq(first.iter().map(|own| own.factors[1]));
@@ -75,6 +75,14 @@ impl Piece {
         let Some(mut all) = later.collect::<Option<Vec<_>>>() else { return Form::Written };
         all.insert(0, first);
         if matches!(self.rate, Rate::Uniform(_)) { Form::Outer(all) } else { Form::Rows(all) }
+    }
+
+    /// Whether its step sizes are close enough to each other for their ratios to be held in f32.
+    fn has_narrow_rates(&self) -> bool {
+        let Rate::Each { sizes, start } = &self.rate else { return true };
+        let free = sizes[start + self.range.start..start + self.range.end].iter().filter(|&&size| size > 0.0);
+        let (least, greatest) = free.fold((f64::MAX, 0.0), |(least, greatest), &size| (size.min(least), size.max(greatest)));
+        least >= 1e-24 * greatest
     }
 
     /// The nodes that the uses' gradients are products of, or else those gradients.
@@ -138,38 +146,38 @@ impl Piece {
         let passes = graph.concat(passes)?;
         let sensitivities = graph.send(passes, &Nest::transposition([1, sweeps.len(), groups * positions, rows.len()]))?;
         let sensitivities = self.rated(graph, sensitivities, 0..0)?;
-        Ok(Term { sensitivities, inputs: Some(inputs), groups, positions, has_tokens: *has_tokens })
+        Ok(Term { sensitivities, inputs: Some(inputs), groups, positions, has_tokens: *has_tokens, step_sizes: None })
     }
 
-    /// The rows and the columns of [`Form::Rows`] that are not wholly frozen, as those behind a dead ReLU are.
-    pub fn live(&self, layout: &Layout) -> [Vec<usize>; 2] {
-        let mut is_live = [vec![false; layout.rows.len()], vec![false; layout.columns.len()]];
-        for (row, first) in layout.rows.iter().enumerate() {
-            for (column, offset) in layout.columns.iter().enumerate() {
-                if !self.rate.is_frozen(layout.groups[0] + first + offset) {
-                    (is_live[0][row], is_live[1][column]) = (true, true);
-                }
+    /// The term of [`Form::Rows`]. Rows and columns that are wholly frozen, as behind a dead ReLU, are left out.
+    pub fn rows_term(&self, graph: &mut Graph, sweeps: &[Vec<Outer>]) -> Result<Option<Term>> {
+        let layout = &sweeps[0][0].layout;
+        let size = |row: usize, column: usize| self.rate.size(layout.groups[0] + layout.rows[row] + layout.columns[column]);
+        let (mut greatest, mut is_live) = (vec![0.0; layout.rows.len()], vec![false; layout.columns.len()]);
+        for (row, greatest) in greatest.iter_mut().enumerate() {
+            for (column, is_live) in is_live.iter_mut().enumerate() {
+                (*greatest, *is_live) = (size(row, column).max(*greatest), *is_live || size(row, column) > 0.0);
             }
         }
-        is_live.map(|own| (0..own.len()).filter(|&index| own[index]).collect())
-    }
+        let rows = Vec::from_iter((0..greatest.len()).filter(|&row| greatest[row] > 0.0));
+        let columns = Vec::from_iter((0..is_live.len()).filter(|&column| is_live[column]));
+        if rows.is_empty() {
+            return Ok(None);
+        }
 
-    /// The term of these rows and columns of [`Form::Rows`].
-    pub fn rows_term(&self, graph: &mut Graph, sweeps: &[Vec<Outer>], [rows, columns]: [&[usize]; 2]) -> Result<Term> {
-        let mut picked = |outer: &Outer, factor, places: &[usize]| {
+        let picked = |graph: &mut Graph, outer: &Outer, factor, places: &[usize]| {
             let whole = outer.gathered(graph, factor)?;
             graph.send(whole, &Nest::gathering(graph.width(whole), places))
         };
-        let inputs = picked(&sweeps[0][0], 1, columns)?;
-        let passes = sweeps.iter().map(|uses| picked(&uses[0], 0, rows)).collect::<Result<_>>()?;
+        let roots = graph.constant(rows.iter().map(|&row| f64::sqrt(greatest[row])).collect())?;
+        let scaled = |uses: &Vec<Outer>| picked(graph, &uses[0], 0, &rows).and_then(|own| graph.multiply(own, roots));
+        let passes = sweeps.iter().map(scaled).collect::<Result<_>>()?;
         let passes = graph.concat(passes)?;
         let sensitivities = graph.send(passes, &Nest::transposition([1, sweeps.len(), rows.len(), 1]))?;
-
-        let layout = &sweeps[0][0].layout;
-        let of_row = |&row: &usize| columns.iter().map(move |&column| layout.groups[0] + layout.rows[row] + layout.columns[column]);
-        let repeated = graph.repeat(inputs, rows.len() * columns.len())?;
-        let inputs = self.rated(graph, repeated, rows.iter().flat_map(of_row))?;
-        Ok(Term { groups: rows.len(), ..Term::plain(sensitivities, Some(inputs)) })
+        let (size, greatest) = (&size, &greatest);
+        let step_sizes = rows.iter().flat_map(|&row| columns.iter().map(move |&column| (size(row, column) / greatest[row]) as f32));
+        let inputs = picked(graph, &sweeps[0][0], 1, &columns)?;
+        Ok(Some(Term { step_sizes: Some(step_sizes.collect()), ..Term::plain(sensitivities, Some(inputs)) }))
     }
 }
 

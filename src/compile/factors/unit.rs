@@ -18,14 +18,14 @@ pub(super) struct UnitGradient {
 }
 
 /// A term's lengths, each with a value for each group.
-pub(super) struct Lengths {
+struct Lengths {
     sensitivities: Value,
     /// The inputs, with length 1.
     unit_inputs: Option<Value>,
     /// Of the two factors' lengths.
     product: Value,
-    /// Of the gradient itself. With several positions it is less than that product.
-    pub gradient: Value,
+    /// Of the gradient itself. With several positions, or step sizes, it is less than that product.
+    gradient: Value,
 }
 
 /// What takes each element of one of a term's factors to its group.
@@ -33,7 +33,7 @@ fn groups(graph: &Graph, term: &Term, factor: Value) -> Nest {
     Nest::onto_middle(1, term.groups, graph.width(factor) / term.groups)
 }
 
-pub(super) fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
+fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
     let own_groups = groups(graph, term, term.sensitivities);
     let sensitivities = graph.reduce_along(Reduction::Length, term.sensitivities, &own_groups)?;
     let (mut unit_inputs, mut product) = (term.inputs, sensitivities);
@@ -43,7 +43,15 @@ pub(super) fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
         (unit_inputs, product) = (Some(graph.divide_each(inputs, lengths, &groups)?), graph.multiply(sensitivities, lengths)?);
     }
     let mut gradient = product;
-    if let Some(inputs) = unit_inputs.filter(|_| term.positions > 1) {
+    if let Some((inputs, sizes)) = unit_inputs.zip(term.step_sizes.as_ref()) {
+        let (columns, squares) = (graph.width(inputs), graph.multiply(inputs, inputs)?);
+        let (rows, sizes) = (sizes.len() / columns, graph.constant(sizes.iter().map(|&size| size.into()).collect())?);
+        let of_rows = graph.contract(sizes, squares, Nest::matrix(rows, columns, 1))?;
+        let (of_rows, lanes) = (graph.apply(Function::Sqrt, of_rows)?, Nest::onto_middle(1, rows, graph.width(term.sensitivities) / rows));
+        let weighted = graph.multiply_each(term.sensitivities, of_rows, &lanes)?;
+        let share = graph.reduce(Reduction::Length, weighted).and_then(|own| graph.divide(own, sensitivities))?;
+        gradient = graph.multiply(product, share)?;
+    } else if let Some(inputs) = unit_inputs.filter(|_| term.positions > 1) {
         let unit = graph.divide_each(term.sensitivities, sensitivities, &own_groups)?;
         let (first, second) = (meetings(graph, term, unit, false)?, meetings(graph, term, inputs, term.has_tokens)?);
         let terms = graph.multiply(first, second)?;
@@ -83,7 +91,7 @@ pub(super) fn normalize(graph: &mut Graph, terms: &[Term], others: &[Value]) -> 
         let share = graph.divide(lengths.product, length)?;
         let scale = graph.divide(share, lengths.sensitivities)?;
         let sensitivities = graph.multiply_each(term.sensitivities, scale, &groups(graph, term, term.sensitivities))?;
-        unit.terms.push(Term { sensitivities, inputs: lengths.unit_inputs, ..*term });
+        unit.terms.push(Term { sensitivities, inputs: lengths.unit_inputs, ..term.clone() });
         unit.shares.push(share);
     }
     Ok(unit)

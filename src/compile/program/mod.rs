@@ -126,6 +126,11 @@ impl Program {
         &contents.numbers
     }
 
+    /// The rows of its inputs that it reads.
+    pub fn loaded_rows(&self) -> usize {
+        self.loads.iter().map(|load| load.rows.len()).sum()
+    }
+
     pub fn constants_length(&self) -> usize {
         self.constants.length
     }

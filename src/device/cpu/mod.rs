@@ -135,8 +135,7 @@ impl Device for Cpu {
     fn batch_limit(&self, program: &Program, bytes: usize) -> Result<usize> {
         // The cap bounds the patches that wait to be added up in order.
         let most = (8 * MAX_WORK / (program.work.max(1) * LANES)).min(384);
-        // The inputs are held twice: as they come, and in panels.
-        let rows = program.results + 2 * program.loads.iter().map(|load| load.rows.len()).sum::<usize>();
+        let rows = program.results.max(program.loaded_rows());
         Ok((bytes / (rows * size_of::<Row>())).min(most).max(1) * LANES)
     }
 

@@ -62,7 +62,7 @@ impl Shader {
             Self::Density => ("density", 3, source!("gather", "density")),
             Self::Average => ("average", 5, source!("average")),
             Self::GramBackward => ("gram_backward", 5, source!("gram_backward")),
-            Self::Gram(_) => ("gram", 5, source!("gram")),
+            Self::Gram(_) => ("gram", 6, source!("gram")),
             Self::Dense(_) => ("dense", 5, source!("step", "functions", "chain", "dense")),
             Self::Outer(_) => ("outer", 3, source!("outer")),
         }

@@ -12,6 +12,7 @@ use crate::compile::block::{Block, Dot, GramStage, Then};
 use crate::device::cpu::batch::{Batch, LANES, Row};
 use crate::device::cpu::products::{Products, lanes, tall};
 use crate::device::cpu::transpose::transpose;
+use crate::device::cpu::vectors::Vectors;
 use crate::device::pair::Pair;
 use crate::memory::prefetch;
 use crate::ranges::runs;
@@ -38,6 +39,8 @@ struct Scratch {
     mirror: Tile,
     /// Each square's unfinished dot products, and those put aside.
     unfinished: [[Square; 2]; SPAN * SPAN],
+    /// A stage's right rows, times their step sizes.
+    weighted: [Row; DEPTH],
 }
 
 thread_local! {
@@ -48,9 +51,9 @@ pub(crate) struct Gram<'a> {
     level: Level,
     batches: [&'a Batch; 2],
     earlier: Option<&'a Batch>,
-    /// The first stage that adds to the total.
+    /// The stage that first writes the total, if a square starts from nothing and none can be skipped.
     first_term: Option<usize>,
-    stages: Vec<GramStage>,
+    stages: Vec<GramStage<'a>>,
     sweeps: Vec<Range<usize>>,
 }
 
@@ -74,11 +77,11 @@ struct Extent {
 }
 
 impl<'a> Gram<'a> {
-    pub fn new(level: Level, pair: &'a Pair<Batch>) -> Self {
+    pub fn new(level: Level, pair: &'a Pair<'a, Batch>) -> Self {
         let stages: Vec<_> = pair.blocks.iter().flat_map(Block::meetings).flat_map(|own| own.stages(DEPTH)).collect();
         let (earlier, sweeps) = (pair.earlier.as_ref(), runs(&stages, SWEEP, |stage| stage.dot.rows.len()));
         let first_term = stages.iter().position(|stage| matches!(stage.then, Then::Multiply | Then::Add));
-        Self { level, batches: pair.batches(), earlier, first_term: first_term.filter(|_| earlier.is_none()), sweeps, stages }
+        Self { level, batches: pair.batches(), earlier, first_term: first_term.filter(|_| earlier.is_none() && stages.iter().all(|stage| stage.gate.is_empty())), sweeps, stages }
     }
 
     /// Lends `consume` the cosines between two runs of points, which start on panels' edges, and
@@ -98,11 +101,13 @@ impl<'a> Gram<'a> {
                 for (j, column) in columns.clone().enumerate().skip(if want == Want::Symmetric { i } else { 0 }) {
                     let panels = [self.batches[0].panel(row), self.batches[1].panel(column)];
                     let unfinished = &mut scratch.unfinished[if self.sweeps.len() == 1 { 0 } else { i * SPAN + j }];
-                    let total = &mut scratch.direct[i][j];
+                    let (unfinished, total) = ((unfinished, &mut scratch.weighted), &mut scratch.direct[i][j]);
                     let used = [points[0].end - row * LANES, points[1].end - column * LANES];
                     let extent = Extent { used, is_upper: want == Want::Symmetric && i == j };
-                    if let Some(earlier) = self.earlier.filter(|_| sweep.start == 0) {
-                        total.copy_from_slice(&earlier.panel(column)[row * LANES..][..LANES]);
+                    match self.earlier {
+                        _ if sweep.start > 0 || self.first_term.is_some() => {}
+                        Some(earlier) => total.copy_from_slice(&earlier.panel(column)[row * LANES..][..LANES]),
+                        None => total.fill(Row::ZERO),
                     }
                     if tall::<S>() {
                         self.square::<S, 8, 3>(simd, sweep.clone(), panels, extent, unfinished, total);
@@ -134,15 +139,25 @@ impl<'a> Gram<'a> {
         sweep: Range<usize>,
         [left, right]: [&[Row]; 2],
         Extent { used, is_upper }: Extent,
-        [running, held]: &mut [Square; 2],
+        ([running, held], weighted): (&mut [Square; 2], &mut [Row; DEPTH]),
         total: &mut Square,
     ) {
         for index in sweep {
-            let GramStage { dot, then } = &self.stages[index];
+            let GramStage { dot, then, gate } = &self.stages[index];
+            let is_shut = |side: &[Row]| cast_slice::<_, f32>(&side[gate.clone()]).iter().fold(true, |all, &x| all & (x == 0.0));
+            if !gate.is_empty() && (is_shut(left) || is_shut(right)) {
+                continue;
+            }
             let continues = index > 0 && self.stages[index - 1].then == Then::Continue;
             let next = self.stages.get(index + 1).map_or(Dot::default(), |stage| stage.dot.clone());
             let mut ahead = [&left[next.rows.clone()], &right[next.other_rows()]];
-            let (left, right) = (cast_slice::<_, [f32; LANES]>(&left[dot.rows.clone()]), &right[dot.other_rows()]);
+            let (left, mut right) = (cast_slice::<_, [f32; LANES]>(&left[dot.rows.clone()]), &right[dot.other_rows()]);
+            if let Some(weights) = dot.weights {
+                for (out, (row, &weight)) in zip(&mut *weighted, zip(right, weights)) {
+                    *out = (Vectors::of(simd, row) * weight).row();
+                }
+                right = &weighted[..weights.len()];
+            }
             if *then == Then::Match {
                 zip(&mut *held, left[0]).for_each(|(row, token)| row.0 = right[0].0.map(|other| f32::from(other == token)));
                 continue;

@@ -28,6 +28,8 @@ pub(super) struct Gram {
     queue: Queue,
     variant: &'static Variant,
     sums: Arc<Buffer>,
+    /// Any step sizes, if the blocks have some.
+    weights: Option<Buffer>,
     /// The sums that each dispatch takes.
     dispatches: Vec<Range<u32>>,
 }
@@ -69,19 +71,22 @@ impl<'a> Region<'a> {
 impl Gram {
     pub fn new(queue: &Queue, choice: Choice, blocks: &[Block], accuracy: Accuracy) -> Self {
         let meetings: Vec<_> = blocks.iter().flat_map(Block::meetings).flat_map(|own| own.split(MAX_LOOP)).collect();
-        let (mut sums, mut dispatches) = (Vec::new(), Vec::new());
+        let (mut sums, mut dispatches, mut weights) = (Vec::new(), Vec::new(), Vec::new());
         for run in runs(&meetings, 2 * MAX_LOOP, |meeting| meeting.depth() + 2 * OVERHEAD) {
             let first = sums.len() as u32;
             for meeting in &meetings[run] {
                 let [held, last] = meeting.endings();
                 let (held, last) = (if held == Then::Match { MATCH } else { HOLD }, if last == Then::Multiply { MULTIPLY } else { ADD });
-                sums.extend(short_sums(&meeting.held, held, HOLD_MORE).chain(short_sums(&meeting.longer, last, last)));
+                let first_weight = meeting.longer.weights.map(|_| weights.len());
+                weights.extend_from_slice(meeting.longer.weights.unwrap_or_default());
+                sums.extend(short_sums(&meeting.held, None, [held, HOLD_MORE]));
+                sums.extend(short_sums(&meeting.longer, first_weight, [last; 2]));
             }
             dispatches.push(first..sums.len() as u32);
         }
         sums.push(GramSum::default());
         let variant = if accuracy == Accuracy::Absolute { choice.gram } else { choice.gram_in_f32 };
-        Self { queue: queue.clone(), variant, sums: queue.upload_once(&sums), dispatches }
+        Self { queue: queue.clone(), variant, sums: queue.upload_once(&sums), weights: (!weights.is_empty()).then(|| queue.upload(&weights)), dispatches }
     }
 
     /// A region on the diagonal is symmetric as far as its rows reach, and has no other mirror image.
@@ -111,10 +116,12 @@ impl Gram {
                 has_earlier: (sums.start == 0 && earlier.is_some()).into(),
             };
             let groups = [width / self.variant.tile[1], height / self.variant.tile[0]];
+            // What the shader will not read still has to be bound.
+            let (weights, earlier) = (self.weights.as_ref().unwrap_or(&self.sums), earlier.map_or(&left.buffer, |own| &own.buffer));
             self.queue.dispatch(
                 Shader::Gram(self.variant),
                 job,
-                &[&left.buffer, &right.buffer, &self.sums, earlier.map_or(&left.buffer, |earlier| &earlier.buffer), &buffer],
+                &[&left.buffer, &right.buffer, &self.sums, weights, earlier, &buffer],
                 groups,
             );
         }
@@ -130,9 +137,10 @@ pub(in crate::device::gpu) fn cosines(queue: &Queue, choice: Choice, pair: &Pair
 
 /// A factor's rows as sums that are short enough to keep their digits. Matrix units round towards 0, so
 /// their errors add up. The last sum takes in a short remainder, such as a bias's row.
-fn short_sums(Dot { rows, across }: &Dot, first: u32, later: u32) -> impl Iterator<Item = GramSum> {
+fn short_sums(Dot { rows, across, .. }: &Dot, first_weight: Option<usize>, [first, later]: [u32; 2]) -> impl Iterator<Item = GramSum> {
     let last_start = rows.end.saturating_sub(OVERHEAD).max(rows.start + 1).min(rows.end);
     pieces(rows.start..last_start, LONGEST_SUM).map(move |own| GramSum {
+        weights: first_weight.map_or(0, |first| 1 + first + own.start - rows.start) as u32,
         across: (across + own.start - rows.start) as u32,
         first_row: own.start as u32,
         end_row: if own.end == last_start { rows.end } else { own.end } as u32,

@@ -34,7 +34,7 @@ jobs! {
         mirror_start, mirror_stride, mirrored, resume, has_earlier
     }
     /// `Sum` there.
-    GramSum { first_row, end_row, across, then }
+    GramSum { first_row, end_row, across, weights, then }
     /// Of average.wgsl.
     AverageJob { start, columns, stride, scales, members, groups, lanes, out_stride, is_last, numbers, first_number, end_number }
     /// Of gather.wgsl.

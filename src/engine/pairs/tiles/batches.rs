@@ -132,11 +132,13 @@ impl<'a, D: Device> Tiles<'a, D> {
         })
     }
 
-    /// The points whose factors can be kept. The others have to be made again, for which two batches need room.
-    /// Those take half the memory, or more if they must.
+    /// The points whose factors can be kept. The others have to be made again, for which two batches need room,
+    /// and the inputs of one. Those take half the memory, or more if they must.
     pub(super) fn room_to_keep(&self) -> Result<usize> {
-        let room = self.limits.beside(&self.device, &self.factors)?.memory / (self.factors.program.results * size_of::<f32>());
-        Ok((room / 2).min(room.saturating_sub(2 * self.size)))
+        let (program, room) = (&self.factors.program, self.limits.beside(&self.device, &self.factors)?.memory / size_of::<f32>());
+        let points: usize = self.job.each_set().map(|set| set.points.len()).sum();
+        let working = self.size.min(points) * (program.loaded_rows() + if points * program.results <= room / 2 { 0 } else { 2 * program.results });
+        Ok((room / 2).min(room.saturating_sub(working)) / program.results)
     }
 
     /// Makes every point's factors, and finds its gradient's length.

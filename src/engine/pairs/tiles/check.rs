@@ -80,7 +80,13 @@ impl<D: Device> Tiles<'_, D> {
 fn add_cosines(blocks: &[Block], factors: &[Vec<f64>], sums: &mut Array2<f64>) {
     for ((row, column), sum) in sums.indexed_iter_mut().filter(|((row, column), _)| row < column) {
         let (a, b) = (&factors[row], &factors[column]);
-        let dot = |dot: &Dot| zip(&a[dot.rows.clone()], &b[dot.other_rows()]).map(|(a, b)| a * b).sum::<f64>();
+        let dot = |dot: &Dot| {
+            let products = zip(&a[dot.rows.clone()], &b[dot.other_rows()]).map(|(a, b)| a * b);
+            match dot.weights {
+                Some(weights) => zip(products, weights).map(|(product, &weight)| product * f64::from(weight)).sum(),
+                None => products.sum::<f64>(),
+            }
+        };
         for meeting in blocks.iter().flat_map(Block::meetings) {
             let held = match meeting.endings() {
                 [Then::Match, _] => f64::from(a[meeting.held.rows.start] == b[meeting.held.across]),
