@@ -60,7 +60,9 @@ def parts_of(layer: nn.Module, fed: Tensor, felt: Tensor) -> Iterator[Part]:
             table = felt.new_zeros(len(fed), *layer.weight.shape)
             yield (table.scatter_add_(1, fed.unsqueeze(2).expand(felt.shape), felt).flatten(1),)
         case _:
-            fed, felt = (each.view(len(each), -1, each.shape[-1]) for each in (F.pad(fed, (0, 1), value=1), felt.contiguous()))
+            fed, felt = (
+                each.view(len(each), -1, each.shape[-1]) for each in (F.pad(fed, (0, 1), value=1), felt.contiguous())
+            )
             (_, positions, inputs), outputs = fed.shape, felt.shape[2]
             is_cheaper = positions**2 * (inputs + outputs) < inputs * outputs
             yield (fed, felt) if is_cheaper else ((felt.transpose(1, 2) @ fed).flatten(1),)
@@ -70,13 +72,17 @@ def layerwise(square: Callable[[Tensor], Tensor], module: nn.Module, points: Ten
     """Hooks catch each layer's inputs and sensitivities, for a few points at a time."""
     calls: list[tuple[nn.Module, Tensor, Tensor]] = []
     owners = (layer for layer in module.modules() if next(layer.parameters(recurse=False), None) is not None)
-    hooks = [layer.register_forward_hook(lambda own, fed, out: calls.append((own, fed[0].detach(), out))) for layer in owners]
+    hooks = [
+        layer.register_forward_hook(lambda own, fed, out: calls.append((own, fed[0].detach(), out))) for layer in owners
+    ]
     batches, count = [], max(16, (1 << 16) // points[0].numel())
     for batch, picked in zip(points.split(count), outputs.split(count), strict=True):
         calls.clear()
         total = module(batch).take_along_dim(picked.unsqueeze(1), 1).sum()
         felt = torch.autograd.grad(total, [call[2] for call in calls])
-        batches.append([part for (layer, fed, _), own in zip(calls, felt, strict=True) for part in parts_of(layer, fed, own)])
+        batches.append(
+            [part for (layer, fed, _), own in zip(calls, felt, strict=True) for part in parts_of(layer, fed, own)]
+        )
     for hook in hooks:
         hook.remove()
 
@@ -115,7 +121,9 @@ def compare(name: str, workload: Workload) -> float:
     assert np.quantile(misses, 0.9) < 1e-4, f"the kernels of {name} differ"
 
     by_layer, own = min(map(best_seconds, peers)), best_seconds(ours)
-    whole = best_seconds(partial(by_torch_func, module, points, outputs)) if weights * len(points) < MOST_HELD else np.inf
+    whole = (
+        best_seconds(partial(by_torch_func, module, points, outputs)) if weights * len(points) < MOST_HELD else np.inf
+    )
     times = " | ".join("" if seconds == np.inf else f"{1e3 * seconds:,.0f}" for seconds in (whole, by_layer, own))
     print(f"| {name} | {weights:,} | {len(points):,} | {times} | {min(whole, by_layer) / own:.1f} |", flush=True)
     return min(whole, by_layer) / own

@@ -61,7 +61,9 @@ class Layer(nn.Module):
         self.up, self.down = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
 
     def forward(self, x: Tensor) -> Tensor:
-        queries, keys, values = (each.unflatten(2, (4, -1)).transpose(1, 2) for each in self.into(self.before(x)).chunk(3, 2))
+        queries, keys, values = (
+            each.unflatten(2, (4, -1)).transpose(1, 2) for each in self.into(self.before(x)).chunk(3, 2)
+        )
         shares = torch.softmax(queries @ keys.transpose(2, 3) * queries.shape[3] ** -0.5, 3)
         x = x + self.out((shares @ values).transpose(1, 2).flatten(2))
         result: Tensor = x + self.down(nn.functional.gelu(self.up(self.between(x))))
@@ -93,7 +95,9 @@ def lenet() -> nn.Module:
 
 
 def atari() -> nn.Module:
-    return nn.Sequential(*stack(nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)), *head(3136, 512, 6))
+    return nn.Sequential(
+        *stack(nn.Conv2d(4, 32, 8, 4), nn.Conv2d(32, 64, 4, 2), nn.Conv2d(64, 64, 3)), *head(3136, 512, 6)
+    )
 
 
 WORKLOADS = {
@@ -118,7 +122,9 @@ def drawn(seed: int) -> tuple[str, Workload]:
     side = rng.randrange(12, 40)
     if seed % 3 == 1:
         width, depth = rng.randrange(6, 24), rng.randint(1, 2)
-        return f"ResNet-{6 * depth + 2} from {width} channels, {side} × {side}", Workload(lambda: resnet(width, depth), (count, 3, side, side))
+        return f"ResNet-{6 * depth + 2} from {width} channels, {side} × {side}", Workload(
+            lambda: resnet(width, depth), (count, 3, side, side)
+        )
     channels = [rng.randint(1, 4)] + [rng.randrange(6, 48) for _ in range(rng.randint(2, 3))]
     windows = [(rng.choice([3, 5]), rng.randint(1, 2)) for _ in channels[1:]]
 
@@ -127,4 +133,6 @@ def drawn(seed: int) -> tuple[str, Workload]:
         layers = stack(*[nn.Conv2d(*pair, size, stride, size // 2) for pair, (size, stride) in pairs])
         return nn.Sequential(*layers, nn.AdaptiveMaxPool2d(3), *head(9 * channels[-1], 64, 7))
 
-    return f"convolutions of {'-'.join(map(str, channels))} channels, {side} × {side}", Workload(build, (count, channels[0], side, side))
+    return f"convolutions of {'-'.join(map(str, channels))} channels, {side} × {side}", Workload(
+        build, (count, channels[0], side, side)
+    )

@@ -72,7 +72,8 @@ pub use self::interference::{
 pub use self::labels::Labels;
 pub use self::matrix::Matrix;
 pub use self::network::{
-    Activation, Attention, Builder, Convolution, Function, Goals, Init, Layer, Network, Outputs, Pool, Selection, Tensor, TensorId, Value, Window,
+    Activation, Attention, Builder, Convolution, Function, Goals, Init, Layer, Network, Outputs, Pool, Selection,
+    Tensor, TensorId, Value, Window,
 };
 pub use self::points::Points;
 pub use self::pointwise::Pointwise;

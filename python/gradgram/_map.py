@@ -128,7 +128,9 @@ class Map:
         """For each layer, the map if it alone were trained. Their kernels add up to the whole."""
         whole = self._question.step_sizes
         return {
-            name: self._changed(_question=self._question._replace(only=only, step_sizes=whole if sizes is None else sizes))
+            name: self._changed(
+                _question=self._question._replace(only=only, step_sizes=whole if sizes is None else sizes)
+            )
             for name, (only, sizes) in self._native.layers().items()
         }
 

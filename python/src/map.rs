@@ -3,8 +3,8 @@
 use std::process;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use gradgram::{Engine, 
-    Goals, Grid, Labels, Measure, Order, Outputs, Picture, PointSummary, Request, Result, Selection, Watch,
+use gradgram::{
+    Engine, Goals, Grid, Labels, Measure, Order, Outputs, Picture, PointSummary, Request, Result, Selection, Watch,
 };
 use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
 use pyo3::prelude::*;
@@ -155,7 +155,8 @@ impl Map {
         question: Question,
         backend: String,
     ) -> Self {
-        let (sketch, memory) = (question.sketch, question.memory_limit.map(|limit| (limit * f64::from(1 << 30)) as usize));
+        let (sketch, memory) =
+            (question.sketch, question.memory_limit.map(|limit| (limit * f64::from(1 << 30)) as usize));
         Self { network, points, against, selection: question.into(), backend, sketch, memory, made: Mutex::default() }
     }
 
@@ -256,8 +257,11 @@ impl Map {
 
     /// For each layer, what leaves it alone to be trained: the tensors' names, and step sizes unless the map's own serve.
     fn layers<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
-        let is_other = |sizes: &Arc<[f64]>| self.selection.step_sizes.as_ref().is_none_or(|own| !Arc::ptr_eq(own, sizes));
-        let parts = |layer: Selection| (layer.only, layer.step_sizes.filter(is_other).map(|sizes| PyArray1::from_slice(py, &sizes)));
+        let is_other =
+            |sizes: &Arc<[f64]>| self.selection.step_sizes.as_ref().is_none_or(|own| !Arc::ptr_eq(own, sizes));
+        let parts = |layer: Selection| {
+            (layer.only, layer.step_sizes.filter(is_other).map(|sizes| PyArray1::from_slice(py, &sizes)))
+        };
         let layers = self.selection.by_layer(&self.network.get().0.network).or_raise()?;
         layers.into_iter().map(|(name, layer)| (name, parts(layer))).into_py_dict(py)
     }

@@ -76,13 +76,21 @@ def u_net():
 
 def temporal():
     first = nn.utils.parametrizations.weight_norm(nn.Conv1d(3, 9, 3, dilation=2))
-    layers = nn.ConstantPad1d((4, 0), 0), first, nn.InstanceNorm1d(9, affine=True), nn.GELU(), nn.MaxPool1d(3, 2, ceil_mode=True)
+    layers = (
+        nn.ConstantPad1d((4, 0), 0),
+        first,
+        nn.InstanceNorm1d(9, affine=True),
+        nn.GELU(),
+        nn.MaxPool1d(3, 2, ceil_mode=True),
+    )
     return ending(*layers, nn.ConvTranspose1d(9, 2, 4, 2), nn.AdaptiveAvgPool1d(5)), images(3, 12)
 
 
 def poolings():
     counted = nn.AvgPool2d(3, 2, 1, ceil_mode=True), nn.AvgPool2d(2, 1, 1, count_include_pad=False)
-    return ending(nn.Conv2d(2, 3, 2), nn.MaxPool2d(2, 1, dilation=2), *counted, nn.AdaptiveMaxPool2d((2, 3))), images(2, 11, 13)
+    return ending(nn.Conv2d(2, 3, 2), nn.MaxPool2d(2, 1, dilation=2), *counted, nn.AdaptiveMaxPool2d((2, 3))), images(
+        2, 11, 13
+    )
 
 
 def frames():
@@ -92,7 +100,11 @@ def frames():
         features = m.convolution(x.flatten(0, 1)).tanh().reshape(len(x), 3, -1)
         return m.last(m.recurrent(features)[0][:, -1])
 
-    layers = {"convolution": nn.Conv2d(1, 2, 3), "recurrent": nn.GRU(18, 24, batch_first=True), "last": nn.Linear(24, 2)}
+    layers = {
+        "convolution": nn.Conv2d(1, 2, 3),
+        "recurrent": nn.GRU(18, 24, batch_first=True),
+        "last": nn.Linear(24, 2),
+    }
     return Custom(forward, **layers), images(3, 1, 5, 5)
 
 
@@ -152,7 +164,9 @@ def bert(**settings):
     import transformers
 
     sizes = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 24}
-    config = transformers.BertConfig(vocab_size=300, max_position_embeddings=12, initializer_range=0.3, **sizes, **settings)
+    config = transformers.BertConfig(
+        vocab_size=300, max_position_embeddings=12, initializer_range=0.3, **sizes, **settings
+    )
     return transformers.BertForSequenceClassification(config), padded(300, 7)
 
 
@@ -173,7 +187,10 @@ def llama():
 
 
 SHAPED = {
-    "lenet": lambda: (ending(nn.Conv2d(1, 3, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(3, 8, 3), nn.Tanh()), images(1, 12, 12)),
+    "lenet": lambda: (
+        ending(nn.Conv2d(1, 3, 5, padding=2), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(3, 8, 3), nn.Tanh()),
+        images(1, 12, 12),
+    ),
     "volume": lambda: (ending(nn.Conv3d(2, 3, 2, padding=1), nn.Tanh(), nn.MaxPool3d(2)), images(2, 3, 4, 5)),
     **{make.__name__: make for make in (residual, separable, u_net, temporal, poolings, frames)},
     **{make.__name__: make for make in (vision_transformer, cross_attention, ensemble, observer, bert, llama)},

@@ -57,7 +57,9 @@ def test_step_sizes_layers_and_saving(name, tmp_path):
 
     whole.network.save(tmp_path / "saved.safetensors")
     for same in Network.load(tmp_path / "saved.safetensors"), pickle.loads(pickle.dumps(whole.network)):
-        np.testing.assert_array_equal(gradgram.kernel(same, points, output=1), gradgram.kernel(module, points, output=1))
+        np.testing.assert_array_equal(
+            gradgram.kernel(same, points, output=1), gradgram.kernel(module, points, output=1)
+        )
 
 
 def test_inputs_by_name_by_position_and_as_flat_rows():

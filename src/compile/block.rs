@@ -109,10 +109,12 @@ impl Block {
         };
         (0..count).map(move |index| {
             if let Some(sizes) = &self.step_sizes {
-                let longer = Dot { weights: Some(&sizes[index * inputs.len()..][..inputs.len()]), ..dot(&inputs, 1, [0; 2]) };
+                let longer =
+                    Dot { weights: Some(&sizes[index * inputs.len()..][..inputs.len()]), ..dot(&inputs, 1, [0; 2]) };
                 return Meeting { held: dot(&self.sensitivities, count, [index; 2]), longer, has_tokens: false };
             }
-            let mut dots = [&inputs, &self.sensitivities].map(|rows| dot(rows, positions, [index / positions, index % positions]));
+            let mut dots =
+                [&inputs, &self.sensitivities].map(|rows| dot(rows, positions, [index / positions, index % positions]));
             dots.rotate_left(usize::from(!self.has_tokens && inputs.len() > self.sensitivities.len()));
             let [held, longer] = dots;
             Meeting { held, longer, has_tokens: self.has_tokens }
@@ -127,12 +129,16 @@ impl<'a> Meeting<'a> {
 
     /// What becomes of the held factor's dot products, and of the longer's.
     pub fn endings(&self) -> [Then; 2] {
-        [if self.has_tokens { Then::Match } else { Then::Hold }, if self.held.rows.is_empty() { Then::Add } else { Then::Multiply }]
+        [
+            if self.has_tokens { Then::Match } else { Then::Hold },
+            if self.held.rows.is_empty() { Then::Add } else { Then::Multiply },
+        ]
     }
 
     /// Its stages, each of at most `depth` rows.
     pub fn stages(self, depth: usize) -> impl Iterator<Item = GramStage<'a>> {
-        let ([first, last], gate) = (self.endings(), if self.longer.weights.is_some() { self.held.rows.clone() } else { 0..0 });
+        let ([first, last], gate) =
+            (self.endings(), if self.longer.weights.is_some() { self.held.rows.clone() } else { 0..0 });
         let sums = [(self.held, first)].into_iter().chain(self.longer.pieces(LONGEST_SUM).map(move |dot| (dot, last)));
         sums.flat_map(move |(sum, then)| {
             let (end, gate) = (sum.rows.end, gate.clone());
@@ -144,7 +150,8 @@ impl<'a> Meeting<'a> {
     /// Meetings that add up to this one, with no factor longer than `depth`.
     pub fn split(self, depth: usize) -> Vec<Self> {
         let held = Vec::from_iter(self.held.clone().pieces(depth).chain(self.held.rows.is_empty().then(Dot::default)));
-        let with = |longer: Dot<'a>| held.iter().map(move |held| Self { held: held.clone(), longer: longer.clone(), ..self });
+        let with =
+            |longer: Dot<'a>| held.iter().map(move |held| Self { held: held.clone(), longer: longer.clone(), ..self });
         self.longer.clone().pieces(depth).flat_map(with).collect()
     }
 }

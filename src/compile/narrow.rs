@@ -56,7 +56,11 @@ pub(crate) fn narrowed(graph: &mut Graph, output: Value) -> Result<Value> {
 
 fn narrow(graph: &Graph, value: Value, need: Range<usize>) -> Narrowed {
     let (op, whole) = (&graph.node(value).op, |value: Value| 0..graph.width(value));
-    let unchanged = || Narrowed { op: op.clone(), gives: whole(value), reads: op.operands().iter().map(|&own| whole(own)).collect() };
+    let unchanged = || Narrowed {
+        op: op.clone(),
+        gives: whole(value),
+        reads: op.operands().iter().map(|&own| whole(own)).collect(),
+    };
     let narrowed = |op, gives, reads| Narrowed { op, gives, reads };
     match op.clone() {
         Op::Slice { input, range } => {

@@ -41,7 +41,11 @@ impl OuterProducts {
         for &Contribution { tensor, start, gradient } in contributions {
             let [left, right] = match &graph.node(gradient).op {
                 Op::Contract { operands, nest } if nest.exchanged(LEFT, RESULT).is_matrix() => *operands,
-                Op::Contract { operands: [a, b], nest } if nest.exchanged(LEFT, RIGHT).exchanged(LEFT, RESULT).is_matrix() => [*b, *a],
+                Op::Contract { operands: [a, b], nest }
+                    if nest.exchanged(LEFT, RIGHT).exchanged(LEFT, RESULT).is_matrix() =>
+                {
+                    [*b, *a]
+                }
                 _ => [gradient, one],
             };
             wanted.push(Wanted { left, right, target: graph.tensor(tensor).range.start + start });

@@ -88,7 +88,8 @@ impl Plan {
         let runs = Vec::from_iter(axes.iter().map(runs));
         let mut choices = vec![Vec::new()];
         for own in &runs {
-            choices = choices.iter().flat_map(|chosen| own.iter().map(move |run| [&chosen[..], &[run]].concat())).collect();
+            choices =
+                choices.iter().flat_map(|chosen| own.iter().map(move |run| [&chosen[..], &[run]].concat())).collect();
         }
         let mut parts = Vec::from_iter(choices.iter().map(|chosen| part(chosen, start, &rows, left)));
         let terms = parts.iter().map(|part| part.results() * part.terms.len()).sum();
@@ -103,11 +104,13 @@ impl Plan {
 /// it puts the packed weights' offsets.
 fn pack(axes: &mut Vec<Axis>, start: usize) -> (Vec<Offsets>, Packing) {
     let is_row = |axis: &mut Axis| matches!(axis, Axis::Even { strides: [_, 0, (1..)], .. });
-    let mut rows = axes.extract_if(.., is_row).fold(vec![[0; 3]], |rows, axis| sums(&rows, &Vec::from_iter(axis.turns())));
+    let mut rows =
+        axes.extract_if(.., is_row).fold(vec![[0; 3]], |rows, axis| sums(&rows, &Vec::from_iter(axis.turns())));
     let mut columns = vec![start as u32];
     for axis in axes.iter_mut().rev().filter(|axis| axis.moves(LEFT)) {
         let (places, stride) = (axis.places(LEFT), columns.len() * GROUP);
-        let packed = |[weight, right, result]: Offsets| [places.partition_point(|&own| own < weight) * stride, right, result];
+        let packed =
+            |[weight, right, result]: Offsets| [places.partition_point(|&own| own < weight) * stride, right, result];
         *axis = match *axis {
             Axis::Even { length, strides } => Axis::even(length, packed(strides)),
             Axis::Listed(_) => Axis::listed(axis.turns().map(packed)),
@@ -151,12 +154,13 @@ fn part(runs: &[&Run], start: Offsets, rows: &[Offsets], left: Left) -> Part {
         };
         // The rows and the columns start at 0, so that neither has a say in the other's operand.
         let shared = [LEFT, RIGHT].map(|array| if moves(array) { 0 } else { results[0][array] });
-        *list = sums(list, &Vec::from_iter(results.iter().map(|&[a, b, result]| [a - shared[0], b - shared[1], result])));
+        *list =
+            sums(list, &Vec::from_iter(results.iter().map(|&[a, b, result]| [a - shared[0], b - shared[1], result])));
         groups = sums(&groups, &[[shared[0], shared[1], 0]]);
         terms = sums(&terms, own);
     }
-    let [groups, rows, columns, terms] =
-        [groups, rows, columns, terms].map(|list| list.into_iter().map(|turn| turn.map(|offset| offset as u32)).collect());
+    let [groups, rows, columns, terms] = [groups, rows, columns, terms]
+        .map(|list| list.into_iter().map(|turn| turn.map(|offset| offset as u32)).collect());
     Part { groups, rows, columns, terms }
 }
 

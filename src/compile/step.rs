@@ -53,8 +53,16 @@ pub(crate) struct Indexed {
 #[derive(Clone, Debug)]
 pub(crate) enum Work {
     /// `input` is the first row of the plan's right array.
-    Nest { input: usize, plan: Arc<Plan>, combine: Combine },
-    Apply { input: Operand, function: Function, order: u8 },
+    Nest {
+        input: usize,
+        plan: Arc<Plan>,
+        combine: Combine,
+    },
+    Apply {
+        input: Operand,
+        function: Function,
+        order: u8,
+    },
     Add([Operand; 2]),
     Multiply([Operand; 2]),
     Copy(Operand),

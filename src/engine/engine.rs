@@ -94,7 +94,10 @@ impl Engine {
     /// gradients' lengths stay exact. A [`Summary`](crate::Summary) has the error that was measured.
     pub fn sketched(&self, size: usize) -> Result<Self> {
         let (least, most) = SKETCHES.into_inner();
-        ensure!(SKETCHES.contains(&size), "a sketch of {size} numbers was asked for; the limits are {least} and {most}");
+        ensure!(
+            SKETCHES.contains(&size),
+            "a sketch of {size} numbers was asked for; the limits are {least} and {most}"
+        );
         Ok(Self { sketch: Some(size), ..self.clone() })
     }
 

@@ -79,7 +79,11 @@ impl<D: Device> OnDevice<D> {
         let load = |program: &Arc<Program>, outers| -> Result<_> {
             let batch = |rows| device.load(program.narrowed(Points::from(&*points).rows(rows)).view()).map(Arc::new);
             let points = runs.clone().map(batch).collect::<Result<_>>()?;
-            Ok(Loaded { program: device.prepare(program, outers, Vec::new()).into(), expansions: Arc::default(), points })
+            Ok(Loaded {
+                program: device.prepare(program, outers, Vec::new()).into(),
+                expansions: Arc::default(),
+                points,
+            })
         };
         Ok(Self {
             forward: load(&factors.program, &[])?,
@@ -103,7 +107,8 @@ impl<D: Device> OnDevice<D> {
             rates: Rate::all(&self.network),
             watch: self.watch.clone(),
         };
-        let mut tiles = Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
+        let mut tiles =
+            Tiles::new(&self.device, Arc::new(job), self.factors.clone(), self.forward.clone(), self.limits)?;
         tiles.measure_all()?;
         let by_factors = tiles.factor_gradients()?;
         let mut batches =

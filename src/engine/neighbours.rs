@@ -131,7 +131,8 @@ impl Engine {
                 self.watch().check()?;
                 let gather = Gather { keep, scales: &scales[..rows.len()], without_own: search.queries.is_none() };
                 let sides = [factors(0, rows)?, queries.clone()];
-                let pair = Pair { blocks: &blocks, accuracy: Accuracy::Relative, sides, place: Place::Across, earlier: None };
+                let pair =
+                    Pair { blocks: &blocks, accuracy: Accuracy::Relative, sides, place: Place::Across, earlier: None };
                 device.gather(&pair, gather, &mut kept)?;
             }
             Ok(device.read(&kept, 0..keep.rows()))

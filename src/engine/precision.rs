@@ -47,7 +47,14 @@ impl Engine {
     }
 
     /// The points of each set at which to check a job of about `work` multiply-adds. `constants` has its weights.
-    pub(super) fn sample_size(&self, network: &Network, program: &Program, constants: &[f32], sets: &[Points], work: f64) -> usize {
+    pub(super) fn sample_size(
+        &self,
+        network: &Network,
+        program: &Program,
+        constants: &[f32],
+        sets: &[Points],
+        work: f64,
+    ) -> usize {
         let cheap = (CHEAP_SHARE * work).max(CHEAP_WORK) / (SLOWNESS * program.work as f64 * sets.len() as f64);
         let has_large_numbers = || {
             constants.iter().fold(false, |found, weight| found | (weight.abs() > LARGE as f32))
@@ -96,5 +103,8 @@ pub(super) fn outputs_agree(program: &Program, found: ArrayView2<f64>, exact: &A
 /// Whether each point's gradient is close to its exact one, against its length.
 pub(super) fn gradients_agree(program: &Program, found: ArrayView2<f64>, exact: &Array2<f64>) -> bool {
     let squares = |rows: &Array2<f64>| rows.pow2().sum_axis(ndarray::Axis(1));
-    squares(&(&found - exact)).iter().zip(squares(exact)).all(|(miss, square)| *miss <= tolerance(program).powi(2) * square)
+    squares(&(&found - exact))
+        .iter()
+        .zip(squares(exact))
+        .all(|(miss, square)| *miss <= tolerance(program).powi(2) * square)
 }

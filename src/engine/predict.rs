@@ -65,7 +65,12 @@ impl Engine {
             row.copy_from_slice(pointwise.value(network, value));
         };
         let found = self.results(&program, network, points)?;
-        self.settle(found, network, points, Exact { program: &program, width: network.outputs(), fill: &exactly, agree: outputs_agree })
+        self.settle(
+            found,
+            network,
+            points,
+            Exact { program: &program, width: network.outputs(), fill: &exactly, agree: outputs_agree },
+        )
     }
 
     /// One output's gradient at each point: an N × P array, with the parameters in the order of
@@ -86,15 +91,20 @@ impl Engine {
         };
         let exactly =
             |pointwise: &mut Pointwise, x: &[f64], row: &mut [f64]| pointwise.gradient(network, x, &cotangent, row);
-        Ok(self.settle(found, network, points, Exact { program: &program, width, fill: &exactly, agree: gradients_agree })?.0)
+        Ok(self
+            .settle(found, network, points, Exact { program: &program, width, fill: &exactly, agree: gradients_agree })?
+            .0)
     }
 
     /// What a device found, unless a check shows that f32 is not enough. The reference then does it all.
     fn settle(&self, found: Option<Found>, network: &Network, points: Points, exact: Exact) -> Result<(Matrix, Ran)> {
         if let Some((values, ran)) = found {
-            let sample: Vec<_> = spread(points.len(), if self.checks() { full_sample(exact.program) } else { 0 }).collect();
+            let sample: Vec<_> =
+                spread(points.len(), if self.checks() { full_sample(exact.program) } else { 0 }).collect();
             let expected = self.each_point(network, points, &sample, exact)?;
-            if sample.is_empty() || (exact.agree)(exact.program, values.select(Axis(0), &sample).mapv(f64::from).view(), &expected) {
+            if sample.is_empty()
+                || (exact.agree)(exact.program, values.select(Axis(0), &sample).mapv(f64::from).view(), &expected)
+            {
                 return Ok((Matrix::F32(values), ran));
             }
         }

@@ -40,9 +40,12 @@ impl Sketch<'_> {
     fn pairs(self) -> impl Iterator<Item = ([usize; 2], f64, f64)> {
         let (Trial { points, sketched, exact }, lengths) = (self.trial, sides(self.lengths));
         let counts = move |at: &[usize; 2]| {
-            (points.len() > 1 || at[0] != at[1]) && (0..2).all(|side| lengths[side][sides(points)[side][at[side]]] > 0.0)
+            (points.len() > 1 || at[0] != at[1])
+                && (0..2).all(|side| lengths[side][sides(points)[side][at[side]]] > 0.0)
         };
-        zip(sketched.indexed_iter(), exact).map(|((at, &own), &exact)| (at.into(), own, exact)).filter(move |pair| counts(&pair.0))
+        zip(sketched.indexed_iter(), exact)
+            .map(|((at, &own), &exact)| (at.into(), own, exact))
+            .filter(move |pair| counts(&pair.0))
     }
 
     /// The root mean square error of the cosines.
@@ -63,7 +66,8 @@ impl Sketch<'_> {
             let weight = weights[0][sample[0][at[0]]] * weights[1][sample[1][at[1]]];
             let excess = sketched.abs().powi(power) - exact.abs().powi(power);
             for side in 0..2 {
-                zip(&mut sums[side][at[side]], [weight * excess, weight, excess, 1.0]).for_each(|(sum, term)| *sum += term);
+                zip(&mut sums[side][at[side]], [weight * excess, weight, excess, 1.0])
+                    .for_each(|(sum, term)| *sum += term);
             }
         }
         let [excess, weight] = [0, 1].map(|part| sums[0].iter().map(|own| own[part]).sum::<f64>());
@@ -81,7 +85,8 @@ impl Sketch<'_> {
             let (count, unseen) = (sample[side].len() as f64, 1.0 - sample[side].len() as f64 / shares.len() as f64);
             if side == 0 || !is_one_set {
                 // In one set, a point's column goes with its row.
-                let gone = |at: usize, part: usize| sums[side][at][part] + if is_one_set { sums[1][at][part] } else { 0.0 };
+                let gone =
+                    |at: usize, part: usize| sums[side][at][part] + if is_one_set { sums[1][at][part] } else { 0.0 };
                 let without = (0..sample[side].len()).map(|at| (excess - gone(at, 0)) / (weight - gone(at, 1)));
                 variance += unseen * (count - 1.0) * variance_of(without) * whole * whole;
             }
@@ -104,7 +109,8 @@ impl Sketch<'_> {
         }
         zip(&mut unbiased[sums.len() - 1], &squares.of_columns).for_each(|(sums, square)| sums.received -= square);
 
-        let (mut survey, pairs) = (Survey::new(self.lengths, &unbiased), sides(self.lengths).map(|set| set.len() as f64));
+        let (mut survey, pairs) =
+            (Survey::new(self.lengths, &unbiased), sides(self.lengths).map(|set| set.len() as f64));
         let (summary, pairs) = (&mut survey.summary, pairs[0] * pairs[1]);
         let (mean, doubt) = (summary.mean_squared_interference, squares.doubt / pairs);
         let off_diagonal = unbiased[0].iter().map(|sums| sums.caused).sum::<f64>() / pairs;
@@ -115,7 +121,8 @@ impl Sketch<'_> {
         summary.localization_without_diagonal.take_if(|_| !is_resolved(off_diagonal, doubt));
         summary.mean_abs_interference.take_if(|mean| !is_resolved(*mean, sizes.doubt / pairs));
         summary.effective_rank = Survey::new(self.lengths, sums).summary.effective_rank.and_then(|rank| {
-            let (kernel, trace) = (self.excess(Measure::Kernel, 2, unit), self.lengths[0].iter().map(|own| (own / unit).powi(2)));
+            let (kernel, trace) =
+                (self.excess(Measure::Kernel, 2, unit), self.lengths[0].iter().map(|own| (own / unit).powi(2)));
             let square = trace.sum::<f64>().powi(2);
             let squares = square / rank - kernel.of_rows.iter().sum::<f64>();
             is_resolved(squares, kernel.doubt).then(|| square / squares)

@@ -59,10 +59,19 @@ impl Map<'_> {
             let fits = 100.0 * size * vectors as f64 <= self.pairs().limits().memory.max(1 << 24) as f64;
             let is_quick = PRODUCTS * size * vectors as f64 * (lengths.len() + 8 * vectors) as f64 <= SECOND_TRY;
             let is_short = values.len() < count.min(lengths.len()) && self.ran().backend != Backend::Reference;
-            if is_short && fits && is_quick && self.sketch().is_none() { self.by_parameters(&lengths, count)? } else { values }
+            if is_short && fits && is_quick && self.sketch().is_none() {
+                self.by_parameters(&lengths, count)?
+            } else {
+                values
+            }
         };
         let least = self.sketch().map_or(0.0, Sketch::least_eigenvalue);
-        Ok(values.into_iter().map(|value| value * unit * unit).take(lengths.len()).filter(|&value| value >= least).collect())
+        Ok(values
+            .into_iter()
+            .map(|value| value * unit * unit)
+            .take(lengths.len())
+            .filter(|&value| value >= least)
+            .collect())
     }
 
     /// From the gradients' second moment, which has the kernel's eigenvalues. Its products are in f64.

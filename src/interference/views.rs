@@ -100,7 +100,8 @@ impl Map<'_> {
     fn gather(&self, request: &Request, take: Option<Strips>) -> Result<Views> {
         let &Request { measure, report, picture, top, classes } = request;
         top.map(|count| Keep::largest(count, true)).transpose()?;
-        let (top, long_top) = if top.is_some_and(|count| self.has_room_for_top(count)) { (top, None) } else { (None, top) };
+        let (top, long_top) =
+            if top.is_some_and(|count| self.has_room_for_top(count)) { (top, None) } else { (None, top) };
         let classes = classes.map(|labels| Classes::new(self, labels)).transpose()?;
         // An order by similarity has to be known before the pass, and is itself read from cosines.
         let cosines = match picture.filter(Picture::needs_similarity) {
@@ -148,7 +149,12 @@ impl Map<'_> {
     }
 
     /// Hands over the lists of [`top`](Self::top), for strip after strip of the points.
-    pub(crate) fn top_by_strips(&self, measure: Measure, count: usize, mut take: impl FnMut(Vec<Vec<Affected>>) -> Result<()>) -> Result<()> {
+    pub(crate) fn top_by_strips(
+        &self,
+        measure: Measure,
+        count: usize,
+        mut take: impl FnMut(Vec<Vec<Affected>>) -> Result<()>,
+    ) -> Result<()> {
         let views = [&View::Top(measure, count)];
         let mut fold = Fold::new(self.pairs().lengths(), &views)?;
         let height = (self.pairs().limits().memory / 8 / (count * BYTES_PER_RANK)).clamp(1, self.pairs().strip());

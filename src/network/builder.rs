@@ -52,7 +52,8 @@ impl Builder {
         // An elementwise result has the shape of its first operand that is not repeated.
         while !self.shapes.is_empty() && !self.shapes.contains_key(&source) {
             let op = &self.graph.node(source).op;
-            match op.operands().iter().find(|&&operand| op.is_elementwise() && self.width(operand) == self.width(value)) {
+            match op.operands().iter().find(|&&operand| op.is_elementwise() && self.width(operand) == self.width(value))
+            {
                 Some(&operand) => source = operand,
                 None => break,
             }
@@ -121,7 +122,11 @@ impl Builder {
         let (members, rows, columns) = match shape[..] {
             [rows, columns] => (None, rows, columns),
             [members, rows, columns] if grid.is_empty() || grid == [members] => (Some(members), rows, columns),
-            _ => return Err(invalid!("{name} has shape {shape:?}, but a dense layer needs a matrix, or one for each member")),
+            _ => {
+                return Err(invalid!(
+                    "{name} has shape {shape:?}, but a dense layer needs a matrix, or one for each member"
+                ));
+            }
         };
         ensure!(fed == columns, "{name} takes {columns} inputs, but is fed {fed}");
         self.check_bias(bias, name, members.unwrap_or(1) * rows)?;

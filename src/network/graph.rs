@@ -267,7 +267,11 @@ impl Graph {
                 ensure!(range.len() == weights, "{name} has {} values, but its layer needs {weights}", range.len());
                 if let Some(bias) = bias.as_ref().map(tensor).transpose()? {
                     let length = bias.range.len();
-                    ensure!(if nest.is_matrix() { length == gives } else { gives % length == 0 }, "{} has {length} values, but {name} gives {gives}", bias.name);
+                    ensure!(
+                        if nest.is_matrix() { length == gives } else { gives % length == 0 },
+                        "{} has {length} values, but {name} gives {gives}",
+                        bias.name
+                    );
                 }
                 nest.check().map(|()| gives)?
             }
@@ -291,7 +295,8 @@ impl Graph {
             | &Op::Scatter { operands: [values, numbers], columns, rows } => {
                 let (given, made) = (self.width(values), rows.saturating_mul(columns));
                 let (table, picked) = if matches!(op, Op::Lookup { .. }) { (given, made) } else { (made, given) };
-                let fits = columns > 0 && given % columns == 0 && [picked, picked / columns].contains(&self.width(numbers));
+                let fits =
+                    columns > 0 && given % columns == 0 && [picked, picked / columns].contains(&self.width(numbers));
                 ensure!(fits, "a table's rows do not fit their numbers");
                 ensure!(table / columns <= MAX_ROWS, "a table has {} rows; the limit is {MAX_ROWS}", table / columns);
                 made

@@ -41,7 +41,11 @@ impl Network {
                 if graph.tensor(*weight).shape.len() > 2 && is_shared { "convolution" } else { "dense" }
             }
             Op::Contract { operands, .. } if operands.iter().all(|&operand| graph.node(operand).varies) => "product",
-            Op::Contract { operands, .. } if operands.iter().all(|&own| !graph.node(own).trainable || graph.node(own).varies) => "fixed matrix",
+            Op::Contract { operands, .. }
+                if operands.iter().all(|&own| !graph.node(own).trainable || graph.node(own).varies) =>
+            {
+                "fixed matrix"
+            }
             Op::Contract { .. } => "dense",
             Op::Apply { function, .. } => return Some(function.to_string()),
             Op::Reduce { reduction: Reduction::Winner, .. } => return None,

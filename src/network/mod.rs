@@ -23,9 +23,9 @@ pub use self::builder::Builder;
 pub use self::function::Function;
 use self::graph::{Graph, Op};
 pub use self::graph::{Tensor, TensorId, Value};
+pub use self::layers::Layer;
 pub(crate) use self::selection::Rate;
 pub use self::selection::{Goals, Outputs, Selection};
-pub use self::layers::Layer;
 pub(crate) use self::shaped::VAST;
 pub use self::shaped::{Attention, Convolution, Pool};
 pub use self::window::Window;
@@ -153,7 +153,12 @@ impl Network {
     /// The same network, without the nodes that its output does not need.
     pub(crate) fn pruned(self) -> Self {
         let kept = self.graph.ancestors(&[Value(0), self.output]);
-        Self { graph: self.graph.only(&kept), output: self.output.among(&kept), logits: self.logits.among(&kept), ..self }
+        Self {
+            graph: self.graph.only(&kept),
+            output: self.output.among(&kept),
+            logits: self.logits.among(&kept),
+            ..self
+        }
     }
 
     /// Checks that its gradients can be taken, and mean what they did in training.

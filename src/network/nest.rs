@@ -127,8 +127,11 @@ impl Nest {
 
     /// From an array of shape `[outer, middle, inner]` to one of `[middle]`. It has no left array.
     pub fn onto_middle(outer: usize, middle: usize, inner: usize) -> Self {
-        let axes =
-            [Axis::even(outer, [0, middle * inner, 0]), Axis::even(middle, [0, inner, 1]), Axis::even(inner, [0, 1, 0])];
+        let axes = [
+            Axis::even(outer, [0, middle * inner, 0]),
+            Axis::even(middle, [0, inner, 1]),
+            Axis::even(inner, [0, 1, 0]),
+        ];
         Self::new([1, outer * middle * inner, middle], [0; 3], axes)
     }
 
@@ -287,7 +290,8 @@ impl Nest {
             Axis::Even { length, strides } => Some((length < 8, strides.iter().sum::<usize>(), index, length, strides)),
             Axis::Listed(_) => None,
         };
-        let (_, _, inner, length, strides) = self.axes.iter().enumerate().filter_map(cost).min().unwrap_or((true, 0, self.axes.len(), 1, [0; 3]));
+        let (_, _, inner, length, strides) =
+            self.axes.iter().enumerate().filter_map(cost).min().unwrap_or((true, 0, self.axes.len(), 1, [0; 3]));
         let (before, after) = (&self.axes[..inner], self.axes.get(inner + 1..).unwrap_or_default());
         visit_each(before, self.start, &mut |at| visit_each(after, at, &mut |at| run(at, length, strides)));
     }
@@ -295,12 +299,19 @@ impl Nest {
     /// Calls `turn` at each turn of the loops.
     #[inline(always)]
     pub fn visit(&self, mut turn: impl FnMut(Offsets)) {
-        self.runs(|at, length, strides| (0..length).for_each(|index| turn(add(at, strides.map(|stride| index * stride)))));
+        self.runs(|at, length, strides| {
+            (0..length).for_each(|index| turn(add(at, strides.map(|stride| index * stride))))
+        });
     }
 
     /// At each turn of the loops, adds a term to that turn's place in `sums`, which is one of the three arrays.
     #[inline(always)]
-    pub fn accumulate<T: Copy + AddAssign + From<f64>>(&self, array: usize, sums: &mut [T], term: impl Fn(Offsets) -> T) {
+    pub fn accumulate<T: Copy + AddAssign + From<f64>>(
+        &self,
+        array: usize,
+        sums: &mut [T],
+        term: impl Fn(Offsets) -> T,
+    ) {
         self.runs(|at, length, strides| {
             let turns = (0..length).map(|index| add(at, strides.map(|stride| index * stride)));
             if strides[array] > 0 {

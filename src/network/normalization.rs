@@ -71,7 +71,11 @@ impl Builder {
     ) -> Result<Value> {
         let (width, (_, channels)) = (self.width(input), self.grid(input));
         let mut repeated = |part: &str, values: &Array1<f64>| {
-            ensure!([1, channels].contains(&values.len()), "{name}.{part} has {} values for {channels} channels", values.len());
+            ensure!(
+                [1, channels].contains(&values.len()),
+                "{name}.{part} has {} values for {channels} channels",
+                values.len()
+            );
             let own = self.parameter(&format!("{name}.{part}"), values)?;
             self.graph.repeat(own, width)
         };

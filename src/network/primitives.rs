@@ -30,7 +30,8 @@ impl Graph {
             Op::Reduce { input, reduction: Reduction::Sum, nest } => nest.as_spread().map(|_| (*input, nest)),
             _ => None,
         };
-        let mut wide = op.operands().iter().filter(|operand| self.nodes.get(operand.0).is_none_or(|node| node.span.len() > 1));
+        let mut wide =
+            op.operands().iter().filter(|operand| self.nodes.get(operand.0).is_none_or(|node| node.span.len() > 1));
         let nest = wide.next().and_then(|&first| Some(repeated(first)?.1));
         match nest.filter(|&nest| wide.all(|&other| repeated(other).is_some_and(|own| own.1 == nest))).cloned() {
             Some(nest) => {

@@ -52,7 +52,10 @@ pub struct Selection {
 pub(crate) enum Rate {
     Uniform(f64),
     /// The tensor's step sizes are those from `start` on.
-    Each { sizes: Arc<[f64]>, start: usize },
+    Each {
+        sizes: Arc<[f64]>,
+        start: usize,
+    },
 }
 
 impl Rate {
@@ -122,7 +125,8 @@ impl Selection {
     pub fn by_layer(&self, network: &Network) -> Result<Vec<(String, Self)>> {
         let (rates, owners) = (self.rates(network)?, network.layer_names());
         let mut layers = Vec::<(String, Self)>::new();
-        let counted = || zip(network.tensors(), zip(&owners, &rates)).filter(|(_, (_, rate))| **rate != Rate::Uniform(0.0));
+        let counted =
+            || zip(network.tensors(), zip(&owners, &rates)).filter(|(_, (_, rate))| **rate != Rate::Uniform(0.0));
         for (_, (name, _)) in counted() {
             if layers.iter().any(|(known, _)| known == name) {
                 continue;
@@ -130,7 +134,8 @@ impl Selection {
             let own = counted().filter(|(_, (owner, _))| *owner == name).map(|(tensor, _)| tensor.name.clone());
             let mut layer = Self { only: own.collect(), ..self.clone() };
             // Another tensor's name may start with one of these. It is then frozen.
-            let is_let_in = |other: &String| !layer.only.contains(other) && layer.only.iter().any(|own| other.starts_with(own));
+            let is_let_in =
+                |other: &String| !layer.only.contains(other) && layer.only.iter().any(|own| other.starts_with(own));
             let others = Vec::from_iter(network.tensors().iter().filter(|tensor| is_let_in(&tensor.name)));
             for tensor in others {
                 let sizes = layer.step_sizes.get_or_insert_with(|| vec![1.0; network.parameters().len()].into());
@@ -143,11 +148,9 @@ impl Selection {
 
     /// The number of parameters that count and are not frozen.
     pub fn parameter_count(&self, network: &Network) -> Result<usize> {
-        let free = |(rate, tensor): (Rate, &super::Tensor)| {
-            match rate {
-                Rate::Uniform(root) => usize::from(root > 0.0) * tensor.range.len(),
-                Rate::Each { sizes, .. } => sizes[tensor.range.clone()].iter().filter(|&&size| size > 0.0).count(),
-            }
+        let free = |(rate, tensor): (Rate, &super::Tensor)| match rate {
+            Rate::Uniform(root) => usize::from(root > 0.0) * tensor.range.len(),
+            Rate::Each { sizes, .. } => sizes[tensor.range.clone()].iter().filter(|&&size| size > 0.0).count(),
         };
         Ok(zip(self.rates(network)?, network.tensors()).map(free).sum())
     }

@@ -102,7 +102,13 @@ impl Builder {
     }
 
     /// The same, with tensors that exist already.
-    pub fn convolve(&mut self, input: Value, weight: TensorId, bias: Option<TensorId>, options: Convolution) -> Result<Value> {
+    pub fn convolve(
+        &mut self,
+        input: Value,
+        weight: TensorId,
+        bias: Option<TensorId>,
+        options: Convolution,
+    ) -> Result<Value> {
         let Convolution { stride, padding, dilation, groups, transposed } = options;
         let (tensor, (grid, channels)) = (self.known(weight)?.clone(), self.grid(input));
         let filters = Filters::new(&tensor.shape, groups, transposed)?;
@@ -130,11 +136,19 @@ impl Builder {
         self.pool_over(input, pool, &slides.collect::<Result<Vec<_>>>()?, Slide::counts)
     }
 
-    fn pool_over(&mut self, input: Value, pool: Pool, slides: &[Slide], counts: impl Fn(&Slide) -> Vec<usize>) -> Result<Value> {
+    fn pool_over(
+        &mut self,
+        input: Value,
+        pool: Pool,
+        slides: &[Slide],
+        counts: impl Fn(&Slide) -> Vec<usize>,
+    ) -> Result<Value> {
         let (_, channels) = self.grid(input);
         let result = match pool {
             Pool::Max => self.graph.max_pool(input, channels, slides)?,
-            Pool::Average => self.graph.average_pool(input, channels, slides, &Vec::from_iter(slides.iter().map(counts)))?,
+            Pool::Average => {
+                self.graph.average_pool(input, channels, slides, &Vec::from_iter(slides.iter().map(counts)))?
+            }
         };
         Ok(self.shaped(result, slides.iter().map(|slide| slide.outputs).chain([channels]).collect()))
     }

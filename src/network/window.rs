@@ -4,9 +4,9 @@
 
 use std::iter::zip;
 
+use super::Value;
 use super::graph::{Graph, Op, Reduction};
 use super::nest::{Axis, Nest, RESULT};
-use super::Value;
 use crate::error::{Result, ensure};
 
 /// The most places in which a window may meet one axis of its input.
@@ -74,7 +74,10 @@ impl Slide {
         window.check()?;
         let Window { stride, padding: [before, after], .. } = window;
         let (padded, extent) = (before + inputs + after, window.extent());
-        ensure!(extent <= padded + if overhangs { stride - 1 } else { 0 }, "a window of {extent} does not fit in {padded} positions");
+        ensure!(
+            extent <= padded + if overhangs { stride - 1 } else { 0 },
+            "a window of {extent} does not fit in {padded} positions"
+        );
         let outputs = match overhangs {
             true => ((padded + stride - 1 - extent) / stride + 1).min((before + inputs).div_ceil(stride)),
             false => (padded - extent) / stride + 1,
@@ -198,11 +201,18 @@ impl Graph {
     }
 
     /// Each channel's mean over each window. For each axis, `counts` has what each window's sum is divided by.
-    pub fn average_pool(&mut self, input: Value, channels: usize, slides: &[Slide], counts: &[Vec<usize>]) -> Result<Value> {
+    pub fn average_pool(
+        &mut self,
+        input: Value,
+        channels: usize,
+        slides: &[Slide],
+        counts: &[Vec<usize>],
+    ) -> Result<Value> {
         let sums = self.window_sums(input, channels, slides)?;
         let mut shares = vec![1.0];
         for counts in counts {
-            shares = shares.iter().flat_map(|share| counts.iter().map(move |&count| share / count.max(1) as f64)).collect();
+            shares =
+                shares.iter().flat_map(|share| counts.iter().map(move |&count| share / count.max(1) as f64)).collect();
         }
         if shares.iter().all(|&share| share == shares[0]) {
             return self.scale(sums, shares[0]);
@@ -214,7 +224,10 @@ impl Graph {
 
     /// Each channel's largest value in each window. Of equal ones the first takes the derivative, as in PyTorch.
     pub fn max_pool(&mut self, input: Value, channels: usize, slides: &[Slide]) -> Result<Value> {
-        ensure!(slides.iter().all(|slide| !slide.counts().contains(&0)), "a pooling's window lies wholly in its padding");
+        ensure!(
+            slides.iter().all(|slide| !slide.counts().contains(&0)),
+            "a pooling's window lies wholly in its padding"
+        );
         let numbered = |slide: &Slide| {
             let links = slide.links.iter().map(|&[_, input, output]| [input, input, output]).collect();
             Slide { taps: slide.inputs, links, ..*slide }

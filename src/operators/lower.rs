@@ -49,12 +49,18 @@ impl<'a> Lowering<'a> {
         let (nodes, needed) = graph.ancestors(output);
         let inputs: Vec<_> = graph.inputs.iter().filter(|input| needed.contains(input.name.as_str())).collect();
         let mut lowering = Self::new(graph, &inputs, batched)?;
-        let sizes = Vec::from_iter(inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len())));
-        let last_uses: HashMap<_, _> = nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |name| (name, at))).collect();
+        let sizes = Vec::from_iter(
+            inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len())),
+        );
+        let last_uses: HashMap<_, _> =
+            nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |name| (name, at))).collect();
         for (at, node) in nodes.into_iter().enumerate() {
             lowering.evaluate(node).map_err(|error| invalid!("{node}: {error}"))?;
             // An array's cells take more memory than its numbers, and are dropped after their last use.
-            node.inputs.iter().filter(|&name| last_uses[name] == at && name != output).for_each(|name| drop(lowering.known.remove(&**name)));
+            node.inputs
+                .iter()
+                .filter(|&name| last_uses[name] == at && name != output)
+                .for_each(|name| drop(lowering.known.remove(&**name)));
         }
         let result = lowering.find(output)?;
         ensure!(lowering.varies(&result), "'{output}' does not depend on the input");

@@ -228,7 +228,8 @@ impl<'a> Lowering<'a> {
 
     /// Whether it is a comparison's result, which holds only 0 and 1.
     pub fn is_truth(&self, array: &Cells) -> bool {
-        let is_truth = |cell: &Cell| matches!(cell.source, Home::Node(node) if self.truths.contains(&Value(node as usize)));
+        let is_truth =
+            |cell: &Cell| matches!(cell.source, Home::Node(node) if self.truths.contains(&Value(node as usize)));
         array.len() > 0 && array.cells.iter().all(is_truth)
     }
 }

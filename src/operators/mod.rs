@@ -30,6 +30,6 @@ mod roles;
 mod vectors;
 
 pub(crate) use self::cells::is_layers_own;
-pub(crate) use self::layers::elementwise::activate;
 pub use self::graph::{Array, Attribute, FIRST, Input, Node, OperatorGraph, PADDING, TIE};
+pub(crate) use self::layers::elementwise::activate;
 pub use self::lower::Lowered;

@@ -121,7 +121,9 @@ impl<'a> Lowering<'a> {
             if stored.trainable {
                 let (shape, length) = (stored.shape.clone(), stored.values.len());
                 let Placed { node, places } = self.place(array as usize, &shape, 0..length)?;
-                run.iter_mut().for_each(|cell| *cell = Cell { source: Home::Node(node.0 as u32), index: places[cell.index as usize] });
+                run.iter_mut().for_each(|cell| {
+                    *cell = Cell { source: Home::Node(node.0 as u32), index: places[cell.index as usize] }
+                });
             }
         }
         Ok(located)

@@ -43,14 +43,18 @@ impl Order {
 
     /// An array's items, in this order.
     pub fn arrange<T: Copy>(&self, items: &[T]) -> Vec<T> {
-        self.0.as_ref().map_or_else(|| items.to_vec(), |elements| elements.iter().map(|&own| items[own as usize]).collect())
+        self.0
+            .as_ref()
+            .map_or_else(|| items.to_vec(), |elements| elements.iter().map(|&own| items[own as usize]).collect())
     }
 }
 
 impl Lowering<'_> {
     /// The array that a node holds in this order. A node of one value is repeated.
     pub fn in_order(&mut self, shape: Vec<usize>, node: Value, Order(order): &Order) -> Result<Cells> {
-        let Some(elements) = order.as_ref().filter(|_| self.builder.width(node) > 1) else { return self.of_node(shape, node) };
+        let Some(elements) = order.as_ref().filter(|_| self.builder.width(node) > 1) else {
+            return self.of_node(shape, node);
+        };
         let mut places = vec![0; elements.len()];
         elements.iter().enumerate().for_each(|(place, &element)| places[element as usize] = place as u32);
         self.fill(shape, |element| Cell { source: Home::Node(node.0 as u32), index: places[element] })
@@ -66,7 +70,11 @@ impl Lowering<'_> {
         };
         let runs = cells.chunk_by(adjacent).take(FEW_RUNS + 1).count();
         let has_one_source = cells.iter().all(|cell| cell.source == cells[0].source);
-        let repeats = has_one_source && cells.first().and_then(|&cell| self.stored_at(cell)).is_some_and(|own| 2 * own.values.len() <= cells.len());
+        let repeats = has_one_source
+            && cells
+                .first()
+                .and_then(|&cell| self.stored_at(cell))
+                .is_some_and(|own| 2 * own.values.len() <= cells.len());
         if runs > FEW_RUNS || (has_one_source && runs > 1) || repeats {
             return self.gathered(&cells);
         }
@@ -89,7 +97,9 @@ impl Lowering<'_> {
         let mut reaches = std::collections::BTreeMap::<Home, [usize; 3]>::new();
         for run in cells.chunk_by(|a, b| a.source == b.source) {
             let [least, greatest, _] = reaches.entry(run[0].source).or_insert([usize::MAX, 0, 0]);
-            run.iter().for_each(|cell| (*least, *greatest) = ((*least).min(cell.index as usize), (*greatest).max(cell.index as usize)));
+            run.iter().for_each(|cell| {
+                (*least, *greatest) = ((*least).min(cell.index as usize), (*greatest).max(cell.index as usize))
+            });
         }
         let (mut parts, mut end) = (Vec::new(), 0);
         for (source, [least, greatest, first]) in &mut reaches {
@@ -97,7 +107,9 @@ impl Lowering<'_> {
             (*first, end) = (end, end + reach.len());
             parts.push(match *source {
                 Home::Node(node) => graph.part(Value(node as usize), reach)?,
-                Home::Stored(array) => graph.constant(self.stored[array as usize].values[reach].iter().copied().map(finite).collect())?,
+                Home::Stored(array) => {
+                    graph.constant(self.stored[array as usize].values[reach].iter().copied().map(finite).collect())?
+                }
             });
         }
         let mut places = Vec::with_capacity(cells.len());
@@ -114,13 +126,18 @@ impl Lowering<'_> {
         let (cells, axes) = (self.located(&array.cells)?, 0..array.shape.len());
         let lying = || {
             let Cell { source: source @ Home::Node(node), index: start } = *cells.first()? else { return None };
-            let step = |axis| if array.shape[axis] > 1 { cells[array.stride(axis)].index.checked_sub(start) } else { Some(0) };
+            let step =
+                |axis| if array.shape[axis] > 1 { cells[array.stride(axis)].index.checked_sub(start) } else { Some(0) };
             let strides = axes.clone().map(step).collect::<Option<Vec<_>>>()?;
             let mut places = vec![u64::from(start)];
             for (&length, &stride) in array.shape.iter().zip(&strides) {
-                places = places.iter().flat_map(|place| (0..length as u64).map(move |at| place + at * u64::from(stride))).collect();
+                places = places
+                    .iter()
+                    .flat_map(|place| (0..length as u64).map(move |at| place + at * u64::from(stride)))
+                    .collect();
             }
-            let is_even = cells.iter().zip(places).all(|(cell, place)| cell.source == source && u64::from(cell.index) == place);
+            let is_even =
+                cells.iter().zip(places).all(|(cell, place)| cell.source == source && u64::from(cell.index) == place);
             let strides = strides.into_iter().map(|stride| stride as usize).collect();
             is_even.then_some(Strided { node: Value(node as usize), start: start as usize, strides })
         };

@@ -65,7 +65,10 @@ pub(crate) fn values_of(graph: &Graph, outputs: &[Value], parameters: &[f64], in
         let (op, mut out) = (&graph.node(value).op, vec![0.0; graph.width(value)]);
         evaluate(op, &mut out, |operand| &values[operand.0], |id| &parameters[graph.range(id)], inputs);
         values[value.0] = out;
-        op.operands().iter().filter(|used| last_use[used.0] == Some(value)).for_each(|used| values[used.0] = Vec::new());
+        op.operands()
+            .iter()
+            .filter(|used| last_use[used.0] == Some(value))
+            .for_each(|used| values[used.0] = Vec::new());
     }
     Vec::from_iter(outputs.iter().map(|output| &values[output.0][..])).concat()
 }
@@ -96,7 +99,8 @@ fn reduce<T: Number>(out: &mut [T], reduction: Reduction, input: &[T], nest: &Ne
             out.fill(f64::MAX.into());
             nest.visit(|[number, j, k]| {
                 let is_beaten = |point| input[j].at(point) < largest[k].at(point);
-                out[k] = T::of_points(|point| out[k].at(point).min(if is_beaten(point) { f64::MAX } else { number as f64 }));
+                out[k] =
+                    T::of_points(|point| out[k].at(point).min(if is_beaten(point) { f64::MAX } else { number as f64 }));
             });
         }
     }

@@ -4,8 +4,8 @@
 
 use std::iter::zip;
 
-use super::number::Number;
 use super::evaluate::{at, evaluate, lookup, rows, set};
+use super::number::Number;
 use super::tape::{Tape, add, add_periodic, hand_back, rows_mut};
 use crate::network::graph::{Graph, Op};
 use crate::network::nest::RESULT;
@@ -50,7 +50,8 @@ impl<T: Number> Tangents<T> {
                     }
                 }
                 Op::Linear { input, weight, bias, nest } => {
-                    let (weights, moves) = (&network.parameters()[graph.range(*weight)], &direction[graph.range(*weight)]);
+                    let (weights, moves) =
+                        (&network.parameters()[graph.range(*weight)], &direction[graph.range(*weight)]);
                     let (fed, rates, zero) = (value(input), rate(input), [0.0.into()]);
                     set(out, bias.map_or(&zero[..], |bias| &direction[graph.range(bias)]).iter().copied().cycle());
                     nest.visit(|[i, j, k]| out[k] += moves[i] * fed[j] + rates[j] * weights[i]);
@@ -60,7 +61,9 @@ impl<T: Number> Tangents<T> {
                     out.fill(0.0.into());
                     nest.visit(|[i, j, k]| out[k] += a_rate[i] * b[j] + a[i] * b_rate[j]);
                 }
-                Op::Lookup { operands: [table, numbers], columns, .. } => lookup(out, rate(table), value(numbers), *columns),
+                Op::Lookup { operands: [table, numbers], columns, .. } => {
+                    lookup(out, rate(table), value(numbers), *columns)
+                }
                 Op::Apply { input, .. } => {
                     set(out, zip(rate(input), &tape.bends[node.span.clone()]).map(|(&rate, &[slope, _])| rate * slope))
                 }
@@ -102,7 +105,8 @@ impl<T: Number> Tangents<T> {
                     }
                 }
                 Op::Linear { input, weight, bias, ref nest } => {
-                    let (weights, moves) = (&network.parameters()[graph.range(weight)], &direction[graph.range(weight)]);
+                    let (weights, moves) =
+                        (&network.parameters()[graph.range(weight)], &direction[graph.range(weight)]);
                     let (fed, rates, own) = (value(input), rate(input), &tape.sensitivities[node.span.clone()]);
                     let (sums, upstream) = (&mut product[graph.range(weight)], &mut earlier[graph.span(input)]);
                     nest.visit(|[i, j, k]| {

@@ -91,8 +91,11 @@ impl<T: Number> Tape<T> {
                     }
                 }
                 Op::Contract { operands, ref nest } => {
-                    for (side, operand) in operands.into_iter().enumerate().filter(|&(_, own)| graph.node(own).trainable) {
-                        let (other, upstream) = (&self.values[graph.span(operands[1 - side])], &mut earlier[graph.span(operand)]);
+                    for (side, operand) in
+                        operands.into_iter().enumerate().filter(|&(_, own)| graph.node(own).trainable)
+                    {
+                        let (other, upstream) =
+                            (&self.values[graph.span(operands[1 - side])], &mut earlier[graph.span(operand)]);
                         nest.accumulate(side, upstream, |at| own[at[RESULT]] * other[at[1 - side]]);
                     }
                 }
@@ -115,7 +118,14 @@ impl<T: Number> Tape<T> {
 }
 
 /// The backward step of a node that is linear, with fixed coefficients. `values` are all the nodes'.
-pub(super) fn hand_back<T: Number>(graph: &Graph, op: &Op, values: &[T], own: &[T], earlier: &mut [T], gradient: &mut [T]) {
+pub(super) fn hand_back<T: Number>(
+    graph: &Graph,
+    op: &Op,
+    values: &[T],
+    own: &[T],
+    earlier: &mut [T],
+    gradient: &mut [T],
+) {
     let terms = || own.iter().copied();
     match op {
         Op::Parameter(id) => add(&mut gradient[graph.range(*id)], terms()),

@@ -44,7 +44,11 @@ impl Random {
         }
         let flat = builder.reshape(value, &[builder.width(value)])?;
         let outputs = self.pick(&[1, 2, 3]);
-        let output = if self.count(4) == 1 { self.ensemble(&mut builder, flat, outputs) } else { self.along(&mut builder, "last", flat, outputs) }?;
+        let output = if self.count(4) == 1 {
+            self.ensemble(&mut builder, flat, outputs)
+        } else {
+            self.along(&mut builder, "last", flat, outputs)
+        }?;
         Ok(Shaped { network: builder.finish(output)?, vocabulary: None })
     }
 
@@ -52,16 +56,25 @@ impl Random {
         let shape = builder.shape(input);
         let (&channels, grid) = shape.split_last().unwrap();
         let shortest = *grid.iter().min().unwrap();
-        let groups = self.pick(&Vec::from_iter([1, 1, 1, 2, channels].into_iter().filter(|groups| channels % groups == 0)));
-        let (inputs, outputs) = (channels / groups, self.pick(if groups > 2 { &[1, 2] } else { &[1, 2, 5, 8, 16, 26] }));
+        let groups =
+            self.pick(&Vec::from_iter([1, 1, 1, 2, channels].into_iter().filter(|groups| channels % groups == 0)));
+        let (inputs, outputs) =
+            (channels / groups, self.pick(if groups > 2 { &[1, 2] } else { &[1, 2, 5, 8, 16, 26] }));
         let (transposed, dilation) = (shortest < 5 && self.count(3) == 1, self.pick(&[1, 1, 2]));
         let size = self.count(3.min((shortest + 1).div_ceil(dilation)));
         let extent = (size - 1) * dilation + 1;
         let padding = if extent > shortest { extent / 2 } else { self.pick(&[0, (extent - 1) / 2]) };
         let mut filters = if transposed { vec![channels, outputs] } else { vec![groups * outputs, inputs] };
         filters.extend(grid.iter().map(|_| size));
-        let (filters, bias) = (self.array(&filters, inputs * size.pow(grid.len() as u32)), self.vector(groups * outputs, 0.5));
-        let options = Convolution { stride: self.pick(&[1, 1, 2, 3]), padding: padding.min((extent - 1) / 2).max(usize::from(!transposed) * padding), dilation, groups, transposed };
+        let (filters, bias) =
+            (self.array(&filters, inputs * size.pow(grid.len() as u32)), self.vector(groups * outputs, 0.5));
+        let options = Convolution {
+            stride: self.pick(&[1, 1, 2, 3]),
+            padding: padding.min((extent - 1) / 2).max(usize::from(!transposed) * padding),
+            dilation,
+            groups,
+            transposed,
+        };
         builder.convolution(name, input, filters.view(), (self.count(3) > 1).then_some(&bias), options)
     }
 
@@ -91,13 +104,19 @@ impl Random {
     /// A dense layer along the last axis.
     fn along(&mut self, builder: &mut Builder, name: &str, input: Value, outputs: usize) -> Result<Value> {
         let inputs = *builder.shape(input).last().unwrap();
-        builder.dense(name, input, &self.matrix(outputs, inputs, 2.0 / (inputs as f64).sqrt()), Some(&self.vector(outputs, 0.5)))
+        builder.dense(
+            name,
+            input,
+            &self.matrix(outputs, inputs, 2.0 / (inputs as f64).sqrt()),
+            Some(&self.vector(outputs, 0.5)),
+        )
     }
 
     fn ensemble(&mut self, builder: &mut Builder, mut value: Value, members: usize) -> Result<Value> {
         for (layer, outputs) in [40, 30, 1].into_iter().enumerate() {
             let inputs = *builder.shape(value).last().unwrap();
-            let weight = builder.tensor(&format!("members.{layer}.weight"), self.array(&[members, outputs, inputs], inputs).view())?;
+            let weight = builder
+                .tensor(&format!("members.{layer}.weight"), self.array(&[members, outputs, inputs], inputs).view())?;
             let bias = builder.tensor(&format!("members.{layer}.bias"), self.array(&[members, outputs], 9).view())?;
             value = builder.linear(value, weight, Some(bias))?;
             value = builder.apply(Function::Tanh, value)?;
@@ -111,12 +130,14 @@ impl Random {
         let (mut builder, input) = Builder::new(2 * length)?;
         let (tokens, mask) = (builder.slice(input, 0..length)?, builder.slice(input, length..2 * length)?);
         let words = builder.tensor("words", self.array(&[vocabulary, width], 4).view())?;
-        let (embedded, places) = (builder.embedding(words, tokens)?, builder.parameter("places", &self.vector((length + 2) * width, 1.0))?);
+        let (embedded, places) =
+            (builder.embedding(words, tokens)?, builder.parameter("places", &self.vector((length + 2) * width, 1.0))?);
         let places = builder.slice(places, width..(length + 1) * width)?;
         let mut value = builder.add(embedded, places)?;
         for block in 0..self.count(2) {
             let normal = self.normalization(&mut builder, &format!("{block}.norm"), value)?;
-            let [queries, keys, values] = ["q", "k", "v"].map(|name| self.along(&mut builder, &format!("{block}.{name}"), normal, width));
+            let [queries, keys, values] =
+                ["q", "k", "v"].map(|name| self.along(&mut builder, &format!("{block}.{name}"), normal, width));
             let options = Attention { heads, causal: self.count(2) == 1, mask: (self.count(2) == 1).then_some(mask) };
             let mixed = builder.attention([queries?, keys?, values?], options)?;
             value = builder.add(value, mixed)?;

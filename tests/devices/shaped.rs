@@ -4,8 +4,8 @@ use std::ops::ControlFlow;
 
 use gradgram::ndarray::{Array2, ArrayD, s};
 use gradgram::{
-    Backend, Builder, Convolution, Engine, Function, Goals, Limits, LocalizeOptions, MapOptions, Measure, Network, Outputs,
-    Pool, Preserve, Selection, Window,
+    Backend, Builder, Convolution, Engine, Function, Goals, Limits, LocalizeOptions, MapOptions, Measure, Network,
+    Outputs, Pool, Preserve, Selection, Window,
 };
 
 use crate::common::shaped::Shaped;
@@ -71,7 +71,8 @@ fn shaped_outputs_and_gradients_match_the_reference(backend: Backend) {
         let (shaped, count) = (random.shaped(), random.count(60));
         let (points, network) = (random.points_for(&shaped, count), &shaped.network);
         let both = |engine: &Engine| {
-            [engine.predict(network, &points).unwrap().0, engine.gradients(network, &points, 0).unwrap()].map(|own| own.into_f64())
+            [engine.predict(network, &points).unwrap().0, engine.gradients(network, &points, 0).unwrap()]
+                .map(|own| own.into_f64())
         };
         for (found, expected) in both(&device).iter().zip(both(&exact)) {
             assert_all_close(found, expected.as_slice().unwrap(), 2e-5, &format!("seed {seed}"));
@@ -102,9 +103,12 @@ pub fn convolutional(random: &mut Random, channels: usize) -> Network {
     let (mut builder, input) = Builder::new(64).unwrap();
     let mut value = builder.reshape(input, &[8, 8, 1]).unwrap();
     for (layer, inputs) in [1, channels].into_iter().enumerate() {
-        let filters = ArrayD::from_shape_simple_fn(vec![channels, inputs, 3, 3], || random.number(0.6 / (inputs as f64).sqrt()));
+        let filters =
+            ArrayD::from_shape_simple_fn(vec![channels, inputs, 3, 3], || random.number(0.6 / (inputs as f64).sqrt()));
         let options = Convolution { padding: 1, ..Convolution::default() };
-        value = builder.convolution(&layer.to_string(), value, filters.view(), Some(&random.vector(channels, 0.2)), options).unwrap();
+        value = builder
+            .convolution(&layer.to_string(), value, filters.view(), Some(&random.vector(channels, 0.2)), options)
+            .unwrap();
         value = builder.apply(Function::Tanh, value).unwrap();
         value = builder.pool(value, Pool::Average, Window::new(2).strided(2)).unwrap();
     }
@@ -127,7 +131,8 @@ fn gradients_that_are_not_kept_give_the_same_views(backend: Backend) {
     let (engine, mut random) = (engine_with(backend, Limits { memory: 1, ..Limits::default() }), Random::new(1));
     let (network, points) = (convolutional(&mut random, 36), random.matrix(140, 64, 1.0));
     let selection = Selection { outputs: Outputs::One(1), ..Selection::default() };
-    let [found, expected] = [&engine.always_checked(), &reference()].map(|own| selected_kernel(own, &network, &points, selection.clone()));
+    let [found, expected] =
+        [&engine.always_checked(), &reference()].map(|own| selected_kernel(own, &network, &points, selection.clone()));
     assert_kernels_close(&found, &expected, 1e-5);
 
     let others = points.slice(s![100.., ..]).to_owned();
@@ -136,7 +141,8 @@ fn gradients_that_are_not_kept_give_the_same_views(backend: Backend) {
     assert_all_close(&found, &Vec::from_iter(expected.slice(s![.., 100..]).iter().copied()), 1e-5, "against");
 
     let options = MapOptions { against: None, selection };
-    let [found, expected] = [&engine, &reference()].map(|own| own.map(&network, &points, &options).unwrap().summary().unwrap());
+    let [found, expected] =
+        [&engine, &reference()].map(|own| own.map(&network, &points, &options).unwrap().summary().unwrap());
     assert_close(found.localization, expected.localization, 1e-5 * expected.localization, "localization");
 }
 

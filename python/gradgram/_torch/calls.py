@@ -151,7 +151,11 @@ def chosen(result: Any, part: int | str | None) -> Tensor:
         return result
     parts = _parts(result)
     # A language model returns its cache beside its logits.
-    arrays = [key for key, each in parts.items() if isinstance(each, Tensor | Sequence | Mapping | torch.distributions.Distribution)]
+    arrays = [
+        key
+        for key, each in parts.items()
+        if isinstance(each, Tensor | Sequence | Mapping | torch.distributions.Distribution)
+    ]
     if part is None and len(arrays if arrays else parts) == 1:
         (part,) = arrays or parts
     if (parts or part is not None) and part not in parts:

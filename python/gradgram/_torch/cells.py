@@ -86,7 +86,9 @@ class Cells:
         return np.unique(ends if len(set(ends)) == 1 else np.searchsorted(self._starts, cells, side="right") - 1)
 
     def depends_on(self, tensor: Tensor) -> frozenset[str]:
-        return frozenset().union(*(self._sources[index].depends_on for index in self._owners(self.read(tensor).numpy())))
+        return frozenset().union(
+            *(self._sources[index].depends_on for index in self._owners(self.read(tensor).numpy()))
+        )
 
     def computed(self) -> int:
         """The numbers that depend on the point, in all the arrays so far."""

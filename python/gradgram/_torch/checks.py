@@ -73,7 +73,9 @@ def _gradients(outputs: Tensor, weights: Array, parameters: list[nn.Parameter]) 
         raise Unsupported(f"torch cannot take the module's gradients; {CHECKPOINT}. It says: {error}") from error
 
 
-def check_trace(core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor, is_large: bool) -> float:
+def check_trace(
+    core: _core.Network, layout: Layout, module: nn.Module, rows: Array, outputs: Tensor, is_large: bool
+) -> float:
     """A trace is of one point, and shows neither what passes between points nor where gradients are cut.
 
     Returns the greatest miss of a tensor's gradient.

@@ -37,7 +37,14 @@ def _window(axes: int, size: Sequence[int], stride: Sequence[int], padding: Any)
 
 
 def max_pool(
-    axes: int, graph: Graph, x: Symbol, size: Any, stride: Any = (), padding: Any = 0, dilation: Any = 1, ceil: bool = False
+    axes: int,
+    graph: Graph,
+    x: Symbol,
+    size: Any,
+    stride: Any = (),
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil: bool = False,
 ) -> Symbol:
     window = _window(axes, size, stride, padding)
     return _pool(graph, "MaxPool", axes, x, dilations=_each(dilation, axes), ceil_mode=int(ceil), **window)
@@ -54,7 +61,11 @@ def average_pool(
     counts_padding: bool = True,
     divisor: int | None = None,
 ) -> Symbol | None:
-    settings = {"ceil_mode": int(ceil), "count_include_pad": int(counts_padding), **_window(axes, size, stride, padding)}
+    settings = {
+        "ceil_mode": int(ceil),
+        "count_include_pad": int(counts_padding),
+        **_window(axes, size, stride, padding),
+    }
     return _pool(graph, "AveragePool", axes, x, **settings) if divisor is None else None
 
 
@@ -92,7 +103,9 @@ def embedding(graph: Graph, table: Symbol, tokens: Symbol, padding: int = -1, *_
 def index(graph: Graph, x: Symbol, indices: Sequence[Symbol | None]) -> Symbol | None:
     """With an array of indices for one axis, or for each of the first few."""
     given = {axis: each for axis, each in enumerate(indices) if each is not None}
-    wrapped = {axis: graph("Add", each, graph("Mul", graph("Less", each, 0), x.shape[axis])) for axis, each in given.items()}
+    wrapped = {
+        axis: graph("Add", each, graph("Mul", graph("Less", each, 0), x.shape[axis])) for axis, each in given.items()
+    }
     if len(given) == 1:
         return graph("Gather", x, *wrapped.values(), axis=len(indices) - 1)
     if len(given) < len(indices):
@@ -103,7 +116,10 @@ def index(graph: Graph, x: Symbol, indices: Sequence[Symbol | None]) -> Symbol |
 
 def gather(graph: Graph, x: Symbol, dim: int, indices: Symbol, sparse_grad: bool = False) -> Symbol | None:
     rank = len(x.shape)
-    along = [graph("Reshape", list(range(length)), [-1] + [1] * (rank - 1 - axis)) for axis, length in enumerate(indices.shape)]
+    along = [
+        graph("Reshape", list(range(length)), [-1] + [1] * (rank - 1 - axis))
+        for axis, length in enumerate(indices.shape)
+    ]
     along[dim] = indices
     return index(graph, x, along)
 
@@ -115,7 +131,9 @@ def argmax(graph: Graph, x: Symbol, dim: int | None = None, keepdim: bool = Fals
     length, after = x.shape[dim], len(x.shape) - 1 - dim % len(x.shape)
     distances = graph("Reshape", list(range(length, 0, -1)), [-1] + [1] * after)
     is_largest = graph("Equal", x, graph("ReduceMax", x, axes=[dim], first=1))
-    return graph("Sub", length, graph("ReduceMax", graph("Mul", is_largest, distances), axes=[dim], keepdims=int(keepdim)))
+    return graph(
+        "Sub", length, graph("ReduceMax", graph("Mul", is_largest, distances), axes=[dim], keepdims=int(keepdim))
+    )
 
 
 LAYERS: dict[str, Callable[..., Symbol | None]] = {

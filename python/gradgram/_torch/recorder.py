@@ -44,7 +44,9 @@ def is_view(result: Any, args: Any) -> bool:
 
 def _is_called_from(name: str) -> bool:
     """Whether a function of this name, or of the module of this name, is running."""
-    return any(name in (frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in traceback.walk_stack(None))
+    return any(
+        name in (frame.f_globals.get("__name__"), frame.f_code.co_name) for frame, _ in traceback.walk_stack(None)
+    )
 
 
 class Recorder(TorchDispatchMode):
@@ -80,7 +82,11 @@ class Recorder(TorchDispatchMode):
             self.cells.write_literal(args[0])
         for tensor in tensors_in((args, kwargs)):
             self.cells.read(tensor)
-        if name.endswith("_batch_norm") and args[5] is True and not (args[3] is None and _is_called_from("instance_norm")):
+        if (
+            name.endswith("_batch_norm")
+            and args[5] is True
+            and not (args[3] is None and _is_called_from("instance_norm"))
+        ):
             raise Unsupported(f"{self._caller()} normalizes by the batch's own statistics; {EVAL}")
         if torch.Tag.inplace_view in func.tags:
             return func(*args, **kwargs)
@@ -143,7 +149,9 @@ class Recorder(TorchDispatchMode):
             self.cells.write(result, self.graph("Cast", self.cells.symbol(args[0]), to=INT64), depends_on)
         elif name in LOOKUPS and self._varies(self._depends_on(args[1:])):
             if any(each.dtype == torch.bool for each in tensors_in(args[1:])):
-                raise Unsupported(f"{self._caller()} indexes a tensor by a mask that depends on the input or the weights")
+                raise Unsupported(
+                    f"{self._caller()} indexes a tensor by a mask that depends on the input or the weights"
+                )
             self._apply(LOOKUPS[name], func, (args, kwargs), results, depends_on)
         elif name in MOVES:
             moved = [

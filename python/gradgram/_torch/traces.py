@@ -162,7 +162,9 @@ TRACES: WeakKeyDictionary[nn.Module, dict[Any, Trace]] = WeakKeyDictionary()
 def current(module: nn.Module, examples: Sequence[Inputs], part: int | str | None) -> Parts:
     """The parts of a `Network` for the module as it now is. There may be several sets of example points, or none."""
     traces = TRACES.get(module) or TRACES.setdefault(module, {})
-    key = (part, examples[0].names, *[(each.shape[1:], each.dtype.kind) for each in examples[0]]) if examples else (part,)
+    key = (
+        (part, examples[0].names, *[(each.shape[1:], each.dtype.kind) for each in examples[0]]) if examples else (part,)
+    )
     if (trace := traces.get(key)) is not None:
         buffers = Buffers(module)
         if trace.is_compiled or not is_undisturbed():

@@ -94,9 +94,7 @@ impl Layout {
     /// The views that the picture and the summary need.
     pub fn request(&self, measure: Measure, pixels: usize) -> Request<'_> {
         let picture = match self {
-            Self::Pairs([rows, columns]) => {
-                Some(Picture { pixels, rows: rows.order(), columns: columns.order() })
-            }
+            Self::Pairs([rows, columns]) => Some(Picture { pixels, rows: rows.order(), columns: columns.order() }),
             Self::Plane { .. } => None,
         };
         Request { measure, report: true, picture, ..Request::default() }

@@ -65,8 +65,11 @@ impl ViewArgs {
 
         self.check_room(subject, folder, size_of::<f32>())?;
         let map = clock.compute(engine, || subject.map())?;
-        let drawn =
-            if layout.is_sampled() { Request { measure, ..Request::default() } } else { layout.request(measure, PIXELS) };
+        let drawn = if layout.is_sampled() {
+            Request { measure, ..Request::default() }
+        } else {
+            layout.request(measure, PIXELS)
+        };
         let top = self.top.map(usize::from);
         let request = Request { top: top.filter(|&count| map.has_room_for_top(count)), classes, ..drawn };
         let mut views = if self.save_matrix {
@@ -81,7 +84,9 @@ impl ViewArgs {
             folder.write("top.csv", |out| {
                 writeln!(out, "point,other,value,cosine")?;
                 let mut points = 0..;
-                let mut write = |tops: Vec<Vec<Affected>>| zip(tops, &mut points).try_for_each(|(top, point)| write_top(out, point, &top));
+                let mut write = |tops: Vec<Vec<Affected>>| {
+                    zip(tops, &mut points).try_for_each(|(top, point)| write_top(out, point, &top))
+                };
                 match views.top.take() {
                     Some(tops) => write(tops),
                     None => map.top_by_strips(measure, count, write),
@@ -124,7 +129,8 @@ impl ViewArgs {
         let (mut reports, mut panels) = (Vec::new(), Vec::new());
         for (name, selection) in if self.layers { subject.selection.by_layer(subject.network)? } else { Vec::new() } {
             let own = Subject { selection, measure: Measure::Kernel, ..*subject };
-            let (views, mut figure) = clock.compute(subject.engine, || layout.survey(&own, pictures::GALLERY_PIXELS))?;
+            let (views, mut figure) =
+                clock.compute(subject.engine, || layout.survey(&own, pictures::GALLERY_PIXELS))?;
             let (report, survey) = views.report.zip(views.survey).expect("a report was asked for");
             let share = survey.points.iter().map(|point| point.gradient_norm.powi(2)).sum();
             let (parameters, localization) = (report.parameters, report.summary.localization);
@@ -163,7 +169,9 @@ fn save_matrix(engine: &Engine, map: &Map, request: &Request, clock: &mut Clock,
 }
 
 fn write_top(out: &mut dyn Write, point: usize, top: &[Affected]) -> Result<()> {
-    Ok(top.iter().try_for_each(|Affected { other, value, cosine }| writeln!(out, "{point},{other},{value:?},{cosine:?}"))?)
+    Ok(top
+        .iter()
+        .try_for_each(|Affected { other, value, cosine }| writeln!(out, "{point},{other},{value:?},{cosine:?}"))?)
 }
 
 fn write_averages(out: &mut dyn Write, Labels { classes, .. }: &Labels, means: &Array2<f64>) -> csv::Result<()> {

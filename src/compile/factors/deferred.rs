@@ -44,19 +44,22 @@ impl Deferred {
         let (mut piece, mut reading) = (self.piece, graph.emptied());
         let (mut end, mut read) = (kept.iter().map(|&value| graph.width(value)).sum::<usize>(), BTreeMap::new());
         // `key` is a source, and the partner whose length it carries.
-        let mut keep = |graph: &Graph, reading: &mut Graph, key: (Value, Option<Value>), scaled: Value| -> Result<Value> {
-            if let Some(&known) = read.get(&key) {
-                return Ok(known);
-            }
-            let range = end..end + graph.width(scaled);
-            end = range.end;
-            kept.push(scaled);
-            reading.push(Op::Input { index: 0, range }).inspect(|&input| _ = read.insert(key, input))
-        };
+        let mut keep =
+            |graph: &Graph, reading: &mut Graph, key: (Value, Option<Value>), scaled: Value| -> Result<Value> {
+                if let Some(&known) = read.get(&key) {
+                    return Ok(known);
+                }
+                let range = end..end + graph.width(scaled);
+                end = range.end;
+                kept.push(scaled);
+                reading.push(Op::Input { index: 0, range }).inspect(|&input| _ = read.insert(key, input))
+            };
         for own in piece.sweeps.iter_mut().flatten() {
             let mut op = graph.node(own.gradient).op.clone();
             let (first, partner) = match op {
-                Op::Contract { operands: [first, second], .. } | Op::Scatter { operands: [first, second], .. } => (first, Some(second)),
+                Op::Contract { operands: [first, second], .. } | Op::Scatter { operands: [first, second], .. } => {
+                    (first, Some(second))
+                }
                 _ => (own.gradient, None),
             };
             let (mut scale, mut scaled_partner) = (graph.constant(vec![1.0])?, partner);
@@ -76,7 +79,10 @@ impl Deferred {
         let expansion = |(pass, range): &(usize, Range<usize>)| {
             let mut graph = reading.clone();
             let slice = piece.written(&mut graph, *pass, range)?;
-            Ok(Expansion { blocks: [Block::plain(0..range.len(), None)], program: Program::on_results(graph, &[slice])?.into() })
+            Ok(Expansion {
+                blocks: [Block::plain(0..range.len(), None)],
+                program: Program::on_results(graph, &[slice])?.into(),
+            })
         };
         self.slices.iter().map(expansion).collect()
     }

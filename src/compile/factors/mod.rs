@@ -76,7 +76,8 @@ impl Factors {
         let mut kept = in_forms(&graph, pieces, false);
         let slice = (wanted.room / 8).clamp(SLICES[0], SLICES[1]);
         let deferred = too_large(&graph, &mut kept, wanted.room).into_iter();
-        let deferred = deferred.map(|(piece, _)| Deferred::new(&mut graph, piece, slice)).collect::<Result<Vec<_>>>()?;
+        let deferred =
+            deferred.map(|(piece, _)| Deferred::new(&mut graph, piece, slice)).collect::<Result<Vec<_>>>()?;
         let terms = kept::terms(&mut graph, &kept)?;
         let unit = normalize(&mut graph, &terms, &Vec::from_iter(deferred.iter().flat_map(|own| own.lengths.clone())))?;
         let (mut outputs, mut expansions) = (Vec::from_iter(Term::values(&unit.terms)), Vec::new());
@@ -94,7 +95,8 @@ impl Factors {
         let sweeps = sweeps(&mut derivation, network, Cotangent::EachOutput, most_rows)?;
         let terms = plain_terms(&mut derivation.graph, &sweeps, &Rate::all(network))?;
         let unit = normalize(&mut derivation.graph, &terms, &[])?;
-        let factors = Self::compile(derivation.graph.clone(), &unit.terms, Term::values(&unit.terms).collect(), unit.length)?;
+        let factors =
+            Self::compile(derivation.graph.clone(), &unit.terms, Term::values(&unit.terms).collect(), unit.length)?;
         let graph = &mut derivation.graph;
         let gradients = graph.push(Op::Input { index: 1, range: 0..factors.program.results })?;
         let caused = graph.slice(gradients, factors.length_row())?;
@@ -162,7 +164,12 @@ fn in_forms(graph: &Graph, pieces: Vec<Piece>, is_plain: bool) -> Vec<(Piece, Fo
 }
 
 /// The contributions of each backward pass. It refuses early if those of all passes would take over `most_rows`.
-fn sweeps(derivation: &mut Derivation, network: &Network, cotangent: Cotangent, most_rows: usize) -> Result<Vec<Vec<Contribution>>> {
+fn sweeps(
+    derivation: &mut Derivation,
+    network: &Network,
+    cotangent: Cotangent,
+    most_rows: usize,
+) -> Result<Vec<Vec<Contribution>>> {
     let (logits, passes) = (narrowed(&mut derivation.graph, network.logits)?, cotangent.passes(network.outputs()));
     let before = derivation.graph.nodes.len();
     let first = cotangent.sweep(derivation, logits, 0)?;

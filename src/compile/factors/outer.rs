@@ -37,9 +37,19 @@ impl Outer {
             Op::Contract { operands, ref nest } => Some(Self::of_product(operands, nest, start)),
             Op::Scatter { operands: factors @ [rows, numbers], columns, .. } => {
                 let rows = graph.width(rows);
-                let layout = Layout { groups: vec![start], rows: Vec::from_iter(0..columns), columns: vec![0], has_tokens: true };
+                let layout = Layout {
+                    groups: vec![start],
+                    rows: Vec::from_iter(0..columns),
+                    columns: vec![0],
+                    has_tokens: true,
+                };
                 let gathers = [rows, rows / columns].map(|width| Nest::onto_middle(1, width, 1));
-                (graph.width(numbers) * columns == rows).then_some(Self { layout, positions: rows / columns, factors, gathers })
+                (graph.width(numbers) * columns == rows).then_some(Self {
+                    layout,
+                    positions: rows / columns,
+                    factors,
+                    gathers,
+                })
             }
             _ => None,
         }

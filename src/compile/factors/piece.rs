@@ -35,7 +35,8 @@ pub(super) enum Form {
 impl Piece {
     /// In the order in which the backward passes finish them. There is one rate for each tensor.
     pub fn all(graph: &Graph, sweeps: &[Vec<Contribution>], rates: &[Rate]) -> Vec<Self> {
-        let mut uses = Vec::from_iter((0..sweeps[0].len()).filter(|&at| rates[sweeps[0][at].tensor.0] != Rate::Uniform(0.0)));
+        let mut uses =
+            Vec::from_iter((0..sweeps[0].len()).filter(|&at| rates[sweeps[0][at].tensor.0] != Rate::Uniform(0.0)));
         uses.sort_by_key(|&at| (sweeps[0][at].tensor, sweeps[0][at].start));
         let mut joined = Vec::<(Range<usize>, Vec<usize>)>::new();
         for at in uses {
@@ -59,18 +60,21 @@ impl Piece {
 
     /// The cheapest. If `is_plain`, an outer product must have one group and one position.
     pub fn form(&self, graph: &Graph, is_plain: bool) -> Form {
-        let outers = |sweep: &Vec<Contribution>| sweep.iter().map(|own| Outer::of(graph, own.gradient, own.start)).collect();
+        let outers =
+            |sweep: &Vec<Contribution>| sweep.iter().map(|own| Outer::of(graph, own.gradient, own.start)).collect();
         let Some(first): Option<Vec<_>> = outers(&self.sweeps[0]) else { return Form::Written };
         let (layout, passes) = (&first[0].layout, self.sweeps.len());
         let (groups, positions) = (layout.groups.len(), first.iter().map(|outer| outer.positions).sum::<usize>());
         let is_once = groups == 1 && positions == 1 && !layout.has_tokens;
-        let cost = (groups * positions).saturating_mul(positions * (passes * layout.rows.len() + layout.columns.len() + MOVE));
+        let cost =
+            (groups * positions).saturating_mul(positions * (passes * layout.rows.len() + layout.columns.len() + MOVE));
         let is_cheaper = !is_plain && matches!(self.rate, Rate::Uniform(_)) && cost < passes * self.range.len();
         let is_one_layer = first.iter().all(|outer| outer.layout == *layout) && (groups == 1 || first.len() == 1);
         if !is_one_layer || !(is_once && self.has_narrow_rates() || is_cheaper) {
             return Form::Written;
         }
-        let shares_inputs = |own: &Vec<Outer>| own.iter().map(|own| own.factors[1]).eq(first.iter().map(|own| own.factors[1]));
+        let shares_inputs =
+            |own: &Vec<Outer>| own.iter().map(|own| own.factors[1]).eq(first.iter().map(|own| own.factors[1]));
         let later = self.sweeps[1..].iter().map(|sweep| outers(sweep).filter(shares_inputs));
         let Some(mut all) = later.collect::<Option<Vec<_>>>() else { return Form::Written };
         all.insert(0, first);
@@ -81,7 +85,8 @@ impl Piece {
     fn has_narrow_rates(&self) -> bool {
         let Rate::Each { sizes, start } = &self.rate else { return true };
         let free = sizes[start + self.range.start..start + self.range.end].iter().filter(|&&size| size > 0.0);
-        let (least, greatest) = free.fold((f64::MAX, 0.0), |(least, greatest), &size| (size.min(least), size.max(greatest)));
+        let (least, greatest) =
+            free.fold((f64::MAX, 0.0), |(least, greatest), &size| (size.min(least), size.max(greatest)));
         least >= 1e-24 * greatest
     }
 
@@ -144,7 +149,8 @@ impl Piece {
         let Layout { groups, rows, has_tokens, .. } = &sweeps[0][0].layout;
         let (groups, positions) = (groups.len(), sweeps[0].iter().map(|outer| outer.positions).sum());
         let passes = graph.concat(passes)?;
-        let sensitivities = graph.send(passes, &Nest::transposition([1, sweeps.len(), groups * positions, rows.len()]))?;
+        let sensitivities =
+            graph.send(passes, &Nest::transposition([1, sweeps.len(), groups * positions, rows.len()]))?;
         let sensitivities = self.rated(graph, sensitivities, 0..0)?;
         Ok(Term { sensitivities, inputs: Some(inputs), groups, positions, has_tokens: *has_tokens, step_sizes: None })
     }
@@ -152,7 +158,8 @@ impl Piece {
     /// The term of [`Form::Rows`]. Rows and columns that are wholly frozen, as behind a dead ReLU, are left out.
     pub fn rows_term(&self, graph: &mut Graph, sweeps: &[Vec<Outer>]) -> Result<Option<Term>> {
         let layout = &sweeps[0][0].layout;
-        let size = |row: usize, column: usize| self.rate.size(layout.groups[0] + layout.rows[row] + layout.columns[column]);
+        let size =
+            |row: usize, column: usize| self.rate.size(layout.groups[0] + layout.rows[row] + layout.columns[column]);
         let (mut greatest, mut is_live) = (vec![0.0; layout.rows.len()], vec![false; layout.columns.len()]);
         for (row, greatest) in greatest.iter_mut().enumerate() {
             for (column, is_live) in is_live.iter_mut().enumerate() {
@@ -175,7 +182,8 @@ impl Piece {
         let passes = graph.concat(passes)?;
         let sensitivities = graph.send(passes, &Nest::transposition([1, sweeps.len(), rows.len(), 1]))?;
         let (size, greatest) = (&size, &greatest);
-        let step_sizes = rows.iter().flat_map(|&row| columns.iter().map(move |&column| (size(row, column) / greatest[row]) as f32));
+        let step_sizes =
+            rows.iter().flat_map(|&row| columns.iter().map(move |&column| (size(row, column) / greatest[row]) as f32));
         let inputs = picked(graph, &sweeps[0][0], 1, &columns)?;
         Ok(Some(Term { step_sizes: Some(step_sizes.collect()), ..Term::plain(sensitivities, Some(inputs)) }))
     }

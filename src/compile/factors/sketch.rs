@@ -28,7 +28,9 @@ pub(super) fn sketch(graph: &mut Graph, pieces: &[Piece], size: usize) -> Result
         lengths.push(graph.reduce(Reduction::Length, slice)?);
         let table = match signs.filter(|&table| graph.width(table) >= 2 * width) {
             Some(table) => table,
-            None => graph.constant((0..4 * width.max(SLICE)).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect())?,
+            None => {
+                graph.constant((0..4 * width.max(SLICE)).map(|_| if rng.random() { 1.0 } else { -1.0 }).collect())?
+            }
         };
         let start = rng.random_range(0..=graph.width(*signs.insert(table)) - width);
         let own = graph.slice(table, start..start + width)?;

@@ -35,10 +35,15 @@ impl Term {
     pub fn blocks(terms: &[Self], rows: impl IntoIterator<Item = Range<usize>>) -> Vec<Block> {
         let (mut rows, mut blocks) = (rows.into_iter(), Vec::new());
         for &Self { inputs, groups, positions, has_tokens, ref step_sizes, .. } in terms {
-            let mut next = || rows.next().map(|all| pieces(all.clone(), all.len() / groups)).expect("each value has rows");
+            let mut next =
+                || rows.next().map(|all| pieces(all.clone(), all.len() / groups)).expect("each value has rows");
             let (sensitivities, mut inputs) = (next(), inputs.map(|_| next()));
-            blocks.extend(sensitivities.map(|sensitivities| {
-                Block { sensitivities, inputs: inputs.as_mut().and_then(Iterator::next), positions, has_tokens, step_sizes: step_sizes.clone() }
+            blocks.extend(sensitivities.map(|sensitivities| Block {
+                sensitivities,
+                inputs: inputs.as_mut().and_then(Iterator::next),
+                positions,
+                has_tokens,
+                step_sizes: step_sizes.clone(),
             }));
         }
         blocks

@@ -40,14 +40,16 @@ fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
     if let Some(inputs) = term.inputs.filter(|_| !term.has_tokens) {
         let groups = groups(graph, term, inputs);
         let lengths = graph.reduce_along(Reduction::Length, inputs, &groups)?;
-        (unit_inputs, product) = (Some(graph.divide_each(inputs, lengths, &groups)?), graph.multiply(sensitivities, lengths)?);
+        (unit_inputs, product) =
+            (Some(graph.divide_each(inputs, lengths, &groups)?), graph.multiply(sensitivities, lengths)?);
     }
     let mut gradient = product;
     if let Some((inputs, sizes)) = unit_inputs.zip(term.step_sizes.as_ref()) {
         let (columns, squares) = (graph.width(inputs), graph.multiply(inputs, inputs)?);
         let (rows, sizes) = (sizes.len() / columns, graph.constant(sizes.iter().map(|&size| size.into()).collect())?);
         let of_rows = graph.contract(sizes, squares, Nest::matrix(rows, columns, 1))?;
-        let (of_rows, lanes) = (graph.apply(Function::Sqrt, of_rows)?, Nest::onto_middle(1, rows, graph.width(term.sensitivities) / rows));
+        let (of_rows, lanes) =
+            (graph.apply(Function::Sqrt, of_rows)?, Nest::onto_middle(1, rows, graph.width(term.sensitivities) / rows));
         let weighted = graph.multiply_each(term.sensitivities, of_rows, &lanes)?;
         let share = graph.reduce(Reduction::Length, weighted).and_then(|own| graph.divide(own, sensitivities))?;
         gradient = graph.multiply(product, share)?;
@@ -66,7 +68,8 @@ fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
 fn meetings(graph: &mut Graph, term: &Term, factor: Value, has_tokens: bool) -> Result<Value> {
     let (count, width) = (term.positions, graph.width(factor));
     if has_tokens {
-        let (down, along) = (graph.spread(factor, &Nest::onto_middle(1, count, count))?, graph.repeat(factor, count * count)?);
+        let (down, along) =
+            (graph.spread(factor, &Nest::onto_middle(1, count, count))?, graph.repeat(factor, count * count)?);
         return graph.equals(down, along);
     }
     let length = width / term.groups / count;
@@ -82,7 +85,8 @@ fn meetings(graph: &mut Graph, term: &Term, factor: Value, has_tokens: bool) -> 
 /// `others` are the lengths of the gradient's other parts, if these terms are not all of it.
 pub(super) fn normalize(graph: &mut Graph, terms: &[Term], others: &[Value]) -> Result<UnitGradient> {
     let measured = terms.iter().map(|term| measure(graph, term)).collect::<Result<Vec<_>>>()?;
-    let parts = graph.concat(measured.iter().map(|lengths| lengths.gradient).chain(others.iter().copied()).collect())?;
+    let parts =
+        graph.concat(measured.iter().map(|lengths| lengths.gradient).chain(others.iter().copied()).collect())?;
     let length = graph.reduce(Reduction::Length, parts)?;
 
     let mut unit = UnitGradient { terms: Vec::new(), shares: Vec::new(), length };

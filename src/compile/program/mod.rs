@@ -72,7 +72,8 @@ impl Program {
         let schedule = schedule(&graph, &outputs);
         let [fleeting, lasting] = place_values(&graph, &schedule, results, &mut placed);
 
-        let (Schedule { levels, leaders, is_spread, is_fleeting, .. }, (constants, plans)) = (schedule, Default::default());
+        let (Schedule { levels, leaders, is_spread, is_fleeting, .. }, (constants, plans)) =
+            (schedule, Default::default());
         let mut loads = Vec::new();
         for value in levels.iter().flatten() {
             if let Op::Input { index, range } = &graph.node(*value).op {
@@ -88,7 +89,18 @@ impl Program {
         let levels = Vec::from_iter(levels.into_iter().map(write_level));
         let (mut constants, work) = (writer.constants, levels.iter().flatten().map(Step::cost).sum());
         constants.finish(&graph);
-        Ok(Self { graph, outputs, constants, origin, loads, levels, rows: results + fleeting + lasting, results, fleeting, work })
+        Ok(Self {
+            graph,
+            outputs,
+            constants,
+            origin,
+            loads,
+            levels,
+            rows: results + fleeting + lasting,
+            results,
+            fleeting,
+            work,
+        })
     }
 
     /// Points as the program takes them for its first input.

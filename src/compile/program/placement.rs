@@ -40,7 +40,9 @@ pub(super) fn place_values(graph: &Graph, schedule: &Schedule, results: usize, p
         }
         (home, offset)
     };
-    let at_levels = || schedule.levels.iter().enumerate().flat_map(|(level, values)| values.iter().map(move |&value| (level, value)));
+    let at_levels = || {
+        schedule.levels.iter().enumerate().flat_map(|(level, values)| values.iter().map(move |&value| (level, value)))
+    };
     let has_rows = |value: Value| !schedule.is_spread[value.0] && !matches!(graph.node(value).op, Op::Slice { .. });
 
     // A concatenation is held from the first of its parts to the last use of any.
@@ -56,13 +58,19 @@ pub(super) fn place_values(graph: &Graph, schedule: &Schedule, results: usize, p
     let counts = [fleeting, lasting].map(|needs| {
         let (values, needs): (Vec<_>, Vec<_>) = needs.into_iter().unzip();
         let (starts, count) = rows::place(&needs);
-        placed.extend(zip(values, starts).map(|(value, start)| (value, first + start..first + start + graph.width(value))));
+        placed.extend(
+            zip(values, starts).map(|(value, start)| (value, first + start..first + start + graph.width(value))),
+        );
         first += count;
         count
     });
 
     for (_, value) in at_levels().filter(|(_, value)| !schedule.is_spread[value.0]) {
-        let (whole, offset) = if let Op::Slice { input, range } = &graph.node(value).op { (*input, range.start) } else { outermost(value) };
+        let (whole, offset) = if let Op::Slice { input, range } = &graph.node(value).op {
+            (*input, range.start)
+        } else {
+            outermost(value)
+        };
         let start = placed[&whole].start + offset;
         placed.insert(value, start..start + graph.width(value));
     }

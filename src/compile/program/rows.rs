@@ -23,7 +23,9 @@ pub(super) fn place(needs: &[Need]) -> (Vec<usize>, usize) {
     let (mut by_start, mut end) = (Vec::<usize>::new(), 0);
     for &value in &*largest {
         let Need { rows, levels } = &needs[value];
-        let meets = |&&other: &&usize| needs[other].levels.start() <= levels.end() && levels.start() <= needs[other].levels.end();
+        let meets = |&&other: &&usize| {
+            needs[other].levels.start() <= levels.end() && levels.start() <= needs[other].levels.end()
+        };
         for &other in by_start.iter().filter(meets) {
             if starts[value] + rows <= starts[other] {
                 break;
@@ -35,9 +37,10 @@ pub(super) fn place(needs: &[Need]) -> (Vec<usize>, usize) {
     }
 
     // The others come after those, level by level.
-    let mut events = Vec::from_iter(others.iter().flat_map(|&value| {
-        [(*needs[value].levels.start(), false, value), (*needs[value].levels.end(), true, value)]
-    }));
+    let mut events =
+        Vec::from_iter(others.iter().flat_map(|&value| {
+            [(*needs[value].levels.start(), false, value), (*needs[value].levels.end(), true, value)]
+        }));
     events.sort_unstable();
     let mut gaps = Gaps { free: Vec::new(), end };
     for (_, is_over, value) in events {

@@ -41,7 +41,8 @@ pub(super) fn schedule(graph: &Graph, outputs: &[Value]) -> Schedule {
             let input = op.operands()[0];
             (level[value.0], owner[value.0], leaders[value.0]) = (level[input.0], owner[input.0], leaders[input.0]);
         } else if let Some(latest) = operands().max_by_key(|operand| level[operand.0]) {
-            let (leader, is_large) = (leaders[latest.0], operands().chain([value]).any(|own| graph.width(own) >= LARGE));
+            let (leader, is_large) =
+                (leaders[latest.0], operands().chain([value]).any(|own| graph.width(own) >= LARGE));
             let is_in_step = |operand: Value| {
                 leaders[operand.0] == leader
                     && can_lead(&graph.node(operand).op)
@@ -90,9 +91,11 @@ fn waits_its_turn(op: &Op) -> bool {
 }
 
 fn spreads(graph: &Graph, order: &[Value], outputs: &[Value]) -> Vec<bool> {
-    let repeats = |op: &Op| matches!(op, Op::Reduce { reduction: Reduction::Sum, nest, .. } if nest.as_spread().is_some());
+    let repeats =
+        |op: &Op| matches!(op, Op::Reduce { reduction: Reduction::Sum, nest, .. } if nest.as_spread().is_some());
     let mut is_spread = Vec::from_iter(graph.nodes.iter().map(|node| repeats(&node.op)));
-    let users = order.iter().map(|&value| &graph.node(value).op).filter(|op| !matches!(op, Op::Add(_) | Op::Multiply(_)));
+    let users =
+        order.iter().map(|&value| &graph.node(value).op).filter(|op| !matches!(op, Op::Add(_) | Op::Multiply(_)));
     for value in users.flat_map(Op::operands).chain(outputs).filter(|&&value| graph.node(value).varies) {
         is_spread[value.0] = false;
     }

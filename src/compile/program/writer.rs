@@ -32,10 +32,12 @@ impl Writer<'_> {
         let work = match graph.node(node).op {
             Op::Linear { input, weight, bias, ref nest } => {
                 steps.push(step(self.product(Source::Tensor(weight), input, nest), follows));
-                let biases = bias.map(|bias| Operand::constants(&self.constants.place(graph, Source::Tensor(bias), None)));
+                let biases =
+                    bias.map(|bias| Operand::constants(&self.constants.place(graph, Source::Tensor(bias), None)));
                 return steps.extend(biases.map(|biases| step(Work::Add([Operand::rows(&out), biases]), true)));
             }
-            Op::Contract { operands: [left, right], ref nest } => match [left, right].map(|own| graph.node(own).varies) {
+            Op::Contract { operands: [left, right], ref nest } => match [left, right].map(|own| graph.node(own).varies)
+            {
                 [false, _] => self.product(Source::Node(left), right, nest),
                 [_, false] => self.product(Source::Node(right), left, &nest.exchanged(LEFT, RIGHT)),
                 _ => {
@@ -53,7 +55,10 @@ impl Writer<'_> {
             Op::Lookup { operands, columns, .. } => Work::Lookup(self.indexed(operands, columns)),
             Op::Scatter { operands, columns, .. } => {
                 let zero = Operand::constants(&self.constants.place(graph, Source::Zero, None));
-                return steps.extend([step(Work::Copy(zero), follows), step(Work::Scatter(self.indexed(operands, columns)), true)]);
+                return steps.extend([
+                    step(Work::Copy(zero), follows),
+                    step(Work::Scatter(self.indexed(operands, columns)), true),
+                ]);
             }
             Op::Concat(ref parts) => {
                 for (&part, rows) in parts.iter().zip(spans(graph, parts)) {

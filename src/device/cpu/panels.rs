@@ -2,8 +2,8 @@
 
 use std::iter::zip;
 
-use super::batch::{LANES, Row};
 use super::Cpu;
+use super::batch::{LANES, Row};
 use super::steps::Runner;
 use crate::compile::program::Program;
 

@@ -176,7 +176,8 @@ mod tests {
     use crate::device::gpu::variants::{Choice, VARIANTS, Variant};
 
     fn every_shader() -> Vec<Shader> {
-        let fixed = [Transpose, Pick, Elementwise, Reduce, Contract, Lookup, Sums, Rank, Density, Average, GramBackward];
+        let fixed =
+            [Transpose, Pick, Elementwise, Reduce, Contract, Lookup, Sums, Rank, Density, Average, GramBackward];
         fixed.into_iter().chain(super::varied()).collect()
     }
 
@@ -211,7 +212,8 @@ mod tests {
     fn the_host_knows_each_shader_s_arguments_and_needs() {
         for shader in every_shader() {
             let module = parse(shader);
-            let is_shared = |own: &naga::Type| ["Job", "Step", "Piece", "Sum"].contains(&own.name.as_deref().unwrap_or_default());
+            let is_shared =
+                |own: &naga::Type| ["Job", "Step", "Piece", "Sum"].contains(&own.name.as_deref().unwrap_or_default());
             for (_, own) in module.types.iter().filter(|(_, own)| is_shared(own)) {
                 let naga::TypeInner::Struct { members, .. } = &own.inner else { continue };
                 let fields: Vec<_> = members.iter().filter_map(|member| member.name.as_deref()).collect();

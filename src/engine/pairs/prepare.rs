@@ -35,11 +35,16 @@ impl Engine {
         if self.sketch.is_none() {
             return self.measure_job(job.into());
         }
-        ensure!(self.backend != Backend::Reference, "the reference is exact; choose another backend, or do without {Sketch}");
+        ensure!(
+            self.backend != Backend::Reference,
+            "the reference is exact; choose another backend, or do without {Sketch}"
+        );
         let (sample, points) = sampled(&job);
         let sample = Arc::new(sample);
         let cosines = |engine: &Self| {
-            Ok::<_, Error>(engine.measure_job(sample.clone())?.pairs.rows(Measure::Cosine, 0..points[0].len())?.into_f64())
+            Ok::<_, Error>(
+                engine.measure_job(sample.clone())?.pairs.rows(Measure::Cosine, 0..points[0].len())?.into_f64(),
+            )
         };
         let sketched = Self { always_checks: false, ..self.clone() };
         let (exact, sketched) = (cosines(&Self { sketch: None, ..sketched.clone() })?, cosines(&sketched)?);
@@ -53,7 +58,9 @@ impl Engine {
         let work = pairs * factors.pair_costs().sum::<usize>() as f64 + rows.max(columns) * factors.program.work as f64;
         let chosen = self.choose(&factors.program, work);
 
-        let may_refer = self.backend == Backend::Auto && self.sketch.is_none() && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
+        let may_refer = self.backend == Backend::Auto
+            && self.sketch.is_none()
+            && pairs * (job.gradient_size() as f64 + 100.0) < REFERENCE_WORK;
         let tiles = on_device!(
             &chosen,
             device => self.tiles(device, self.ran(&chosen), &job, factors, work, may_refer)?,
@@ -61,9 +68,11 @@ impl Engine {
         );
         match tiles {
             Some(tiles) => Ok(tiles),
-            None => {
-                Ok(Measured { pairs: Box::new(Reference::new(job, self.limits)?), ran: self.ran(&Chosen::Reference), trial: None })
-            }
+            None => Ok(Measured {
+                pairs: Box::new(Reference::new(job, self.limits)?),
+                ran: self.ran(&Chosen::Reference),
+                trial: None,
+            }),
         }
     }
 
@@ -72,7 +81,13 @@ impl Engine {
         // Jobs of about one size share their program, and so do all that have room for whole gradients.
         let room = (self.limits.memory / 2 / (points * size_of::<f32>())).min(2 * job.gradient_size()).max(1);
         let room = room & !((1_usize << room.ilog2()) / 4).saturating_sub(1);
-        let wanted = Wanted { cotangent: job.cotangent, rates: job.rates.clone(), sketch: self.sketch, room, most_rows: self.limits.most_rows() };
+        let wanted = Wanted {
+            cotangent: job.cotangent,
+            rates: job.rates.clone(),
+            sketch: self.sketch,
+            room,
+            most_rows: self.limits.most_rows(),
+        };
         let compile = || Factors::new(network, &wanted);
         // Step sizes for each weight are large, and change with every step.
         if job.rates.iter().any(|rate| matches!(rate, Rate::Each { .. })) {
@@ -104,7 +119,11 @@ impl Engine {
         if tiles.in_float64 {
             ran.adapter += "; gradients in float64";
         }
-        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured { pairs: Box::new(tiles), ran, trial: None }))
+        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured {
+            pairs: Box::new(tiles),
+            ran,
+            trial: None,
+        }))
     }
 
     pub(in crate::engine) fn job<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Job<'a>> {

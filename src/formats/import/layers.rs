@@ -156,7 +156,8 @@ impl<'a> Layers<'a> {
             }
             _ => None,
         });
-        let (builder, input) = Builder::new(self.inputs.map(Ok).or(inputs).ok_or_else(|| invalid!("there is no dense layer"))??)?;
+        let (builder, input) =
+            Builder::new(self.inputs.map(Ok).or(inputs).ok_or_else(|| invalid!("there is no dense layer"))??)?;
         let mut assembly = Assembly { builder, input, results: Vec::new(), tensors: HashMap::new() };
         for (layer, input) in &self.calls {
             let result = assembly.layer(layer, input)?;
@@ -247,12 +248,20 @@ impl<'a> Assembly<'a> {
             }
             // Only the reader of Stable-Baselines3's policies writes these, for one point and with its channels last.
             ("narrow", [Argument::Axes(range)]) => self.builder.slice(x, range[0]..range[1]),
-            ("reshape", [Argument::Axes(shape)]) if shape.is_empty() => self.builder.reshape(x, &[self.builder.width(x)]),
+            ("reshape", [Argument::Axes(shape)]) if shape.is_empty() => {
+                self.builder.reshape(x, &[self.builder.width(x)])
+            }
             ("reshape", [Argument::Axes(shape)]) => self.builder.reshape(x, shape),
             ("permute", [Argument::Axes(order)]) => self.builder.transpose(x, order),
             ("conv2d", &[Argument::Weight(weight), Argument::Weight(bias), Argument::Axes(ref stride)]) => {
-                let (weight, bias) = (self.tensor(weight, weight.values.view())?, self.tensor(bias, bias.values.view())?);
-                self.builder.convolve(x, weight, Some(bias), Convolution { stride: stride[0], ..Convolution::default() })
+                let (weight, bias) =
+                    (self.tensor(weight, weight.values.view())?, self.tensor(bias, bias.values.view())?);
+                self.builder.convolve(
+                    x,
+                    weight,
+                    Some(bias),
+                    Convolution { stride: stride[0], ..Convolution::default() },
+                )
             }
             _ if NORMALIZATIONS.contains(&function) => self.normalization(function, x, arguments),
             _ => self.function(function, x, arguments),
@@ -280,9 +289,11 @@ impl<'a> Assembly<'a> {
             ("layer_norm", [_, rest @ ..]) if covers_all => {
                 (self.builder.graph.standardize(x, &lanes, number(rest, 2).unwrap_or(1e-5))?, rest.first(), rest.get(1))
             }
-            ("rms_norm", [_, rest @ ..]) if covers_all => {
-                (self.builder.graph.normalize_size(x, &lanes, number(rest, 1).unwrap_or(f32::EPSILON.into()))?, rest.first(), None)
-            }
+            ("rms_norm", [_, rest @ ..]) if covers_all => (
+                self.builder.graph.normalize_size(x, &lanes, number(rest, 1).unwrap_or(f32::EPSILON.into()))?,
+                rest.first(),
+                None,
+            ),
             ("batch_norm", [gain, bias, mean @ Argument::Weight(_), variance, _, _, Argument::Number(epsilon), ..]) => {
                 let (mean, variance, graph) = (self.value(mean)?, self.value(variance)?, &mut self.builder.graph);
                 let (centred, padded) = (graph.subtract(x, mean)?, graph.shift(variance, *epsilon)?);

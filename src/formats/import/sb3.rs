@@ -42,7 +42,8 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
 
     let (mut chosen, mut dense) = (Vec::new(), Vec::new());
     for module in &part.modules {
-        let own: Vec<_> = weights.all.iter().filter(|weight| is_under(&weight.name, module) && !is_extractors(weight)).collect();
+        let own: Vec<_> =
+            weights.all.iter().filter(|weight| is_under(&weight.name, module) && !is_extractors(weight)).collect();
         if !own.is_empty() {
             dense.extend(chain::layers(&own).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
             chosen.extend(own);
@@ -55,8 +56,13 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     let (observed, mut action) = (shape.iter().copied().fold(1, usize::saturating_mul), None);
     if part.name.starts_with("critic") && (scales_pixels || extractor.is_some()) {
         let is_shared = extractor.is_some() && data["policy_kwargs"]["share_features_extractor"] == true;
-        ensure!(!is_shared, "this critic does not train the extractor that it shares with the actor; {}", chain::WAY_OUT);
-        let inputs = observed.saturating_add(self::shape(&data["action_space"]).into_iter().fold(1, usize::saturating_mul));
+        ensure!(
+            !is_shared,
+            "this critic does not train the extractor that it shares with the actor; {}",
+            chain::WAY_OUT
+        );
+        let inputs =
+            observed.saturating_add(self::shape(&data["action_space"]).into_iter().fold(1, usize::saturating_mul));
         action = Some(layers.call(Layer::torch("narrow", [Argument::Axes(vec![observed, inputs])]), Argument::Input));
         layers.call(Layer::torch("narrow", [Argument::Axes(vec![0, observed])]), Argument::Input);
         layers.inputs = Some(inputs);
@@ -66,7 +72,10 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
     }
     if let Some(module) = extractor {
         layers.inputs.get_or_insert(observed);
-        chosen.extend(nature_cnn::append(&mut layers, &weights.all, module, &shape).map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?);
+        chosen.extend(
+            nature_cnn::append(&mut layers, &weights.all, module, &shape)
+                .map_err(|error| invalid!("{error}; {}", chain::WAY_OUT))?,
+        );
     }
     if let Some(action) = action {
         layers.call(Layer::torch("cat", [Argument::Number(1.0)]), Argument::List(vec![layers.last(), action]));
@@ -87,7 +96,9 @@ pub(super) fn read(archive: &Archive, folder: &str, options: &LoadOptions) -> Re
 
     let mut bounds = bounds(&data["observation_space"]);
     if extractor.is_some() {
-        model.notes.push(format!("an observation has the shape {shape:?}, with its channels first, as the policy takes it"));
+        model
+            .notes
+            .push(format!("an observation has the shape {shape:?}, with its channels first, as the policy takes it"));
     }
     if scales_pixels {
         model.notes.push("pixels are divided by 255, as the policy does".into());
@@ -125,9 +136,15 @@ fn weights(archive: &Archive, folder: &str, data: &Json) -> Result<Weights> {
         matches!(own, Some("FlattenExtractor" | "CombinedExtractor" | "NatureCNN"))
     });
     // A user's own class of policy may have any extractor.
-    let is_natures = |name: &str| family(data).is_some() && ["cnn", "linear"].iter().any(|own| name.contains(&format!("features_extractor.{own}.")));
-    let is_foreign = |weight: &&Weight| (is_extractors(weight) && !is_natures(&weight.name)) || weight.name.contains("lstm");
-    if let Some(found) = weights.all.iter().find(is_foreign).map(|weight| &*weight.name).or((!is_known).then_some("its own extractor")) {
+    let is_natures = |name: &str| {
+        family(data).is_some()
+            && ["cnn", "linear"].iter().any(|own| name.contains(&format!("features_extractor.{own}.")))
+    };
+    let is_foreign =
+        |weight: &&Weight| (is_extractors(weight) && !is_natures(&weight.name)) || weight.name.contains("lstm");
+    if let Some(found) =
+        weights.all.iter().find(is_foreign).map(|weight| &*weight.name).or((!is_known).then_some("its own extractor"))
+    {
         return Err(invalid!("this is not a plain MlpPolicy or CnnPolicy: it has {found}; {}", chain::WAY_OUT));
     }
     for name in archive.keys().filter(|name| name.starts_with(folder) && name.ends_with(".optimizer.pth")) {
@@ -163,7 +180,10 @@ fn parts(weights: &Weights) -> Vec<Part> {
         if parts.iter().all(|part| part.name != name) {
             let extractors = match root {
                 "action_net" | "value_net" => {
-                    vec![format!("{}_features_extractor", if root == "action_net" { "pi" } else { "vf" }), "features_extractor".into()]
+                    vec![
+                        format!("{}_features_extractor", if root == "action_net" { "pi" } else { "vf" }),
+                        "features_extractor".into(),
+                    ]
                 }
                 _ => vec![format!("{root}.features_extractor")],
             };
@@ -248,7 +268,8 @@ fn scales_pixels(data: &Json) -> bool {
     let all_are = |name: &str, end: &str| {
         space[name].as_str().is_some_and(|text| words(text).all(|word| word == end || word == "..."))
     };
-    let is_image = shape(space).len() == 3 && space["dtype"] == "uint8" && all_are("low", "0") && all_are("high", "255");
+    let is_image =
+        shape(space).len() == 3 && space["dtype"] == "uint8" && all_are("low", "0") && all_are("high", "255");
     is_image && data["policy_kwargs"]["normalize_images"] != false
 }
 

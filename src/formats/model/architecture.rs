@@ -28,13 +28,28 @@ pub(super) struct Architecture {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 enum SavedNode {
-    Input { index: usize, width: usize },
+    Input {
+        index: usize,
+        width: usize,
+    },
     Constant(Vec<f64>),
     Parameter(usize),
     /// Version 1's dense layer, and its fixed matrix.
-    Dense { input: usize, weight: usize, bias: Option<usize>, transposed: bool },
-    Project { input: usize, matrix: Vec<f64> },
-    Apply { input: usize, function: Function, order: u8 },
+    Dense {
+        input: usize,
+        weight: usize,
+        bias: Option<usize>,
+        transposed: bool,
+    },
+    Project {
+        input: usize,
+        matrix: Vec<f64>,
+    },
+    Apply {
+        input: usize,
+        function: Function,
+        order: u8,
+    },
     Add([usize; 2]),
     Multiply([usize; 2]),
     /// Without a nest, it is of all the elements.
@@ -44,11 +59,27 @@ enum SavedNode {
         #[serde(default, skip_serializing_if = "Option::is_none")]
         nest: Option<SavedNest>,
     },
-    Slice { input: usize, range: Range<usize> },
+    Slice {
+        input: usize,
+        range: Range<usize>,
+    },
     Concat(Vec<usize>),
-    Linear { input: usize, weight: usize, bias: Option<usize>, nest: SavedNest },
-    Contract { operands: [usize; 2], nest: SavedNest },
-    Lookup { table: usize, numbers: usize, columns: usize, rows: usize },
+    Linear {
+        input: usize,
+        weight: usize,
+        bias: Option<usize>,
+        nest: SavedNest,
+    },
+    Contract {
+        operands: [usize; 2],
+        nest: SavedNest,
+    },
+    Lookup {
+        table: usize,
+        numbers: usize,
+        columns: usize,
+        rows: usize,
+    },
 }
 
 #[derive(Serialize, Deserialize)]
@@ -137,7 +168,9 @@ impl SavedNode {
                 };
                 Self::Reduce { input: input.0, reduction, nest: Some(nest.into()) }
             }
-            &Op::Lookup { operands: [table, numbers], columns, rows } => Self::Lookup { table: table.0, numbers: numbers.0, columns, rows },
+            &Op::Lookup { operands: [table, numbers], columns, rows } => {
+                Self::Lookup { table: table.0, numbers: numbers.0, columns, rows }
+            }
             Op::Scatter { .. } => unreachable!("only a backward pass scatters"),
             Op::Slice { input, range } => Self::Slice { input: input.0, range: range.clone() },
             Op::Concat(parts) => Self::Concat(parts.iter().map(|value| value.0).collect()),
@@ -153,16 +186,26 @@ impl SavedNode {
             }
             Self::Constant(numbers) => Op::Constant(numbers.into()),
             Self::Parameter(tensor) => Op::Parameter(TensorId(tensor)),
-            Self::Dense { input, weight, bias, .. } => return builder.linear(of(input)?, TensorId(weight), bias.map(TensorId)),
+            Self::Dense { input, weight, bias, .. } => {
+                return builder.linear(of(input)?, TensorId(weight), bias.map(TensorId));
+            }
             Self::Project { input, matrix } => {
                 let (length, fed) = (matrix.len(), graph.width(of(input)?));
                 ensure!(length % fed == 0, "a fixed matrix of {length} values cannot take {fed} inputs");
-                Op::Contract { operands: [graph.constant(matrix)?, of(input)?], nest: Nest::matrix(length / fed, fed, 1) }
+                Op::Contract {
+                    operands: [graph.constant(matrix)?, of(input)?],
+                    nest: Nest::matrix(length / fed, fed, 1),
+                }
             }
-            Self::Linear { input, weight, bias, nest } => {
-                Op::Linear { input: of(input)?, weight: TensorId(weight), bias: bias.map(TensorId), nest: nest.build(&[LEFT, RIGHT, RESULT])? }
+            Self::Linear { input, weight, bias, nest } => Op::Linear {
+                input: of(input)?,
+                weight: TensorId(weight),
+                bias: bias.map(TensorId),
+                nest: nest.build(&[LEFT, RIGHT, RESULT])?,
+            },
+            Self::Contract { operands: [a, b], nest } => {
+                Op::Contract { operands: [of(a)?, of(b)?], nest: nest.build(&[LEFT, RIGHT, RESULT])? }
             }
-            Self::Contract { operands: [a, b], nest } => Op::Contract { operands: [of(a)?, of(b)?], nest: nest.build(&[LEFT, RIGHT, RESULT])? },
             Self::Apply { input, function, order } => Op::Apply { input: of(input)?, function, order },
             Self::Add([a, b]) => Op::Add([of(a)?, of(b)?]),
             Self::Multiply([a, b]) => Op::Multiply([of(a)?, of(b)?]),
@@ -176,7 +219,9 @@ impl SavedNode {
                 let nest = nest.map_or(Ok(graph.whole(of(input)?)), |nest| nest.build(&[RIGHT, RESULT]))?;
                 Op::Reduce { input: of(input)?, reduction, nest }
             }
-            Self::Lookup { table, numbers, columns, rows } => Op::Lookup { operands: [of(table)?, of(numbers)?], columns, rows },
+            Self::Lookup { table, numbers, columns, rows } => {
+                Op::Lookup { operands: [of(table)?, of(numbers)?], columns, rows }
+            }
             Self::Slice { input, range } => Op::Slice { input: of(input)?, range },
             Self::Concat(parts) => Op::Concat(parts.into_iter().map(of).collect::<Result<_>>()?),
         };
@@ -206,7 +251,8 @@ impl SavedNest {
         };
         let nest = Nest::new(widen(self.sizes), widen(self.start), self.axes.into_iter().map(axis));
         nest.check()?;
-        let is_sound = |&array: &usize| nest.is_unambiguous(array) && nest.turns() / nest.span(array).len() <= MAX_TERMS;
+        let is_sound =
+            |&array: &usize| nest.is_unambiguous(array) && nest.turns() / nest.span(array).len() <= MAX_TERMS;
         ensure!(arrays.iter().all(is_sound), "{DAMAGED}: a layer's loops overlap");
         Ok(nest)
     }

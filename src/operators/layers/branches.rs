@@ -5,10 +5,10 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::operators::lowering::Lowering;
 use crate::error::Result;
 use crate::network::graph::Op;
 use crate::network::{Function, Value};
+use crate::operators::lowering::Lowering;
 
 impl Lowering<'_> {
     pub fn branch(&mut self, condition: Value, yes: Value, no: Value) -> Result<Value> {

@@ -2,13 +2,13 @@
 
 use std::cmp::Reverse;
 
-use crate::operators::call::Call;
-use crate::operators::cells::{Cells, common_shape};
-use crate::operators::lowering::Lowering;
 use crate::error::{Result, ensure};
 use crate::network::Value;
 use crate::network::graph::Op;
 use crate::network::nest::{Axis, LEFT, Nest, RIGHT};
+use crate::operators::call::Call;
+use crate::operators::cells::{Cells, common_shape};
+use crate::operators::lowering::Lowering;
 
 impl<'a> Lowering<'a> {
     pub fn dense(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
@@ -72,7 +72,8 @@ impl<'a> Lowering<'a> {
         let stacked = |own: &[usize], rows: Option<usize>, columns: Option<usize>| {
             [&vec![1; stack.len() - own.len()], own, &[rows.unwrap_or(1), columns.unwrap_or(1)]].concat()
         };
-        let (a, b) = (a.reshaped(stacked(a_stack, rows, Some(depth)))?, b.reshaped(stacked(b_stack, Some(depth), columns))?);
+        let (a, b) =
+            (a.reshaped(stacked(a_stack, rows, Some(depth)))?, b.reshaped(stacked(b_stack, Some(depth), columns))?);
 
         let flip: Vec<_> = (0..stack.len()).chain([stack.len() + 1, stack.len()]).collect();
         let b = self.transpose(&b, &flip)?;
@@ -102,7 +103,8 @@ impl<'a> Lowering<'a> {
             // The results lie in the order of their vectors, so that tokens stay outermost.
             let mut order = Vec::from_iter(0..=last);
             order[..last].sort_by_key(|&axis| Reverse(vectors.strides[axis]));
-            let (mut axes, mut size) = (vec![Axis::even(inputs, [matrices.strides[last], vectors.strides[last], 0])], 1);
+            let (mut axes, mut size) =
+                (vec![Axis::even(inputs, [matrices.strides[last], vectors.strides[last], 0])], 1);
             for &axis in order.iter().rev() {
                 let [of_matrix, of_vector] = match last - axis {
                     0 => [matrices.strides[last - 1], 0],

@@ -1,13 +1,13 @@
 //! Operators that work on each element alone: arithmetic, comparisons and activations.
 
+use crate::error::{Error, Result, invalid};
+use crate::network::graph::{Graph, Op, Reduction};
+use crate::network::{Function, VAST, Value};
 use crate::operators::call::Call;
 use crate::operators::cells::{Cells, common_shape};
 use crate::operators::graph::{Node, TIE};
 use crate::operators::lowering::Lowering;
 use crate::operators::vectors::Order;
-use crate::error::{Error, Result, invalid};
-use crate::network::graph::{Graph, Op, Reduction};
-use crate::network::{Function, VAST, Value};
 use crate::pointwise::values_of;
 
 /// The operators that are applied as they stand. Some of them fold constants only.
@@ -104,9 +104,12 @@ impl<'a> Lowering<'a> {
     /// It may yet turn out to be a parameter.
     fn beside_filler(&self, operator: &str, operands: &[Cells]) -> Option<Cells> {
         let ("Add" | "Mul", [a, b]) = (operator, operands) else { return None };
-        let is_named = |array: &Cells| self.stored_at(*array.cells.first()?).filter(|own| own.named && !own.integer).map(drop);
+        let is_named =
+            |array: &Cells| self.stored_at(*array.cells.first()?).filter(|own| own.named && !own.integer).map(drop);
         let mut pairs = [(a, b), (b, a)].into_iter();
-        pairs.find(|(own, other)| is_named(own).is_some() && self.is_filler(other, f64::from(operator == "Mul"))).map(|pair| pair.0.clone())
+        pairs
+            .find(|(own, other)| is_named(own).is_some() && self.is_filler(other, f64::from(operator == "Mul")))
+            .map(|pair| pair.0.clone())
     }
 }
 

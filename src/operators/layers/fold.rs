@@ -1,11 +1,11 @@
 //! Operators that are worked out at once, such as the arithmetic that exporters do on shapes.
 
+use crate::error::{Result, ensure, invalid};
 use crate::operators::call::Call;
-use crate::operators::cells::is_layers_own;
 use crate::operators::cells::Cells;
+use crate::operators::cells::is_layers_own;
 use crate::operators::graph::Attribute;
 use crate::operators::lowering::Lowering;
-use crate::error::{Result, ensure, invalid};
 
 impl<'a> Lowering<'a> {
     /// The operators that make or retype constants.

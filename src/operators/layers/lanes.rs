@@ -1,15 +1,15 @@
 //! Operators that work along axes: reductions, softmax and normalization.
 
-use crate::operators::call::{Call, position, positions};
-use crate::operators::cells::{Cell, Cells, Home};
 use super::fold::exactly;
-use crate::operators::graph::FIRST;
-use crate::operators::lowering::Lowering;
-use crate::operators::vectors::Order;
 use crate::error::{Result, ensure, invalid};
 use crate::network::graph::{Graph, Reduction};
 use crate::network::nest::{Axis, Nest, RESULT, RIGHT};
 use crate::network::{Builder, Function, Value};
+use crate::operators::call::{Call, position, positions};
+use crate::operators::cells::{Cell, Cells, Home};
+use crate::operators::graph::FIRST;
+use crate::operators::lowering::Lowering;
+use crate::operators::vectors::Order;
 
 /// An array as a node, cut into lanes along some of its axes.
 struct Lanes {
@@ -39,7 +39,8 @@ impl<'a> Lowering<'a> {
                 self.gain_and_bias(call, plain, 0)
             }
             "RMSNormalization" | "SimplifiedLayerNormalization" => {
-                let normalize = |builder: &mut Builder, x, lanes: &Nest| builder.graph.normalize_size(x, lanes, epsilon);
+                let normalize =
+                    |builder: &mut Builder, x, lanes: &Nest| builder.graph.normalize_size(x, lanes, epsilon);
                 let plain = self.map_lanes(x, &onward(call.axis(-1)?), normalize)?;
                 self.gain_and_bias(call, plain, 0)
             }
@@ -50,7 +51,8 @@ impl<'a> Lowering<'a> {
                 let plain = self.map_lanes(&grouped, &[2], standardize)?;
                 // Before operator set 21, the gains were the groups'.
                 let is_by_group = call.optional(1).is_some_and(|gain| gain.len() != x.shape[1]);
-                let plain = if is_by_group { plain } else { plain.reshaped(vec![x.shape[0], x.shape[1], x.stride(1)])? };
+                let plain =
+                    if is_by_group { plain } else { plain.reshaped(vec![x.shape[0], x.shape[1], x.stride(1)])? };
                 self.gain_and_bias(call, plain, 1)?.reshaped(x.shape.clone())
             }
             "CumSum" => self.running_sums(call, x),
@@ -113,11 +115,16 @@ impl<'a> Lowering<'a> {
 
     fn running_sums(&mut self, call: &Call, x: &Cells) -> Result<Cells> {
         let axis = position(self.required(call, "axis", 1)?.first().copied().unwrap_or(0), x.shape.len())?;
-        let (length, inner, is_reversed, is_exclusive) = (x.shape[axis], x.stride(axis), call.flag("reverse"), call.flag("exclusive"));
+        let (length, inner, is_reversed, is_exclusive) =
+            (x.shape[axis], x.stride(axis), call.flag("reverse"), call.flag("exclusive"));
         let counts = |&[_, from, to]: &[usize; 3]| if from == to { !is_exclusive } else { (from < to) != is_reversed };
         let pairs = (0..self.afford(&[length, length])?).map(|at| [0, at % length * inner, at / length * inner]);
         let (input, block) = (self.vector(&x.cells)?, length * inner);
-        let axes = [Axis::even(x.len() / block, [0, block, block]), Axis::listed(pairs.filter(counts)), Axis::even(inner, [0, 1, 1])];
+        let axes = [
+            Axis::even(x.len() / block, [0, block, block]),
+            Axis::listed(pairs.filter(counts)),
+            Axis::even(inner, [0, 1, 1]),
+        ];
         let sums = self.builder.graph.send(input, &Nest::new([1, x.len(), x.len()], [0; 3], axes))?;
         self.of_node(x.shape.clone(), sums)
     }
@@ -127,7 +134,10 @@ impl<'a> Lowering<'a> {
         let (mut lane_of, mut count) = (vec![0], 1);
         for (axis, &length) in x.shape.iter().enumerate() {
             let own = if axes.contains(&axis) { 1 } else { length };
-            (lane_of, count) = (lane_of.iter().flat_map(|lane| (0..length).map(move |at| lane * own + at % own)).collect(), count * own);
+            (lane_of, count) = (
+                lane_of.iter().flat_map(|lane| (0..length).map(move |at| lane * own + at % own)).collect(),
+                count * own,
+            );
         }
         // The lanes are numbered in the order in which the node holds them.
         let (order, mut numbers, mut next) = (Order::of([x]), vec![usize::MAX; count], 0..);
@@ -140,7 +150,12 @@ impl<'a> Lowering<'a> {
     }
 
     /// Applies a layer that keeps its width.
-    pub fn map_lanes(&mut self, x: &Cells, axes: &[usize], layer: impl Fn(&mut Builder, Value, &Nest) -> Result<Value>) -> Result<Cells> {
+    pub fn map_lanes(
+        &mut self,
+        x: &Cells,
+        axes: &[usize],
+        layer: impl Fn(&mut Builder, Value, &Nest) -> Result<Value>,
+    ) -> Result<Cells> {
         let Lanes { node, order, nest, .. } = self.lanes(x, axes)?;
         let result = layer(&mut self.builder, node, &nest)?;
         self.in_order(x.shape.clone(), result, &order)
@@ -151,11 +166,14 @@ impl<'a> Lowering<'a> {
         ensure!(x.len() > 0, "its operand is empty");
         let length_of = |axis| if axes.contains(&axis) { keep_axes.then_some(1) } else { Some(x.shape[axis]) };
         let shape = (0..x.shape.len()).filter_map(length_of).collect();
-        let (others, length) = ((0..x.shape.len()).filter(|axis| !axes.contains(axis)), axes.iter().map(|&axis| x.shape[axis]).product());
+        let (others, length) =
+            ((0..x.shape.len()).filter(|axis| !axes.contains(axis)), axes.iter().map(|&axis| x.shape[axis]).product());
         if self.all_fixed(x).is_some() {
             let lanes = self.transpose(x, &Vec::from_iter(others.clone().chain(axes.iter().copied())))?;
             let numbers = self.all_fixed(&lanes).unwrap_or_default();
-            if let Some(numbers) = numbers.chunks(length).map(|lane| exactly(call, kind, lane)).collect::<Option<Vec<_>>>() {
+            if let Some(numbers) =
+                numbers.chunks(length).map(|lane| exactly(call, kind, lane)).collect::<Option<Vec<_>>>()
+            {
                 return self.store(shape, numbers, self.is_integer(x));
             }
         }

@@ -1,10 +1,10 @@
 //! Operators that only move values about.
 
+use super::fold::lengths;
+use crate::error::{Result, ensure, invalid};
 use crate::operators::call::{Call, position, positions};
 use crate::operators::cells::{Cells, MAX_RANK, common_shape};
-use super::fold::lengths;
 use crate::operators::lowering::Lowering;
-use crate::error::{Result, ensure, invalid};
 
 impl<'a> Lowering<'a> {
     pub fn layout(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
@@ -50,7 +50,9 @@ impl<'a> Lowering<'a> {
                 let shape = x.shape.iter().zip(repeats).map(|(length, times)| length.saturating_mul(times)).collect();
                 self.rearrange(x, shape, |axis, at| at % x.shape[axis] * x.stride(axis))
             }
-            "Gather" if call.optional(1).is_some_and(|indices| self.varies(indices)) => self.lookup(call, x, call.axis(0)?),
+            "Gather" if call.optional(1).is_some_and(|indices| self.varies(indices)) => {
+                self.lookup(call, x, call.axis(0)?)
+            }
             "GatherElements" => self.gather_elements(call, x, call.axis(0)?),
             "Gather" => {
                 let axis = call.axis(0)?;
@@ -116,13 +118,16 @@ impl<'a> Lowering<'a> {
 
     fn gather_elements(&mut self, call: &Call, x: &Cells, axis: usize) -> Result<Cells> {
         let shape = call.operand(1)?.shape.clone();
-        let fits = shape.len() == x.shape.len() && (0..shape.len()).all(|own| own == axis || shape[own] <= x.shape[own]);
+        let fits =
+            shape.len() == x.shape.len() && (0..shape.len()).all(|own| own == axis || shape[own] <= x.shape[own]);
         ensure!(fits, "its indices do not fit its operand");
         let indices = self.required(call, "indices", 1)?.into_iter().map(|index| position(index, x.shape[axis]));
         let indices = indices.collect::<Result<Vec<_>>>()?;
         let place = |at: usize| {
             let along = |own: usize| at / shape[own + 1..].iter().product::<usize>() % shape[own];
-            (0..shape.len()).map(|own| x.stride(own) * if own == axis { indices[at] } else { along(own) }).sum::<usize>()
+            (0..shape.len())
+                .map(|own| x.stride(own) * if own == axis { indices[at] } else { along(own) })
+                .sum::<usize>()
         };
         self.fill(shape.clone(), |at| x.cells[place(at)])
     }

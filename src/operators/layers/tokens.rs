@@ -1,13 +1,13 @@
 //! Operators on sequences of tokens: embeddings and attention.
 
-use crate::operators::call::Call;
-use crate::operators::cells::Cells;
-use crate::operators::graph::PADDING;
-use crate::operators::lowering::Lowering;
 use crate::error::{Result, ensure, invalid};
 use crate::network::VAST;
 use crate::network::graph::{Graph, Reduction};
 use crate::network::nest::Nest;
+use crate::operators::call::Call;
+use crate::operators::cells::Cells;
+use crate::operators::graph::PADDING;
+use crate::operators::lowering::Lowering;
 
 impl Lowering<'_> {
     /// `Gather`, where the indices depend on the point.
@@ -15,7 +15,8 @@ impl Lowering<'_> {
         let (indices, rank) = (call.operand(1)?, table.shape.len());
         ensure!(table.len() > 0, "its table is empty");
         self.adopt_weights(table, indices)?;
-        let rows = self.transpose(table, &Vec::from_iter([axis].into_iter().chain((0..rank).filter(|&own| own != axis))))?;
+        let rows =
+            self.transpose(table, &Vec::from_iter([axis].into_iter().chain((0..rank).filter(|&own| own != axis))))?;
         let (shape, columns) = ([&indices.shape, &rows.shape[1..]].concat(), rows.stride(0));
         let (rows, numbers) = (self.vector(&rows.cells)?, self.vector(&indices.cells)?);
         let graph = &mut self.builder.graph;
@@ -29,7 +30,10 @@ impl Lowering<'_> {
             picked = graph.select(is_padding, frozen, picked)?;
         }
         let (picked, count) = (self.of_layer(shape, picked)?, indices.shape.len());
-        self.transpose(&picked, &Vec::from_iter((count..count + axis).chain(0..count).chain(count + axis..count + rank - 1)))
+        self.transpose(
+            &picked,
+            &Vec::from_iter((count..count + axis).chain(0..count).chain(count + axis..count + rank - 1)),
+        )
     }
 
     /// Scaled dot-product attention, on `[batch, heads, tokens, channels]`, or with the heads within the channels.
@@ -41,14 +45,16 @@ impl Lowering<'_> {
             let array = call.operand(operand)?;
             match (&array.shape[..], call.integer(heads)) {
                 _ if array.len() == 0 => Err(invalid!("an operand is empty")),
-                (&[batch, tokens, width], Some(heads @ 1..)) => {
-                    self.transpose(&array.reshaped(vec![batch, tokens, heads as usize, width / heads as usize])?, &[0, 2, 1, 3])
-                }
+                (&[batch, tokens, width], Some(heads @ 1..)) => self.transpose(
+                    &array.reshaped(vec![batch, tokens, heads as usize, width / heads as usize])?,
+                    &[0, 2, 1, 3],
+                ),
                 (&[_, _, _, _], _) => Ok(array.clone()),
                 _ => Err(invalid!("an operand of shape {:?} has no heads", array.shape)),
             }
         };
-        let (queries, keys, values) = (by_head(0, "q_num_heads")?, by_head(1, "kv_num_heads")?, by_head(2, "kv_num_heads")?);
+        let (queries, keys, values) =
+            (by_head(0, "q_num_heads")?, by_head(1, "kv_num_heads")?, by_head(2, "kv_num_heads")?);
         // Several heads of queries may share one of keys and values.
         let (heads, asking, seen) = (queries.shape[1], queries.shape[2], keys.shape[2]);
         let mut shared = |array: &Cells| self.take(array, 1, heads, |head| head * array.shape[1] / heads);
@@ -64,18 +70,21 @@ impl Lowering<'_> {
         }
         let has_own_mask = mask.is_some();
         if call.flag("is_causal") {
-            let penalties = (0..self.afford(&[asking, seen])?).map(|at| if at % seen > at / seen { -VAST } else { 0.0 });
+            let penalties =
+                (0..self.afford(&[asking, seen])?).map(|at| if at % seen > at / seen { -VAST } else { 0.0 });
             let causal = self.store(vec![asking, seen], Vec::from_iter(penalties), false)?;
             mask = Some(self.compute(call, "Sum", &Vec::from_iter(mask.into_iter().chain([causal])))?);
         }
         if let Some(mask) = &mask {
             scores = self.compute(call, "Add", &[scores, mask.clone()])?;
         }
-        let shares = self.map_lanes(&scores, &[3], |builder, scores, lanes| builder.softmax_along(scores, lanes, Graph::softmax))?;
+        let shares = self
+            .map_lanes(&scores, &[3], |builder, scores, lanes| builder.softmax_along(scores, lanes, Graph::softmax))?;
         let mut mixed = self.matmul(&shares, &values)?;
         if let Some(mask) = mask.filter(|mask| has_own_mask && !mask.shape.is_empty()) {
             // A query that may see no key gives 0, as in PyTorch.
-            let operands = [self.reduce(call, &mask, "Max", &[mask.shape.len() - 1], true)?, self.scalar(-0.75 * VAST)?];
+            let operands =
+                [self.reduce(call, &mask, "Max", &[mask.shape.len() - 1], true)?, self.scalar(-0.75 * VAST)?];
             let sees_any = self.compute(call, "Greater", &operands)?;
             mixed = self.compute(call, "Mul", &[mixed, sees_any])?;
         }

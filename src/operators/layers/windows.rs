@@ -2,34 +2,42 @@
 
 use std::iter::zip;
 
-use crate::operators::call::Call;
-use crate::operators::cells::Cells;
 use super::fold::lengths;
 use super::lanes::by_channel;
-use crate::operators::lowering::Lowering;
 use crate::error::{Result, ensure};
 use crate::network::Value;
 use crate::network::window::{Filters, Slide, Window};
+use crate::operators::call::Call;
+use crate::operators::cells::Cells;
+use crate::operators::lowering::Lowering;
 
 impl<'a> Lowering<'a> {
     pub fn windows(&mut self, call: &Call<'a>) -> Result<Option<Cells>> {
-        let is_pooling = ["MaxPool", "AveragePool", "AdaptiveMaxPool", "AdaptiveAveragePool", "GlobalMaxPool"].contains(&call.operator());
+        let is_pooling = ["MaxPool", "AveragePool", "AdaptiveMaxPool", "AdaptiveAveragePool", "GlobalMaxPool"]
+            .contains(&call.operator());
         if !is_pooling && !matches!(call.operator(), "Conv" | "ConvTranspose") {
             return Ok(None);
         }
         let x = call.operand(0)?;
-        ensure!(x.shape.len() > 2 && x.len() > 0, "its operand has shape {:?}, and needs a batch, channels and a grid", x.shape);
+        ensure!(
+            x.shape.len() > 2 && x.len() > 0,
+            "its operand has shape {:?}, and needs a batch, channels and a grid",
+            x.shape
+        );
         if is_pooling { self.pooling(call, x) } else { self.convolution(call, x, call.operand(1)?) }.map(Some)
     }
 
     fn convolution(&mut self, call: &Call, x: &Cells, weights: &Cells) -> Result<Cells> {
         let is_transposed = call.operator() == "ConvTranspose";
         let filters = Filters::new(&weights.shape, call.integer("group").unwrap_or(1).max(0) as usize, is_transposed)?;
-        let fits = weights.len() > 0 && weights.shape.len() == x.shape.len() && x.shape[1] == filters.groups * filters.inputs;
+        let fits =
+            weights.len() > 0 && weights.shape.len() == x.shape.len() && x.shape[1] == filters.groups * filters.inputs;
         ensure!(fits, "filters of shape {:?} do not fit an input of shape {:?}", weights.shape, x.shape);
         let extra = self.each_axis(call, "output_padding", 0, x.shape.len() - 2)?;
         let windows = self.windows_of(call, &x.shape[2..], &weights.shape[2..], &extra)?;
-        let covers_once = |(window, &length): (&Window, &usize)| window.size == length && window.extent() == length && window.padding == [0; 2];
+        let covers_once = |(window, &length): (&Window, &usize)| {
+            window.size == length && window.extent() == length && window.padding == [0; 2]
+        };
         let result = if !is_transposed && filters.groups == 1 && zip(&windows, &x.shape[2..]).all(covers_once) {
             // That is how MATLAB writes a dense layer.
             let product = self.rows_times_rows(x, weights)?;
@@ -58,8 +66,13 @@ impl<'a> Lowering<'a> {
                 let slide = Slide::new(window, length, call.flag("ceil_mode"))?;
                 // What overhangs the padding never counts.
                 let padded = length + window.padding[0] + window.padding[1];
-                let with_padding = |output: usize| (padded - output * window.stride).div_ceil(window.dilation).min(window.size);
-                counts.push(if call.flag("count_include_pad") { (0..slide.outputs).map(with_padding).collect() } else { slide.counts() });
+                let with_padding =
+                    |output: usize| (padded - output * window.stride).div_ceil(window.dilation).min(window.size);
+                counts.push(if call.flag("count_include_pad") {
+                    (0..slide.outputs).map(with_padding).collect()
+                } else {
+                    slide.counts()
+                });
                 slides.push(slide);
             }
         } else {
@@ -88,15 +101,20 @@ impl<'a> Lowering<'a> {
 
     fn windows_of(&self, call: &Call, grid: &[usize], sizes: &[usize], extra: &[usize]) -> Result<Vec<Window>> {
         let count = grid.len();
-        let (strides, dilations) = (self.each_axis(call, "strides", 1, count)?, self.each_axis(call, "dilations", 1, count)?);
-        let (pads, wanted) = (self.each_axis(call, "pads", 0, 2 * count)?, self.each_axis(call, "output_shape", 0, count)?);
+        let (strides, dilations) =
+            (self.each_axis(call, "strides", 1, count)?, self.each_axis(call, "dilations", 1, count)?);
+        let (pads, wanted) =
+            (self.each_axis(call, "pads", 0, 2 * count)?, self.each_axis(call, "output_shape", 0, count)?);
         let automatic = call.text("auto_pad").unwrap_or("NOTSET");
         let window = |axis: usize| {
             let (length, stride) = (grid[axis], strides[axis].max(1));
-            let window = Window { size: sizes[axis], stride: strides[axis], padding: [0; 2], dilation: dilations[axis] };
+            let window =
+                Window { size: sizes[axis], stride: strides[axis], padding: [0; 2], dilation: dilations[axis] };
             let total = match call.operator() {
                 _ if automatic == "VALID" => 0,
-                _ if automatic == "NOTSET" && wanted[axis] == 0 => return Window { padding: [pads[axis], pads[count + axis]], ..window },
+                _ if automatic == "NOTSET" && wanted[axis] == 0 => {
+                    return Window { padding: [pads[axis], pads[count + axis]], ..window };
+                }
                 "ConvTranspose" => {
                     let wanted = if wanted[axis] > 0 { wanted[axis] } else { length * stride };
                     ((length - 1) * stride + window.extent() + extra[axis]).saturating_sub(wanted)

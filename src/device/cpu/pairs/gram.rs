@@ -81,7 +81,14 @@ impl<'a> Gram<'a> {
         let stages: Vec<_> = pair.blocks.iter().flat_map(Block::meetings).flat_map(|own| own.stages(DEPTH)).collect();
         let (earlier, sweeps) = (pair.earlier.as_ref(), runs(&stages, SWEEP, |stage| stage.dot.rows.len()));
         let first_term = stages.iter().position(|stage| matches!(stage.then, Then::Multiply | Then::Add));
-        Self { level, batches: pair.batches(), earlier, first_term: first_term.filter(|_| earlier.is_none() && stages.iter().all(|stage| stage.gate.is_empty())), sweeps, stages }
+        Self {
+            level,
+            batches: pair.batches(),
+            earlier,
+            first_term: first_term.filter(|_| earlier.is_none() && stages.iter().all(|stage| stage.gate.is_empty())),
+            sweeps,
+            stages,
+        }
     }
 
     /// Lends `consume` the cosines between two runs of points, which start on panels' edges, and
@@ -144,7 +151,8 @@ impl<'a> Gram<'a> {
     ) {
         for index in sweep {
             let GramStage { dot, then, gate } = &self.stages[index];
-            let is_shut = |side: &[Row]| cast_slice::<_, f32>(&side[gate.clone()]).iter().fold(true, |all, &x| all & (x == 0.0));
+            let is_shut =
+                |side: &[Row]| cast_slice::<_, f32>(&side[gate.clone()]).iter().fold(true, |all, &x| all & (x == 0.0));
             if !gate.is_empty() && (is_shut(left) || is_shut(right)) {
                 continue;
             }
@@ -159,7 +167,8 @@ impl<'a> Gram<'a> {
                 right = &weighted[..weights.len()];
             }
             if *then == Then::Match {
-                zip(&mut *held, left[0]).for_each(|(row, token)| row.0 = right[0].0.map(|other| f32::from(other == token)));
+                zip(&mut *held, left[0])
+                    .for_each(|(row, token)| row.0 = right[0].0.map(|other| f32::from(other == token)));
                 continue;
             }
             let strips = zip(

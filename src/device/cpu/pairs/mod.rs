@@ -1,8 +1,8 @@
 //! The kernels that work on pairs of points: `gram` makes a tile of cosines, and the others use it up.
 
 mod average;
-mod density;
 pub mod cosines;
+mod density;
 pub mod gather;
 pub mod gram;
 pub mod gram_backward;

@@ -36,7 +36,12 @@ struct Arrays<'a> {
 
 /// All shares take their first terms before any goes on. Those of a convolution's taps then meet the same lines in the cache.
 #[inline(always)]
-pub(super) fn contract<'p, S: Simd>(simd: S, machine: &Machine, shares: impl Iterator<Item = Share<'p>> + Clone, starts: [usize; 3]) {
+pub(super) fn contract<'p, S: Simd>(
+    simd: S,
+    machine: &Machine,
+    shares: impl Iterator<Item = Share<'p>> + Clone,
+    starts: [usize; 3],
+) {
     let mut packed = PACKED.take();
     let runs = shares.clone().map(|share| share.terms.len().div_ceil(DEPTH)).max().unwrap_or(0).max(1);
     for run in 0..runs {
@@ -45,7 +50,8 @@ pub(super) fn contract<'p, S: Simd>(simd: S, machine: &Machine, shares: impl Ite
             let Some(terms) = terms.or((run == 0).then_some(&[])) else { continue };
             for group in share.groups {
                 for line in 0..machine.used {
-                    let lines = [LEFT, RIGHT, RESULT].map(|array| machine.rows(starts[array] + group[array] as usize).from(line));
+                    let lines = [LEFT, RIGHT, RESULT]
+                        .map(|array| machine.rows(starts[array] + group[array] as usize).from(line));
                     let (arrays, share) = (Arrays { lines, pitch: machine.pitch }, Share { terms, ..share });
                     if share.rows.len().min(share.columns.len()) == 1 || terms.is_empty() {
                         arrays.dots(simd, share, run > 0);
@@ -73,7 +79,8 @@ impl Arrays<'_> {
             for column in share.columns {
                 let (at, mut sums) = (self.at(row, column, RESULT), [f32x16::splat(simd, 0.0); 2]);
                 for term in share.terms {
-                    let (a, b) = (left.get(simd, self.at(row, term, LEFT)), right.get(simd, self.at(column, term, RIGHT)));
+                    let (a, b) =
+                        (left.get(simd, self.at(row, term, LEFT)), right.get(simd, self.at(column, term, RIGHT)));
                     sums = [sums[1], a.mul_add(b, sums[0])];
                 }
                 out.set(at, if resumes { sums[0] + sums[1] + out.get(simd, at) } else { sums[0] + sums[1] });
@@ -97,7 +104,9 @@ impl Arrays<'_> {
                     let left = &left[index * HEIGHT * depth * LINE..];
                     // The results are far apart, and would otherwise be waited for.
                     for row in strip {
-                        columns.iter().for_each(|column| prefetch(self.lines[RESULT].cell(self.at(row, column, RESULT))));
+                        columns
+                            .iter()
+                            .for_each(|column| prefetch(self.lines[RESULT].cell(self.at(row, column, RESULT))));
                     }
                     match *strip {
                         [a, b, c] => self.tile(simd, [a, b, c], columns, [left, right], depth, resumes),
@@ -111,9 +120,17 @@ impl Arrays<'_> {
 
     /// Writes a strip as `[vectors of a line][terms][SIZE]` vectors. Its last row or column stands in for any beyond it.
     #[inline(always)]
-    fn pack<S: Simd, const SIZE: usize>(&self, simd: S, array: usize, strip: &[Turn], terms: &[Turn], packed: &mut [f32]) {
+    fn pack<S: Simd, const SIZE: usize>(
+        &self,
+        simd: S,
+        array: usize,
+        strip: &[Turn],
+        terms: &[Turn],
+        packed: &mut [f32],
+    ) {
         let (length, lines) = (S::f32s::LEN, self.lines[array]);
-        let starts: [usize; SIZE] = std::array::from_fn(|place| strip[place.min(strip.len() - 1)][array] as usize * self.pitch);
+        let starts: [usize; SIZE] =
+            std::array::from_fn(|place| strip[place.min(strip.len() - 1)][array] as usize * self.pitch);
         let packed = &mut packed[..SIZE * terms.len() * LINE];
         for (index, term) in terms.iter().enumerate() {
             for (place, start) in starts.into_iter().enumerate() {
@@ -121,22 +138,36 @@ impl Arrays<'_> {
                 for vector in 0..LINE / length {
                     let at = ((vector * terms.len() + index) * SIZE + place) * length;
                     // SAFETY: the three indices stay within the three lengths whose product is the slice's.
-                    lines.vector(simd, [line, vector]).store_slice(unsafe { packed.get_unchecked_mut(at..at + length) });
+                    lines
+                        .vector(simd, [line, vector])
+                        .store_slice(unsafe { packed.get_unchecked_mut(at..at + length) });
                 }
             }
         }
     }
 
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "over iterators, the compiler may move the sums out of the registers")]
-    fn tile<S: Simd, const HIGH: usize>(&self, simd: S, rows: [Turn; HIGH], columns: &[Turn], [left, right]: [&[f32]; 2], depth: usize, resumes: bool) {
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "over iterators, the compiler may move the sums out of the registers"
+    )]
+    fn tile<S: Simd, const HIGH: usize>(
+        &self,
+        simd: S,
+        rows: [Turn; HIGH],
+        columns: &[Turn],
+        [left, right]: [&[f32]; 2],
+        depth: usize,
+        resumes: bool,
+    ) {
         let length = S::f32s::LEN;
         let (mut left, mut right) = (&left[..HEIGHT * depth * LINE], &right[..WIDTH * depth * LINE]);
         for vector in 0..LINE / length {
             let mut sums = [[S::f32s::splat(simd, 0.0); HIGH]; WIDTH];
             for _ in 0..depth {
                 // SAFETY: each round takes one term's vectors, and the slices hold those of all the terms.
-                let (own, others) = unsafe { (left.split_at_unchecked(HEIGHT * length), right.split_at_unchecked(WIDTH * length)) };
+                let (own, others) =
+                    unsafe { (left.split_at_unchecked(HEIGHT * length), right.split_at_unchecked(WIDTH * length)) };
                 (left, right) = (own.1, others.1);
                 let mut values = [S::f32s::splat(simd, 0.0); HIGH];
                 for row in 0..HIGH {
@@ -152,7 +183,12 @@ impl Arrays<'_> {
             for column in 0..WIDTH {
                 let Some(own) = columns.get(column) else { break };
                 for row in 0..HIGH {
-                    self.lines[RESULT].add_vector(simd, [self.at(&rows[row], own, RESULT), vector], sums[column][row], resumes);
+                    self.lines[RESULT].add_vector(
+                        simd,
+                        [self.at(&rows[row], own, RESULT), vector],
+                        sums[column][row],
+                        resumes,
+                    );
                 }
             }
         }

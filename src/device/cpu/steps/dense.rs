@@ -52,7 +52,8 @@ pub(super) fn dense<S: Simd>(simd: S, machine: &Machine, plan: &Plan, share: Sha
                 // With 32 registers of a whole line each, three columns go at once.
                 let (mut waiting, mut count) = ([Column::default(); 3], 0);
                 for column in share.columns {
-                    let [weights, input, out] = [LEFT, RIGHT, RESULT].map(|array| (group[array] + column[array]) as usize);
+                    let [weights, input, out] =
+                        [LEFT, RIGHT, RESULT].map(|array| (group[array] + column[array]) as usize);
                     for line in 0..machine.used {
                         waiting[count] = Column { weights, input: input * pitch + line, out: out * pitch + line };
                         count += 1;
@@ -91,8 +92,16 @@ impl Block<'_> {
     }
 
     #[inline(always)]
-    #[allow(clippy::needless_range_loop, reason = "over iterators, the compiler may move the sums out of the registers")]
-    fn strip<S: Simd, const HEIGHT: usize, const COLUMNS: usize>(&self, simd: S, rows: &[Turn; HEIGHT], columns: [Column; COLUMNS]) {
+    #[allow(
+        clippy::needless_range_loop,
+        reason = "over iterators, the compiler may move the sums out of the registers"
+    )]
+    fn strip<S: Simd, const HEIGHT: usize, const COLUMNS: usize>(
+        &self,
+        simd: S,
+        rows: &[Turn; HEIGHT],
+        columns: [Column; COLUMNS],
+    ) {
         let mut sums = [[f32x16::splat(simd, 0.0); COLUMNS]; HEIGHT];
         let first_weight = columns[0].weights + rows[0][LEFT] as usize;
         for term in self.terms {

@@ -33,7 +33,8 @@ impl<'a> Block<'a> {
     /// Where these rows of a value are.
     #[inline(always)]
     pub fn place(&self, start: usize, is_fleeting: bool) -> Lines<'a> {
-        self.machine.rows(start + if is_fleeting && start >= self.machine.boundary { self.spare } else { self.rows.start })
+        self.machine
+            .rows(start + if is_fleeting && start >= self.machine.boundary { self.spare } else { self.rows.start })
     }
 
     #[inline(always)]
@@ -62,7 +63,10 @@ impl<'a> Block<'a> {
     fn run(&self, operand: Operand, row: usize) -> (Run<'a>, usize) {
         let Operand { start, is_constant, stretch, period, is_fleeting } = operand;
         if stretch == 1 && self.rows.end <= period && !is_constant {
-            return (Run::Rows(self.place(start, is_fleeting).from((row - self.rows.start) * self.machine.pitch)), usize::MAX);
+            return (
+                Run::Rows(self.place(start, is_fleeting).from((row - self.rows.start) * self.machine.pitch)),
+                usize::MAX,
+            );
         }
         let (index, is_fixed) = ((row as u32 / stretch as u32 % period as u32) as usize, stretch > 1 || period == 1);
         let count = match period {
@@ -87,7 +91,9 @@ impl<'a> Block<'a> {
             let (done, count) = (row - self.rows.start, of_a.min(of_b).min(self.rows.end - row));
             let out = out.cells(done * pitch..(done + count) * pitch);
             match (a, b) {
-                (Run::Rows(a), other) | (other, Run::Rows(a)) => beside::<S, HOW>(simd, a.cells(0..out.len()), other, out, pitch),
+                (Run::Rows(a), other) | (other, Run::Rows(a)) => {
+                    beside::<S, HOW>(simd, a.cells(0..out.len()), other, out, pitch)
+                }
                 _ => {
                     for (index, out) in out.iter().enumerate() {
                         store(combined::<S, HOW>(a.line(simd, index, pitch), b.line(simd, index, pitch)), out);

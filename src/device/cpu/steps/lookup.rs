@@ -36,7 +36,12 @@ pub(super) fn scatter(machine: &Machine, indexed: Indexed, out: &Range<usize>) {
 
 /// Visits each line of each of the `picked` elements, with its places in a table of this `length`.
 #[inline(always)]
-fn each_element(machine: &Machine, indexed: Indexed, [picked, length]: [usize; 2], visit: impl Fn(usize, usize, [usize; LINE])) {
+fn each_element(
+    machine: &Machine,
+    indexed: Indexed,
+    [picked, length]: [usize; 2],
+    visit: impl Fn(usize, usize, [usize; LINE]),
+) {
     let Indexed { numbers, columns, .. } = indexed;
     let (is_for_each, rows) = (numbers.period == picked, (length / columns) as f32);
     let first_places = |index, line| {

@@ -66,7 +66,8 @@ impl<'a> Machine<'a> {
         }
         let mut shares = Vec::new();
         for part in &plan.parts {
-            let (whole, count) = (Share::from(part), (part.results() * part.terms.len() * self.threads).div_ceil(plan.terms).max(1));
+            let (whole, count) =
+                (Share::from(part), (part.results() * part.terms.len() * self.threads).div_ceil(plan.terms).max(1));
             let cut = |list: &'p [Turn], unit: usize| list.chunks(list.len().div_ceil(count).next_multiple_of(unit));
             if whole.groups.len() >= count {
                 shares.extend(cut(whole.groups, 1).map(|groups| Share { groups, ..whole }));

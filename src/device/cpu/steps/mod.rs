@@ -77,9 +77,17 @@ impl Runner<'_> {
     }
 
     /// Runs it on one `line` of a panel, on so many threads. `scratch` has a line for each of the program's rows.
-    pub fn line<'a>(self, input: impl Fn(usize) -> &'a [Row], line: usize, scratch: &mut [Line], results: Lines, threads: usize) {
+    pub fn line<'a>(
+        self,
+        input: impl Fn(usize) -> &'a [Row],
+        line: usize,
+        scratch: &mut [Line],
+        results: Lines,
+        threads: usize,
+    ) {
         let (Self { level, program, constants }, rows) = (self, Lines::new(scratch));
-        let machine = Machine { level, constants, first_rows: rows, later_rows: rows, boundary: 0, pitch: 1, used: 1, threads };
+        let machine =
+            Machine { level, constants, first_rows: rows, later_rows: rows, boundary: 0, pitch: 1, used: 1, threads };
         let export = Export { rows: program.results, to: results.from(line) };
         for Load { input: index, rows: own, to } in &program.loads {
             let lines = cast_slice::<_, [Line; PITCH]>(&input(*index)[own.clone()]);
@@ -95,7 +103,8 @@ impl Export<'_> {
     #[inline(always)]
     fn copy(self, lines: Lines, rows: Range<usize>) {
         if rows.start < self.rows {
-            zip(rows.clone(), lines.cells(0..rows.len())).for_each(|(row, line)| self.to.cell(row * PITCH).set(line.get()));
+            zip(rows.clone(), lines.cells(0..rows.len()))
+                .for_each(|(row, line)| self.to.cell(row * PITCH).set(line.get()));
         }
     }
 }
@@ -106,13 +115,16 @@ fn run(machine: &Machine, program: &Program, export: Option<Export>) {
         let Step { out, work, .. } = &steps[0];
         match *work {
             Work::Nest { input, ref plan, combine } => match machine.shares(plan, steps[0].cost()) {
-                Some(shares) => shares.into_par_iter().for_each(|share| nest(machine, plan, [share].into_iter(), combine, [input, out.start])),
+                Some(shares) => shares
+                    .into_par_iter()
+                    .for_each(|share| nest(machine, plan, [share].into_iter(), combine, [input, out.start])),
                 None => nest(machine, plan, plan.parts.iter().map(Share::from), combine, [input, out.start]),
             },
             Work::Lookup(indexed) => dispatch!(machine.level, _ => lookup::lookup(machine, indexed, out)),
             Work::Scatter(indexed) => dispatch!(machine.level, _ => lookup::scatter(machine, indexed, out)),
             _ => {
-                machine.share_rows(out.len(), steps.len() * out.len() * MOVE, |rows| chain(machine, steps, rows, export));
+                machine
+                    .share_rows(out.len(), steps.len() * out.len() * MOVE, |rows| chain(machine, steps, rows, export));
                 continue;
             }
         }
@@ -120,10 +132,18 @@ fn run(machine: &Machine, program: &Program, export: Option<Export>) {
     }
 }
 
-fn nest<'p>(machine: &Machine, plan: &Plan, shares: impl Iterator<Item = Share<'p>> + Clone, combine: Combine, [input, out]: [usize; 2]) {
+fn nest<'p>(
+    machine: &Machine,
+    plan: &Plan,
+    shares: impl Iterator<Item = Share<'p>> + Clone,
+    combine: Combine,
+    [input, out]: [usize; 2],
+) {
     let level = machine.level;
     match combine {
-        Combine::Values(left) => dispatch!(level, simd => contract::contract(simd, machine, shares, [left, input, out])),
+        Combine::Values(left) => {
+            dispatch!(level, simd => contract::contract(simd, machine, shares, [left, input, out]))
+        }
         Combine::Weights(weights) => shares.for_each(|share| dense(machine, plan, share, [weights, input, out])),
         Combine::Reduce(reduction) => shares.for_each(|share| reduce(machine, reduction, share, [input, out])),
     }

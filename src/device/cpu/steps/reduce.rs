@@ -16,16 +16,24 @@ const RUN: usize = 128;
 const SAFE_SQUARES: [f32; 2] = [1e-30, 1e30];
 
 #[inline(always)]
-pub(super) fn reduce<S: Simd>(simd: S, machine: &Machine, reduction: Reduction, share: Share, [input, out]: [usize; 2]) {
+pub(super) fn reduce<S: Simd>(
+    simd: S,
+    machine: &Machine,
+    reduction: Reduction,
+    share: Share,
+    [input, out]: [usize; 2],
+) {
     let (pitch, input, out) = (machine.pitch, machine.rows(input), machine.rows(out));
     // Neighbouring sums read neighbouring lines, so they all take one run of terms before any takes the next.
     let length = if reduction == Reduction::Sum { RUN } else { usize::MAX };
     for group in share.groups {
         for (run, turns) in share.terms.chunks(length).chain(share.terms.is_empty().then_some(&[][..])).enumerate() {
             for column in share.columns {
-                let [number, first, result] = [LEFT, RIGHT, RESULT].map(|array| (group[array] + column[array]) as usize);
+                let [number, first, result] =
+                    [LEFT, RIGHT, RESULT].map(|array| (group[array] + column[array]) as usize);
                 for line in 0..machine.used {
-                    let (terms, at) = (Terms { simd, lines: input.from(first * pitch + line), turns, pitch }, result * pitch + line);
+                    let (terms, at) =
+                        (Terms { simd, lines: input.from(first * pitch + line), turns, pitch }, result * pitch + line);
                     let result = match reduction {
                         Reduction::Sum if run > 0 => out.get(simd, at) + terms.sum(None),
                         Reduction::Sum => terms.sum(None),

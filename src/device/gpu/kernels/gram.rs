@@ -76,7 +76,10 @@ impl Gram {
             let first = sums.len() as u32;
             for meeting in &meetings[run] {
                 let [held, last] = meeting.endings();
-                let (held, last) = (if held == Then::Match { MATCH } else { HOLD }, if last == Then::Multiply { MULTIPLY } else { ADD });
+                let (held, last) = (
+                    if held == Then::Match { MATCH } else { HOLD },
+                    if last == Then::Multiply { MULTIPLY } else { ADD },
+                );
                 let first_weight = meeting.longer.weights.map(|_| weights.len());
                 weights.extend_from_slice(meeting.longer.weights.unwrap_or_default());
                 sums.extend(short_sums(&meeting.held, None, [held, HOLD_MORE]));
@@ -86,7 +89,13 @@ impl Gram {
         }
         sums.push(GramSum::default());
         let variant = if accuracy == Accuracy::Absolute { choice.gram } else { choice.gram_in_f32 };
-        Self { queue: queue.clone(), variant, sums: queue.upload_once(&sums), weights: (!weights.is_empty()).then(|| queue.upload(&weights)), dispatches }
+        Self {
+            queue: queue.clone(),
+            variant,
+            sums: queue.upload_once(&sums),
+            weights: (!weights.is_empty()).then(|| queue.upload(&weights)),
+            dispatches,
+        }
     }
 
     /// A region on the diagonal is symmetric as far as its rows reach, and has no other mirror image.
@@ -117,7 +126,8 @@ impl Gram {
             };
             let groups = [width / self.variant.tile[1], height / self.variant.tile[0]];
             // What the shader will not read still has to be bound.
-            let (weights, earlier) = (self.weights.as_ref().unwrap_or(&self.sums), earlier.map_or(&left.buffer, |own| &own.buffer));
+            let (weights, earlier) =
+                (self.weights.as_ref().unwrap_or(&self.sums), earlier.map_or(&left.buffer, |own| &own.buffer));
             self.queue.dispatch(
                 Shader::Gram(self.variant),
                 job,
@@ -137,7 +147,11 @@ pub(in crate::device::gpu) fn cosines(queue: &Queue, choice: Choice, pair: &Pair
 
 /// A factor's rows as sums that are short enough to keep their digits. Matrix units round towards 0, so
 /// their errors add up. The last sum takes in a short remainder, such as a bias's row.
-fn short_sums(Dot { rows, across, .. }: &Dot, first_weight: Option<usize>, [first, later]: [u32; 2]) -> impl Iterator<Item = GramSum> {
+fn short_sums(
+    Dot { rows, across, .. }: &Dot,
+    first_weight: Option<usize>,
+    [first, later]: [u32; 2],
+) -> impl Iterator<Item = GramSum> {
     let last_start = rows.end.saturating_sub(OVERHEAD).max(rows.start + 1).min(rows.end);
     pieces(rows.start..last_start, LONGEST_SUM).map(move |own| GramSum {
         weights: first_weight.map_or(0, |first| 1 + first + own.start - rows.start) as u32,

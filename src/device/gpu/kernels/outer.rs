@@ -42,7 +42,8 @@ impl Outers {
     pub fn new(queue: &Queue, variant: &'static Variant, products: &[OuterProduct]) -> Option<Self> {
         let words = products.iter().map(|own| own.target + own.left.len() * own.right.len()).max()?;
         // For each stretch of the gradient, the turns that have added to it.
-        let (mut taken, mut turns) = (BTreeMap::<(usize, usize), usize>::new(), BTreeMap::<usize, Vec<OuterPiece>>::new());
+        let (mut taken, mut turns) =
+            (BTreeMap::<(usize, usize), usize>::new(), BTreeMap::<usize, Vec<OuterPiece>>::new());
         for OuterProduct { left, right, target } in products {
             let end = target + left.len() * right.len();
             let overlapping = taken.range(..(end, 0)).filter(|(stretch, _)| stretch.1 > *target);

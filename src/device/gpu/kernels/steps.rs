@@ -57,7 +57,9 @@ impl Steps {
             let mut rounds = Rounds { variant, tables: &mut tables, pieces: BTreeMap::new() };
             for chain in level.chunk_by(|_, later| later.follows) {
                 let mut round = 0;
-                for run in chain.chunk_by(|earlier, later| later.is_elementwise() && (earlier.is_elementwise() || is_plain(earlier))) {
+                for run in chain.chunk_by(|earlier, later| {
+                    later.is_elementwise() && (earlier.is_elementwise() || is_plain(earlier))
+                }) {
                     let (first_step, end_step) = (steps.len() as u32, (steps.len() + run.len()) as u32);
                     round += rounds.add(&run[0], StepPiece { first_step, end_step, ..StepPiece::default() }, round);
                     steps.extend(run.iter().map(encode));
@@ -68,7 +70,13 @@ impl Steps {
                 list.extend(own);
             }
         }
-        Self { variant, steps: queue.upload(&steps), pieces: queue.upload(&list), tables: queue.upload(&tables.entries), dispatches }
+        Self {
+            variant,
+            steps: queue.upload(&steps),
+            pieces: queue.upload(&list),
+            tables: queue.upload(&tables.entries),
+            dispatches,
+        }
     }
 
     /// A program of one step, which adds up a batch's first rows into its first.
@@ -110,12 +118,17 @@ impl Rounds<'_> {
             }
             Work::Lookup(indexed) => {
                 let runs = pieces(0..step.out.len() / indexed.columns, LOOKUPS);
-                runs.for_each(|rows| self.extend(round, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows)));
+                runs.for_each(|rows| {
+                    self.extend(round, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows))
+                });
                 1
             }
             Work::Scatter(indexed) => {
                 let runs = pieces(0..indexed.values.period / indexed.columns, MAX_LOOP).enumerate();
-                runs.map(|(later, rows)| self.extend(round + later, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows))).count()
+                runs.map(|(later, rows)| {
+                    self.extend(round + later, Kernel::Lookup, 0..indexed.columns, 0..1, with_terms(whole, rows))
+                })
+                .count()
             }
             _ => {
                 self.extend(round, Kernel::Elementwise, (0..step.out.len()).step_by(SIDE), 0..1, whole);
@@ -129,10 +142,18 @@ impl Rounds<'_> {
         let places = part.groups.len() * part.columns.len();
         let (kernel, height, places) = match combine {
             Combine::Reduce(_) => {
-                self.extend(round, Kernel::Reduce, 0..1, (0..places).step_by(if terms > LANES { 1 } else { LANES }), whole);
+                self.extend(
+                    round,
+                    Kernel::Reduce,
+                    0..1,
+                    (0..places).step_by(if terms > LANES { 1 } else { LANES }),
+                    whole,
+                );
                 return 1;
             }
-            Combine::Weights(_) if terms > 0 && (places == 1 || part.rows.len() >= SIDE) => (Kernel::Dense, self.variant.tile[0], places),
+            Combine::Weights(_) if terms > 0 && (places == 1 || part.rows.len() >= SIDE) => {
+                (Kernel::Dense, self.variant.tile[0], places)
+            }
             _ => (Kernel::Contract, SIDE, part.groups.len() * part.columns.len().div_ceil(SIDE)),
         };
         // A long sum is taken in rounds. The last goes on with the chain.
@@ -146,8 +167,17 @@ impl Rounds<'_> {
     }
 
     /// Adds a piece like this one for each first row at each place.
-    fn extend(&mut self, round: usize, kernel: Kernel, firsts: impl Iterator<Item = usize> + Clone, places: impl Iterator<Item = usize>, like: StepPiece) {
-        let at = |place: usize| firsts.clone().map(move |first| StepPiece { first: first as u32, place: place as u32, ..like });
+    fn extend(
+        &mut self,
+        round: usize,
+        kernel: Kernel,
+        firsts: impl Iterator<Item = usize> + Clone,
+        places: impl Iterator<Item = usize>,
+        like: StepPiece,
+    ) {
+        let at = |place: usize| {
+            firsts.clone().map(move |first| StepPiece { first: first as u32, place: place as u32, ..like })
+        };
         self.pieces.entry((round, kernel)).or_default().extend(places.flat_map(at));
     }
 }

@@ -55,7 +55,8 @@ impl<D: Device> Loaded<D> {
     /// The programs, where the first has these `constants`, and no points.
     pub fn new(device: &D, factors: &Factors, constants: Vec<f32>) -> Self {
         let prepare = |own: &Expansion| device.prepare(&own.program, &[], own.program.constants(&[]));
-        let (program, expansions) = (device.prepare(&factors.program, &[], constants), factors.expansions.iter().map(prepare));
+        let (program, expansions) =
+            (device.prepare(&factors.program, &[], constants), factors.expansions.iter().map(prepare));
         Self { program: program.into(), expansions: expansions.collect(), points: Vec::new() }
     }
 }
@@ -135,9 +136,11 @@ impl<'a, D: Device> Tiles<'a, D> {
     /// The points whose factors can be kept. The others have to be made again, for which two batches need room,
     /// and the inputs of one. Those take half the memory, or more if they must.
     pub(super) fn room_to_keep(&self) -> Result<usize> {
-        let (program, room) = (&self.factors.program, self.limits.beside(&self.device, &self.factors)?.memory / size_of::<f32>());
+        let (program, room) =
+            (&self.factors.program, self.limits.beside(&self.device, &self.factors)?.memory / size_of::<f32>());
         let points: usize = self.job.each_set().map(|set| set.points.len()).sum();
-        let working = self.size.min(points) * (program.loaded_rows() + if points * program.results <= room / 2 { 0 } else { 2 * program.results });
+        let working = self.size.min(points)
+            * (program.loaded_rows() + if points * program.results <= room / 2 { 0 } else { 2 * program.results });
         Ok((room / 2).min(room.saturating_sub(working)) / program.results)
     }
 
@@ -198,10 +201,13 @@ impl<'a, D: Device> Tiles<'a, D> {
         let (accuracy, mut earlier) = (self.accuracy, None);
         for (Expansion { blocks, .. }, prepared) in zip(&self.factors.expansions, &*self.loaded.expansions) {
             self.job.watch.check()?;
-            let expand = |side: &Side<_>| Ok::<_, Error>(Side::new(self.device.run(prepared, &[&*side.batch])?, side.points.clone()));
+            let expand = |side: &Side<_>| {
+                Ok::<_, Error>(Side::new(self.device.run(prepared, &[&*side.batch])?, side.points.clone()))
+            };
             let rows = expand(&sides[0])?;
             let columns = if place == Place::Diagonal { rows.clone() } else { expand(&sides[1])? };
-            earlier = Some(self.device.cosines(&mut Pair { blocks, accuracy, sides: [rows, columns], place, earlier })?);
+            earlier =
+                Some(self.device.cosines(&mut Pair { blocks, accuracy, sides: [rows, columns], place, earlier })?);
         }
         Ok(Pair { blocks: &self.factors.blocks, accuracy, sides, place, earlier })
     }

@@ -72,7 +72,9 @@ impl<D: Device> Tiles<'_, D> {
             let slices: Vec<_> = exact.par_iter().map(|kept| program.exactly(&[], &[kept])).collect();
             add_cosines(blocks, &slices, &mut expected);
         }
-        Ok(cosines.indexed_iter().all(|(at, &found)| at.0 >= at.1 || (f64::from(found) - expected[at]).abs() <= tolerance(&self.factors.program)))
+        Ok(cosines.indexed_iter().all(|(at, &found)| {
+            at.0 >= at.1 || (f64::from(found) - expected[at]).abs() <= tolerance(&self.factors.program)
+        }))
     }
 }
 

@@ -21,7 +21,8 @@ impl<D: Device> Tiles<'_, D> {
         let counts = Vec::from_iter(self.job.each_set().map(|set| set.points.len() as f64));
         let ([rows, columns], points) = (sides(&counts), counts.iter().sum::<f64>());
         let pairs = rows * columns / if counts.len() == 1 { 2.0 } else { 1.0 };
-        let (making, expanding) = (self.factors.program.work as f64, self.factors.expansions.iter().map(|own| own.program.work as f64));
+        let (making, expanding) =
+            (self.factors.program.work as f64, self.factors.expansions.iter().map(|own| own.program.work as f64));
         // Each tile makes its columns' factors again unless they are kept, and writes out both sides' slices.
         let for_a_side = (1.0 - self.room_to_keep()? as f64 / points).max(0.0) * making + 2.0 * expanding.sum::<f64>();
         let for_a_pair = (self.factors.pair_costs().sum::<usize>() + MOVE) as f64 + for_a_side / self.size as f64;
@@ -29,7 +30,8 @@ impl<D: Device> Tiles<'_, D> {
         let minutes = (points * making + pairs * for_a_pair) / rate / 60.0;
         // A small network's summary needs no pairs, and neither a sketch nor one output would help its other views.
         if minutes > LONG_MINUTES && self.job.gradient_size() > SMALL {
-            let time = if minutes < 120.0 { format!("{minutes:.0} minutes") } else { format!("{:.0} hours", minutes / 60.0) };
+            let time =
+                if minutes < 120.0 { format!("{minutes:.0} minutes") } else { format!("{:.0} hours", minutes / 60.0) };
             self.job.watch.announce(format!(
                 "going through all pairs will take about {time}; {Sketch} makes a large network's pairs cheaper, and so does one output, with {OneOutput}"
             ));

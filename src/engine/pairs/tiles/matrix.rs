@@ -68,9 +68,7 @@ impl<D: Device> Tiles<'_, D> {
         columns: impl Fn() -> C,
     ) -> impl Iterator<Item = Result<Pair<'_, D::Batch>>> {
         rows.flat_map(move |rows| match rows {
-            Ok(rows) => {
-                Either::Left(columns().map(move |columns| self.pair([rows.clone(), columns?], Place::Across)))
-            }
+            Ok(rows) => Either::Left(columns().map(move |columns| self.pair([rows.clone(), columns?], Place::Across))),
             Err(error) => Either::Right(std::iter::once(Err(error))),
         })
     }
