@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use common::Random;
-use gradgram::{Backend, Engine, Function, Init, Network};
+use gradgram::ndarray::Array2;
+use gradgram::{Backend, Engine, Function, Init, Limits, MapOptions, Network, Selection};
 
 struct Counting;
 
@@ -31,9 +32,10 @@ unsafe impl GlobalAlloc for Counting {
 static ALLOCATOR: Counting = Counting;
 
 fn peak_megabytes(job: impl FnOnce()) -> usize {
-    PEAK.store(HELD.load(Relaxed), Relaxed);
+    let before = HELD.load(Relaxed);
+    PEAK.store(before, Relaxed);
     job();
-    PEAK.load(Relaxed) >> 20
+    (PEAK.load(Relaxed) - before) >> 20
 }
 
 #[test]
@@ -50,4 +52,21 @@ fn neither_the_gradients_nor_an_unwanted_matrix_are_built() {
     // The matrix would take 3.6 GB.
     let (small, points) = (mlp(&[1, 10, 10, 1]), random.matrix(30_000, 1, 1.0));
     assert!((4..200).contains(&peak_megabytes(|| assert!(engine.localization(&small, &points).unwrap() > 0.0))));
+
+    let limited = Engine::with_limits(Backend::Cpu, Limits { memory: 128 << 20, ..Limits::default() }).unwrap();
+    let survey = |network: &Network, points: &Array2<f64>, selection| {
+        let options = MapOptions { against: None, selection };
+        peak_megabytes(|| drop(limited.map(network, points, &options).unwrap().survey().unwrap()))
+    };
+
+    // With a step size for each weight, gradients have no factors. They would take 1.2 GB.
+    let (deep, points) = (mlp(&[500, 1000, 1000, 1]), random.matrix(200, 500, 1.0));
+    let step_sizes = Some(deep.parameters().iter().map(|_| random.number(1.0).abs()).collect());
+    let peak = survey(&deep, &points, Selection { step_sizes, ..Selection::default() });
+    assert!((4..128).contains(&peak), "{peak} MB");
+
+    // The inputs are factors too, and would take 320 MB.
+    let (broad, points) = (mlp(&[40_000, 4, 1]), random.matrix(2000, 40_000, 1.0));
+    let peak = survey(&broad, &points, Selection::default());
+    assert!((4..141).contains(&peak), "{peak} MB");
 }

@@ -60,6 +60,17 @@ class Inputs(list[Array]):
         self.names = names
 
 
+def in_order(points: Points, names: tuple[str, ...] | None) -> Points:
+    """The points as they are, but for a `dict`: its arrays come as a tuple, in the order of the inputs' `names`."""
+    if not isinstance(points, Mapping):
+        return points
+    if names is None:
+        raise TypeError("this network's inputs have no names; give its points as a tuple of arrays, in order")
+    if set(names) != set(points):
+        raise ValueError(f"the inputs are {list(names)}, but the points have {list(points)}")
+    return tuple(points[name] for name in names)
+
+
 def split_inputs(points: Points, names: tuple[str, ...] | None = None) -> Inputs:
     """Integers and truths keep their types. A `dict` is taken in the order of the `names`, if those are known."""
 
@@ -68,9 +79,8 @@ def split_inputs(points: Points, names: tuple[str, ...] | None = None) -> Inputs
         return array if array.dtype.kind in "biu" and array.dtype.isnative else to_floats(array)
 
     if isinstance(points, Mapping):
-        if names is not None and set(names) != set(points):
-            raise ValueError(f"the inputs are {list(names)}, but the points have {list(points)}")
-        return Inputs((numbers(points[name]) for name in names or points), names or tuple(points))
+        names = names or tuple(points)
+        return Inputs(map(numbers, in_order(points, names)), names)
     is_several = isinstance(points, tuple) and points and all(getattr(part, "ndim", 0) for part in points)
     return Inputs(map(numbers, points if is_several else [points]))
 
@@ -90,9 +100,7 @@ def join_inputs(parts: list[Array], width: int) -> Array:
 
 
 def to_rows(points: Points, width: int, names: tuple[str, ...] | None = None) -> Array:
-    if names is None and isinstance(points, Mapping):
-        raise TypeError("this network's inputs have no names; give its points as a tuple of arrays, in order")
-    return join_inputs(split_inputs(points, names), width)
+    return join_inputs(split_inputs(in_order(points, names)), width)
 
 
 def to_doubles(array: Array) -> Array:

@@ -143,7 +143,12 @@ class Network:
 
     def _rows(self, points: Points) -> Array:
         """A matrix with a column for each input."""
-        return to_rows(by_name(points, self.input_names), self.inputs, self._example.names if self._example else None)
+        return to_rows(by_name(points, self.input_names), self.inputs, self._keys)
+
+    @property
+    def _keys(self) -> tuple[str, ...] | None:
+        """The names of a module's inputs, if they came in a `dict`."""
+        return self._example.names if self._example else None
 
     def __call__(self, x: Points, *others: Points, backend: Backend = "auto") -> Array:
         """The outputs, one row for each point."""

@@ -6,6 +6,7 @@ is the number of points on a side of a block.
 
 import math
 import uuid
+from collections.abc import Mapping
 from itertools import combinations_with_replacement, product
 from typing import Any, Unpack
 
@@ -13,7 +14,7 @@ import dask
 import dask.array as da
 import numpy as np
 
-from ._arrays import Array, Backend, Measure, Points, to_rows
+from ._arrays import Array, Backend, Measure, Points, in_order, to_rows
 from ._map import Map
 from ._names import like
 from ._network import Network, NetworkLike
@@ -49,6 +50,7 @@ class _Blocks:
         whole._question.check(offset + len(self.columns))
         # One task holds the weights for all the blocks.
         self.shared = dask.delayed(whole._changed(points=None, grid=None), name=f"gradgram-{uuid.uuid4().hex}")
+        self.is_sketched = options.get("sketch") is not None
         self.dtype = np.dtype(np.float64 if backend == "reference" else np.float32)
 
     def matrix(self, measure: Measure) -> Any:
@@ -57,6 +59,8 @@ class _Blocks:
         return da.blockwise(_matrix, "ij", self.shared, None, *sides, measure=measure, concatenate=True, meta=meta)
 
     def localization(self) -> Any:
+        if self.is_sketched:
+            raise ValueError("a sketch's bias cannot be taken out block by block; use gradgram.localization")
         rows, columns = (
             list(zip(points.to_delayed().flat, places.to_delayed(), strict=True))
             for points, places in [(self.rows, self.row_places), (self.columns, self.column_places)]
@@ -80,6 +84,8 @@ localization = one_call(
 
 
 def _parts(points: Points) -> list[Any]:
+    if isinstance(points, Mapping):
+        return list(points.values())
     return list(points) if isinstance(points, tuple) else [points]
 
 
@@ -91,13 +97,22 @@ def _example(points: Points) -> Points:
     """Points of their shapes on which a module is checked, and for which nothing is computed."""
     if not _is_lazy(points):
         return points
-    return tuple(np.random.default_rng(0).uniform(0.1, 1.0, (64, *part.shape[1:])) for part in _parts(points))
+
+    def like_part(part: Any) -> Array:
+        """Whole numbers are 0 and 1, which are tokens of any table, and a mask's values."""
+        numbers = np.random.default_rng(0).uniform(0.1, 1.0, (64, *part.shape[1:]))
+        dtype = da.asarray(part).dtype
+        return numbers.round().astype(dtype) if dtype.kind in "biu" else numbers
+
+    parts = tuple(map(like_part, _parts(points)))
+    return dict(zip(points, parts, strict=True)) if isinstance(points, Mapping) else parts
 
 
 def _chunked(points: Points, network: Network, chunks: int) -> Any:
     width = network.inputs
     if _is_lazy(points):
-        rows = da.concatenate([da.asarray(part).reshape(len(part), -1) for part in _parts(points)], axis=1)
+        parts = _parts(in_order(points, network._keys))
+        rows = da.concatenate([da.asarray(part).reshape(len(part), -1) for part in parts], axis=1)
     else:
         rows = da.from_array(network._rows(points), chunks=(chunks, -1))
     if rows.shape[1] != width or not len(rows):

@@ -7,6 +7,7 @@ import torch
 from architectures import Critic
 from dask.distributed import Client, LocalCluster
 from oracle import assert_close, perceptron
+from shaped import made
 
 import gradgram
 
@@ -42,6 +43,16 @@ def test_lazy_points_are_read_by_the_workers_which_need_no_torch(client):
     assert_close(lazy.compute(), gradgram.interference(critic, inputs))
     loaded = client.run(eval, "{'gradgram', 'torch'} & set(__import__('sys').modules)")
     assert list(loaded.values()) == [{"gradgram"}] * 2
+
+
+def test_lazy_tokens_by_name_and_a_sketch():
+    module, points = made("bert")
+    lazy = {name: da.from_array(each.numpy(), chunks=3) for name, each in points.items()}
+    for sketch in None, 64:
+        blocks = gradgram.dask.kernel(module, lazy, dict(reversed(lazy.items())), chunks=2, sketch=sketch)
+        assert_close(blocks.compute(), gradgram.kernel(module, points, sketch=sketch))
+    with pytest.raises(ValueError, match="block by block"):
+        gradgram.dask.localization(module, lazy, sketch=64)
 
 
 def test_only_the_blocks_that_are_asked_for_are_computed():

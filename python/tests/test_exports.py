@@ -282,6 +282,46 @@ def test_an_operator_has_torchs_slope_live_and_exported(name, export):
         assert_same(Network.load(export(module, x, "older")), module, x)
 
 
+def as_image(layer):
+    return lambda h: layer(h.reshape(-1, 1, 2, 3)).flatten(1)[:, -6:]
+
+
+def summed(equation, *shapes):
+    operands = lambda h: (h.repeat(1, 6)[:, : math.prod(shape)].reshape(-1, *shape) for shape in shapes)
+    return lambda h: torch.einsum(equation, *operands(h)).flatten(1).repeat(1, 6)[:, :6]
+
+
+SHAPING = {
+    "nearest": as_image(nn.Upsample((5, 4))),
+    "bilinear": as_image(nn.Upsample(scale_factor=2.5, mode="bilinear")),
+    "from corner to corner": as_image(nn.Upsample((3, 7), mode="bilinear", align_corners=True)),
+    "a transposition": summed("bij->bji", (2, 3)),
+    "a lone sum": summed("bij,bkl->bki", (2, 3), (3, 4)),
+    "three operands": summed("bij,bjk,bk->bi", (2, 3), (3, 4), (4,)),
+    "hidden axes": summed("...ik,...jk", (2, 3, 2), (1, 4, 2)),
+}
+
+
+@pytest.mark.parametrize("name", SHAPING)
+def test_resizing_and_einsum(name, export):
+    module, x = around(SHAPING[name]), torch.randn(6, 3)
+    assert_same(Network.from_torch(module, x), module, x)
+    assert_same(Network.load(export(module, x, "older")), module, x)
+
+
+@pytest.mark.parametrize("is_causal", [False, True])
+def test_fused_attention_as_one_operator(is_causal, export):
+    def forward(m, x):
+        queries, keys, values = m.layer(x[..., None]).tanh().reshape(-1, 3, 8, 2).transpose(1, 2).split([4, 2, 2], 1)
+        mask = None if is_causal else (x > 0)[:, None, None]
+        return F.scaled_dot_product_attention(queries, keys, values, mask, is_causal=is_causal, enable_gqa=True)
+
+    module, x = Custom(forward, layer=nn.Linear(1, 16)), torch.cat([torch.randn(5, 3), -torch.ones(1, 3)])
+    path = export(module, x, opset_version=23)
+    assert "Attention" in [node.op_type for node in onnx.load(path).graph.node]
+    assert_same(Network.load(path), module, x)
+
+
 def test_a_final_softmax_may_be_masked():
     logits, x = Custom(lambda m, x: m.net(x).masked_fill(MASK, -math.inf), net=perceptron(3, 5, 6)), torch.randn(7, 3)
     module = nn.Sequential(logits, nn.Softmax(1))

@@ -29,6 +29,29 @@ class Pixels(gymnasium.Env):
     action_space = gymnasium.spaces.Discrete(2)
 
 
+class Camera(gymnasium.Env):
+    """Its images have their channels last, so the algorithms turn them about."""
+
+    observation_space = gymnasium.spaces.Box(0, 255, (36, 44, 2), np.uint8)
+
+    def __init__(self, is_discrete=True):
+        self.action_space = gymnasium.spaces.Discrete(3) if is_discrete else gymnasium.spaces.Box(-1, 1, (2,))
+
+    def reset(self, **_):
+        return self.observation_space.sample(), {}
+
+    def step(self, action):
+        return self.observation_space.sample(), 1.0, False, False, {}
+
+
+def seeing(**others):
+    return small(features_extractor_kwargs={"features_dim": 12}, **others)
+
+
+def frames():
+    return torch.randint(256, (4, 2, 36, 44)).float()
+
+
 @pytest.fixture
 def load(tmp_path):
     def round_trip(model, part, **options):
@@ -91,6 +114,32 @@ def test_live_values_and_critics():
 def test_pixels_are_scaled_as_the_policy_scales_them(normalize, load):
     model = DQN("MlpPolicy", Pixels(), buffer_size=9, policy_kwargs=small(normalize_images=normalize))
     assert_same(load(model, "q_net"), model, model.q_net, torch.randint(256, (5, 1, 4, 4)).float())
+
+
+@pytest.mark.parametrize("normalize", [True, False])
+def test_a_convolutional_dqn_and_its_optimizer(normalize, load):
+    settings = {"buffer_size": 20, "learning_starts": 4, "policy_kwargs": seeing(normalize_images=normalize)}
+    model, x = DQN("CnnPolicy", Camera(), **settings).learn(12), frames()
+    assert_same(load(model, "q_net"), model, model.q_net, x)
+    expected = gradgram.kernel(model.q_net, x, optimizer=model.policy.optimizer)
+    assert_close(gradgram.kernel(load(model, "q_net"), x, optimizer="saved"), expected)
+
+
+@pytest.mark.parametrize("is_shared", [True, False])
+def test_a_convolutional_actor_and_critic(is_shared, load):
+    ppo, x = PPO("CnnPolicy", Camera(False), policy_kwargs=seeing(share_features_extractor=is_shared)), frames()
+    assert_same(load(ppo, "action_net"), ppo, acting(ppo), x)
+    assert_same(load(ppo, "value_net"), ppo, ppo.policy.predict_values, x)
+
+    sac = SAC("CnnPolicy", Camera(False), buffer_size=9, policy_kwargs=seeing(share_features_extractor=is_shared))
+    assert_same(load(sac, "actor"), sac, acting(sac), x)
+    if is_shared:
+        with pytest.raises(ValueError, match="does not train the extractor"):
+            load(sac, "critic.qf1")
+    else:
+        joined = torch.cat([x.flatten(1), torch.rand(4, 2)], 1)
+        value = lambda row: sac.critic(row[:, :-2].reshape(-1, 2, 36, 44), row[:, -2:])[1]
+        assert_same(load(sac, "critic.qf1"), sac, value, joined)
 
 
 @pytest.mark.parametrize("unit", [nn.Mish, nn.SELU, nn.ReLU6, nn.LeakyReLU, nn.Hardtanh, nn.Identity])

@@ -10,7 +10,7 @@ import torch
 from oracle import assert_close, gram
 from shaped import POINTS, SHAPED, call, made, padded
 from torch import nn
-from torch.utils._pytree import tree_map
+from torch.utils._pytree import tree_leaves, tree_map, tree_structure, tree_unflatten
 
 import gradgram
 from gradgram import Network
@@ -44,6 +44,38 @@ def test_an_architecture_has_the_kernel_of_autograd(name):
     largest = whole[np.arange(POINTS), outputs.argmax(1)][:, None]
     assert_close(gradgram.kernel(module, points, output="max"), gram(largest), 1e-5)
     assert_close(gradgram.kernel(module, points, output="max", memory_limit=1e-9), gram(largest), 1e-5)
+
+
+class Positional(nn.Module):
+    """An exporter takes the inputs one by one, and one result."""
+
+    def __init__(self, module, points):
+        super().__init__()
+        self.module, self.structure = module, tree_structure(points)
+
+    def forward(self, *inputs):
+        return call(self.module, tree_unflatten(inputs, self.structure))
+
+
+EXPORTS = {
+    "default": ({}, "lenet separable u_net cross_attention"),
+    "unoptimized": ({"optimize": False}, "residual temporal vision_transformer cross_attention ensemble bert gpt2"),
+    "older": ({"dynamo": False}, "lenet separable u_net vision_transformer bert gpt2 llama"),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("exporter, name", [(own, name) for own in EXPORTS for name in EXPORTS[own][1].split()])
+def test_so_has_its_export(exporter, name, tmp_path):
+    module, points = made(name)
+    if name == "u_net":
+        # The default exporter deletes this, and it has to be put back at its full length.
+        nn.init.zeros_(module.up.bias)
+    (whole, outputs), inputs, path = jacobians(module, points), tuple(tree_leaves(points)), tmp_path / "m.onnx"
+    example = tuple(each[1:2] for each in inputs)
+    torch.onnx.export(Positional(module, points).eval(), example, path, verbose=False, **EXPORTS[exporter][0])
+    assert_close(Network.load(path)(inputs), outputs)
+    assert_close(gradgram.kernel(Network.load(path), inputs), gram(whole))
 
 
 @pytest.mark.parametrize("name", ["residual", "vision_transformer", "ensemble", "gpt2"])

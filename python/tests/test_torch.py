@@ -7,7 +7,6 @@ import torch
 from architectures import ARCHITECTURES, FUNCTIONS, Critic, Custom, around, bare_matrices
 from oracle import assert_close, perceptron
 from torch import nn
-from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 import gradgram

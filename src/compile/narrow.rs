@@ -64,7 +64,8 @@ fn narrow(graph: &Graph, value: Value, need: Range<usize>) -> Narrowed {
     let narrowed = |op, gives, reads| Narrowed { op, gives, reads };
     match op.clone() {
         Op::Slice { input, range } => {
-            narrowed(Op::Concat(vec![input]), need.clone(), vec![range.start + need.start..range.start + need.end])
+            let of_input = range.start + need.start..range.start + need.end;
+            narrowed(Op::Concat(vec![input]), need.clone(), vec![of_input])
         }
         _ if need == whole(value) => unchanged(),
         _ if op.is_elementwise() => {

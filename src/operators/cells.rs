@@ -9,6 +9,9 @@ use std::rc::Rc;
 use crate::error::{Result, ensure};
 use crate::network::{VAST, Value};
 
+/// A value below this stands for −∞. The least finite float, which masks also use, is held above it.
+pub(super) const MASKED: f64 = -0.75 * VAST;
+
 /// The most axes of an array.
 pub(super) const MAX_RANK: usize = 16;
 

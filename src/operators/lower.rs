@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::call::Call;
+use super::call::{Call, position};
 use super::cells::Cells;
 use super::endings::as_softmax;
 use super::graph::{Input, Node, OperatorGraph};
@@ -88,10 +88,29 @@ impl<'a> Lowering<'a> {
     }
 
     fn evaluate(&mut self, node: &'a Node) -> Result<()> {
-        let operands = node.inputs.iter().map(|name| (!name.is_empty()).then(|| self.find(name)).transpose());
+        // A sequence is no array, and is looked up where it is used.
+        let operands = node.inputs.iter().map(|name| {
+            let is_array = !name.is_empty() && !self.sequences.contains_key(&**name);
+            is_array.then(|| self.find(name)).transpose()
+        });
         let call = Call { node, operands: operands.collect::<Result<_>>()? };
         self.result_name = node.outputs.first().map_or("", String::as_str);
-        let results = if call.operator() == "Split" { self.split(&call)? } else { vec![self.single_result(&call)?] };
+        let results = match call.operator() {
+            "Split" => self.split(&call)?,
+            "SplitToSequence" => {
+                let (name, parts) = (self.result_name, self.split(&call)?);
+                self.sequences.insert(name, parts);
+                Vec::new()
+            }
+            "SequenceAt" => {
+                let parts = node.inputs.first().and_then(|name| self.sequences.get(&**name));
+                let (parts, at) = (parts.map_or(&[][..], Vec::as_slice), self.required(&call, "position", 1)?);
+                let part = parts[position(at.first().copied().unwrap_or(0), parts.len())?].clone();
+                self.afford(&part.shape)?;
+                vec![part]
+            }
+            _ => vec![self.single_result(&call)?],
+        };
         self.known.extend(node.outputs.iter().map(String::as_str).zip(results));
         Ok(())
     }

@@ -8,6 +8,7 @@ use super::cells::{Cell, Cells, Home, size};
 use super::cells::{Stored, is_layers_own};
 use super::graph::{Input, OperatorGraph};
 use crate::error::{Result, ensure, invalid};
+use crate::network::nest::Nest;
 use crate::network::{Builder, Value};
 
 /// A graph may make this many cells, and so many more for each value that it stores. A damaged
@@ -33,6 +34,8 @@ pub(super) struct Lowering<'a> {
     pub branched: HashSet<Value>,
     /// The results of comparisons, which hold only 0 and 1.
     pub truths: HashSet<Value>,
+    /// The results of softmaxes, with their logits and lanes.
+    pub softmaxes: HashMap<Value, (Value, Nest)>,
     /// The number of points in the example that the graph was exported with.
     pub batch: usize,
     /// The cells that may still be made.
@@ -44,6 +47,8 @@ pub(super) struct Lowering<'a> {
     /// The name of the array that is being made.
     pub result_name: &'a str,
     pub known: HashMap<&'a str, Cells>,
+    /// The results that are lists of arrays.
+    pub sequences: HashMap<&'a str, Vec<Cells>>,
 }
 
 impl<'a> Lowering<'a> {
@@ -67,12 +72,14 @@ impl<'a> Lowering<'a> {
             products: HashMap::new(),
             branched: HashSet::new(),
             truths: HashSet::new(),
+            softmaxes: HashMap::new(),
             batch,
             budget: FREE_CELLS + CELLS_PER_VALUE * values,
             to_earn: MOST_EARNED,
             beside_tokens: BTreeSet::new(),
             result_name: "",
             known: HashMap::new(),
+            sequences: HashMap::new(),
         };
         let point = lowering.of_node(vec![lowering.builder.width(point)], point)?;
         let mut cells = point.cells.iter();

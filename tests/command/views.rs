@@ -190,3 +190,26 @@ fn the_benchmark_checks_the_cpu_against_the_reference() {
     let error: f64 = printed.split_whitespace().last().unwrap().parse().unwrap();
     assert!(printed.contains("critic") && !printed.contains("field") && error > 0.0 && error < 1e-5, "{printed}");
 }
+
+#[test]
+fn a_sketch_is_used_only_when_asked_for_and_gives_its_error() {
+    let desk = Desk::new();
+    let printed = desk.run("map --model net --points points --out maps --sketch 16");
+    let summary = desk.json("maps/summary.json");
+    assert!(printed.contains("sketch's error") && (0.01..0.5).contains(&number(&summary["sketch_error"])), "{printed}");
+    assert!(number(&summary["localization_interval"][0]) <= number(&summary["localization_interval"][1]));
+    assert!(!desk.run("localization --model net --points points").contains("sketch"));
+    let exactly = desk.command("localization --model net --points points --sketch 16 --backend reference").output();
+    assert_one_error(exactly.unwrap(), "do without --sketch");
+}
+
+#[test]
+fn lists_too_long_to_hold_are_written_strip_by_strip() {
+    let desk = Desk::new();
+    let [held, streamed] = ["1", "0.001"].map(|limit| {
+        desk.run(&format!("map --model net --grid 27 --range -1:1 --top 600 --memory-limit {limit} --out maps"));
+        desk.table("maps/top.csv")
+    });
+    assert_eq!((streamed.nrows(), streamed.column(0)), (27 * 27 * 600, held.column(0)));
+    assert!((streamed.column(2).abs() - held.column(2).abs()).iter().all(|difference| difference.abs() < 1e-4));
+}

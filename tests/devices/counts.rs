@@ -115,8 +115,9 @@ fn an_iteration_of_scaled_conjugate_gradient_uploads_only_weights(backend: Backe
         iteration(&engine, engine.batch_error(&network, &points(count), &Array2::ones((count, 8))).unwrap(), &network)
     };
     // An iteration takes two gradients, each with its value. The backward pass has its own copy of the last layer.
+    // A matrix's rows are packed in twelves, so 64 take the room of 72, and 8 that of 12.
     let [uploaded, downloaded, waits] = of_error(1000);
-    assert!(uploaded < 2 * (weights + 4 * (64 * (8 + 1) + 100)), "{uploaded}");
+    assert!(uploaded < 2 * 4 * (72 * (16 + 1) + 12 * (64 + 1) + 72 * 8 + 100), "{uploaded}");
     assert_eq!([downloaded, waits], [2 * (weights + 4), 2]);
     assert_eq!(of_error(10), [uploaded, downloaded, waits]);
 

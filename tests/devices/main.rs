@@ -13,6 +13,7 @@ mod objectives;
 mod precision;
 mod properties;
 mod shaped;
+mod sketches;
 mod tuning;
 mod variants;
 mod views;
@@ -36,6 +37,7 @@ fn main() -> std::process::ExitCode {
     let on_both = [
         properties::TESTS,
         shaped::TESTS,
+        sketches::TESTS,
         cases::TESTS,
         objectives::TESTS,
         classifiers::TESTS,

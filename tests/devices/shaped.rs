@@ -20,6 +20,7 @@ crate::tests![
     shaped_objectives_match_the_reference,
     localizing_a_convolutional_network_lowers_its_interference,
     gradients_that_are_not_kept_give_the_same_views,
+    lists_too_long_to_hold_are_the_same,
     a_token_outside_its_table_is_refused
 ];
 
@@ -144,6 +145,18 @@ fn gradients_that_are_not_kept_give_the_same_views(backend: Backend) {
     let [found, expected] =
         [&engine, &reference()].map(|own| own.map(&network, &points, &options).unwrap().summary().unwrap());
     assert_close(found.localization, expected.localization, 1e-5 * expected.localization, "localization");
+}
+
+fn lists_too_long_to_hold_are_the_same(backend: Backend) {
+    let mut random = Random::new(3);
+    let (network, points) = (convolutional(&mut random, 2), random.matrix(700, 64, 1.0));
+    let [found, expected] = [1, Limits::default().memory].map(|memory| {
+        let engine = engine_with(backend, Limits { memory, ..Limits::default() });
+        let lists = engine.map(&network, &points, &MapOptions::default()).unwrap().top(Measure::Kernel, 600).unwrap();
+        Vec::from_iter(lists.concat().iter().map(|affected| affected.value.abs()))
+    });
+    assert_eq!(found.len(), 700 * 600);
+    assert_all_close(&found, &expected, 1e-5, "the lists");
 }
 
 fn a_token_outside_its_table_is_refused(backend: Backend) {

@@ -174,6 +174,19 @@ fn reductions_and_normalizations() {
     check("MatMul a row", json!({}), &[-4.25, 11.5]);
 }
 
+/// The point is two channels of three positions: −3.5, 0.25, −0.75 and 2, 1.5, 4.
+#[test]
+fn windows_are_padded_as_the_standard_says() {
+    let pool = |padding: &str| json!({"kernel_shape": [2], "auto_pad": padding});
+    check("MaxPool a", pool("VALID"), &[0.25, 0.25, 2.0, 4.0]);
+    check("MaxPool a", pool("SAME_UPPER"), &[0.25, 0.25, -0.75, 2.0, 4.0, 4.0]);
+    check("AveragePool a", pool("SAME_LOWER"), &[-3.5, -1.625, -0.25, 2.0, 1.75, 2.75]);
+    check("MaxPool a", json!({"kernel_shape": [2], "strides": [2], "ceil_mode": 1}), &[0.25, -0.75, 2.0, 4.0]);
+    check("GlobalMaxPool a", json!({}), &[0.25, 4.0]);
+    check("CumSum a 2", json!({"exclusive": 1, "reverse": 1}), &[-0.5, -0.75, 0.0, 5.5, 4.0, 0.0]);
+    check("Resize a  1,1,2", json!({}), &[-3.5, -3.5, 0.25, 0.25, -0.75, -0.75, 2.0, 2.0, 1.5, 1.5, 4.0, 4.0]);
+}
+
 #[test]
 fn shape_arithmetic_divides_as_integers() {
     let whole = |value| json!({"shape": [1], "values": [value], "integer": true});

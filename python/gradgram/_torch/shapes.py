@@ -65,7 +65,7 @@ def _with_shapes(module: nn.Module, caller: Caller, example: Inputs | None, sear
         # A module may take a batch of numbers for one vector, but not at two lengths.
         _run(module, given, 1)
         _run(module, given)
-    except Exception as error:  # noqa: BLE001, since a module may object to a shape in any way that it likes
+    except Exception as error:  # A module may object to a shape in any way that it likes.
         shapes = " and ".join(str(part.shape) for part in example)
         raise ValueError(f"the module fails on points of shape {shapes}: {error}") from error
     return given

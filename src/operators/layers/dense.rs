@@ -15,6 +15,7 @@ impl<'a> Lowering<'a> {
         match call.operator() {
             "MatMul" => self.matmul(call.operand(0)?, call.operand(1)?),
             "Gemm" => self.gemm(call),
+            "Einsum" => self.einsum(call),
             "Attention" => self.attention(call),
             _ => return Ok(None),
         }

@@ -2,9 +2,10 @@
 
 use crate::error::{Error, Result, invalid};
 use crate::network::graph::{Graph, Op, Reduction};
+use crate::network::nest::Nest;
 use crate::network::{Function, VAST, Value};
 use crate::operators::call::Call;
-use crate::operators::cells::{Cells, common_shape};
+use crate::operators::cells::{Cells, MASKED, common_shape};
 use crate::operators::graph::{Node, TIE};
 use crate::operators::lowering::Lowering;
 use crate::operators::vectors::Order;
@@ -89,6 +90,7 @@ impl<'a> Lowering<'a> {
         let graph = &mut self.builder.graph;
         let result = match vectors[..] {
             _ if matches!(operator, "Sum" | "Mean" | "Min" | "Max") => variadic(graph, call, operator, &vectors),
+            [x] if operator == "IsNaN" => is_nan(graph, x, self.softmaxes.get(&x)),
             [x] => unary(graph, call, operator, x),
             [a, b] => binary(graph, call, operator, a, b),
             [condition, yes, no] if operator == "Where" => self.branch(condition, yes, no),
@@ -140,14 +142,20 @@ fn unary(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result<Val
     graph.apply(function, x)
 }
 
+/// A network's values are never NaN. But a softmax's would be, where all the logits of a lane are −∞, and attention tests for that.
+fn is_nan(graph: &mut Graph, x: Value, softmax: Option<&(Value, Nest)>) -> Result<Value> {
+    let Some((logits, lanes)) = softmax else { return graph.exceeds(x, x) };
+    let (largest, least) = (graph.reduce_along(Reduction::Max, *logits, lanes)?, graph.constant(vec![MASKED])?);
+    let is_masked = graph.exceeds(least, largest)?;
+    graph.spread(is_masked, lanes)
+}
+
 /// The operators of one operand that take several primitives.
 fn composite(graph: &mut Graph, call: &Call, operator: &str, x: Value) -> Result<Value> {
     let alpha = |default| call.number("alpha").unwrap_or(default);
     let gate = match operator {
         "Neg" => return graph.scale(x, -1.0),
         "Not" => return graph.complement(x),
-        // A network's values are never NaN.
-        "IsNaN" => return graph.exceeds(x, x),
         "IsInf" => {
             let (size, least) = (graph.magnitude(x)?, graph.constant(vec![VAST / 1e6])?);
             return graph.exceeds(size, least);

@@ -112,6 +112,7 @@ pub(super) fn exactly(call: &Call, operator: &str, operands: &[f64]) -> Option<f
         ("Min", _) => all.reduce(f64::min)?,
         ("Neg", [a]) => -a,
         ("Abs", [a]) => a.abs(),
+        ("Sign", [a]) => f64::from(*a > 0.0) - f64::from(*a < 0.0),
         ("Sqrt", [a]) => a.sqrt(),
         ("Reciprocal", [a]) => a.recip(),
         ("Floor", [a]) => a.floor(),

@@ -32,7 +32,10 @@ impl<'a> Lowering<'a> {
                 let is_old = self.graph.opset.is_some_and(|opset| opset < 13);
                 let axes = if is_old { onward(call.axis(1.min(rank as i64 - 1))?) } else { vec![call.axis(-1)?] };
                 let layer = if operator == "Softmax" { Graph::softmax } else { Graph::log_softmax };
-                self.map_lanes(x, &axes, |builder, logits, lanes| builder.softmax_along(logits, lanes, layer))
+                let Lanes { node: logits, order, nest, .. } = self.lanes(x, &axes)?;
+                let shares = self.builder.softmax_along(logits, &nest, layer)?;
+                self.softmaxes.insert(shares, (logits, nest));
+                self.in_order(x.shape.clone(), shares, &order)
             }
             "LayerNormalization" => {
                 let plain = self.map_lanes(x, &onward(call.axis(-1)?), standardize)?;

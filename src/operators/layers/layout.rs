@@ -71,6 +71,7 @@ impl<'a> Lowering<'a> {
                 self.concat(&parts, axis)
             }
             "Pad" => self.pad(call, x),
+            "Resize" => self.resize(call, x),
             "Trilu" => self.triangle(call, x),
             _ => return Ok(None),
         }
@@ -167,13 +168,18 @@ impl<'a> Lowering<'a> {
         Ok(x)
     }
 
+    /// `Split`, and `SplitToSequence`, whose number of parts follows from their sizes.
     pub fn split(&mut self, call: &Call) -> Result<Vec<Cells>> {
-        let (x, axis, count) = (call.operand(0)?, call.axis(0)?, call.node.outputs.len());
-        let (length, even) = (x.shape[axis], x.shape[axis].div_ceil(count));
-        let sizes = match self.integers(call, "split", 1)? {
-            Some(sizes) => lengths(&sizes)?,
-            None => (0..count).map(|part| length.saturating_sub(part * even).min(even)).collect(),
+        let (x, axis, is_sequence) = (call.operand(0)?, call.axis(0)?, call.operator() == "SplitToSequence");
+        let (length, count) = (x.shape[axis], call.node.outputs.len());
+        let evenly = |size: usize, count| (0..count).map(|part| length.saturating_sub(part * size).min(size)).collect();
+        let sizes: Vec<_> = match self.integers(call, "split", 1)?.as_deref() {
+            Some(&[size]) if is_sequence && size > 0 => evenly(size as usize, length.div_ceil(size as usize)),
+            Some(sizes) => lengths(sizes)?,
+            None if is_sequence => return Err(invalid!("it has no split")),
+            None => evenly(length.div_ceil(count), count),
         };
+        let count = if is_sequence { sizes.len() } else { count };
         let total = sizes.iter().copied().fold(0, usize::saturating_add);
         ensure!(total == length && sizes.len() == count, "its {count} parts do not add up to the axis's {length}");
         let mut end = 0;

@@ -5,7 +5,7 @@ use crate::network::VAST;
 use crate::network::graph::{Graph, Reduction};
 use crate::network::nest::Nest;
 use crate::operators::call::Call;
-use crate::operators::cells::Cells;
+use crate::operators::cells::{Cells, MASKED};
 use crate::operators::graph::PADDING;
 use crate::operators::lowering::Lowering;
 
@@ -83,8 +83,7 @@ impl Lowering<'_> {
         let mut mixed = self.matmul(&shares, &values)?;
         if let Some(mask) = mask.filter(|mask| has_own_mask && !mask.shape.is_empty()) {
             // A query that may see no key gives 0, as in PyTorch.
-            let operands =
-                [self.reduce(call, &mask, "Max", &[mask.shape.len() - 1], true)?, self.scalar(-0.75 * VAST)?];
+            let operands = [self.reduce(call, &mask, "Max", &[mask.shape.len() - 1], true)?, self.scalar(MASKED)?];
             let sees_any = self.compute(call, "Greater", &operands)?;
             mixed = self.compute(call, "Mul", &[mixed, sees_any])?;
         }

@@ -146,7 +146,7 @@ fn linear_products(graph: &OperatorGraph) -> HashSet<&String> {
 }
 
 fn is_layer(node: &Node) -> bool {
-    matches!(&*node.operator, "MatMul" | "Gemm" | "Conv" | "ConvTranspose")
+    matches!(&*node.operator, "MatMul" | "Gemm" | "Einsum" | "Conv" | "ConvTranspose")
 }
 
 /// The results that go into some layer.

@@ -38,6 +38,8 @@ pub(super) struct Call {
     pub overload: String,
     /// The names of the tensors and results among its arguments.
     pub arguments: Vec<String>,
+    /// The first of its arguments that is a whole number.
+    pub number: Option<i64>,
 }
 
 impl Record {
@@ -72,7 +74,8 @@ impl Call {
         let (target, arguments) = text.split_once("target=")?.1.split_once(']')?;
         let mut target = target.rsplit('.');
         let (overload, operator) = (target.next()?.into(), target.next()?.into());
-        Some(Self { name: marked(text).next()?, operator, overload, arguments: marked(arguments).collect() })
+        let number = arguments.split([',', ')']).find_map(|argument| argument.trim().parse().ok());
+        Some(Self { name: marked(text).next()?, operator, overload, arguments: marked(arguments).collect(), number })
     }
 }
 

@@ -14,7 +14,7 @@ use std::ops::Range;
 use super::Loss;
 use super::record::{Call, Record, stem};
 use super::unrecorded::{is_transpose, is_uniform};
-use crate::operators::{Array, Attribute, FIRST, Node, OperatorGraph, TIE};
+use crate::operators::{Array, Attribute, FIRST, Node, OperatorGraph, PADDING, TIE};
 
 /// The operators that leave a tensor's values as they are, in a new shape at most.
 const VIEWS: [&str; 12] = [
@@ -74,7 +74,7 @@ pub(super) fn restore(graph: &mut OperatorGraph, record: &Record) -> Vec<Loss> {
         graph,
     };
     for (call, nodes) in calls(record) {
-        restoration.graph.nodes[nodes.clone()].iter_mut().for_each(|node| settle_ties(node, call));
+        restoration.graph.nodes[nodes.clone()].iter_mut().for_each(|node| settle_slopes(node, call));
         if let Err(reason) = restoration.restore_call(call, nodes.clone()) {
             losses.extend(losses_at(&restoration.graph.nodes[nodes], &reason));
         }
@@ -99,14 +99,16 @@ fn losses_at(nodes: &[Node], reason: &str) -> Vec<Loss> {
     results.map(|result| Loss::new(result, reason)).collect()
 }
 
-/// Several of PyTorch's operators become the same one of ONNX's, though their slopes differ in a tie.
-fn settle_ties(node: &mut Node, call: &Call) {
+/// Several of PyTorch's operators become the same one of ONNX's, though their slopes differ: in a tie, or at an
+/// embedding's row for padding.
+fn settle_slopes(node: &mut Node, call: &Call) {
     let has_fixed_bound =
         call.arguments[1.min(call.arguments.len())..].iter().all(|name| stem(name) == "scalar_tensor");
     let (attribute, value) = match (&*node.operator, &*call.operator) {
         ("Min" | "Max" | "Clip", "clamp" | "clamp_min" | "clamp_max") => (TIE, if has_fixed_bound { 0.0 } else { 0.5 }),
         ("Clip", "maximum" | "minimum") => (TIE, 0.5),
         ("ReduceMin" | "ReduceMax", _) if call.overload == "dim" => (FIRST, 1.0),
+        ("Gather", "embedding") if call.number >= Some(0) => (PADDING, call.number.unwrap_or(0) as f64),
         _ => return,
     };
     node.attributes.insert(attribute.into(), Attribute::Number(value));
@@ -169,10 +171,15 @@ impl<'a> Restoration<'a> {
             return Ok(());
         }
         let is_transposed = node.attributes.get("transB") == Some(&Attribute::Number(1.0));
-        let axis = usize::from(node.operator == "Gemm" && !is_transposed);
+        let (axis, groups) = match (&*node.operator, node.attributes.get("group")) {
+            ("ConvTranspose", Some(&Attribute::Number(groups))) => (1, groups as usize),
+            ("ConvTranspose", _) => (1, 1),
+            (operator, _) => (usize::from(operator == "Gemm" && !is_transposed), 1),
+        };
         let weight = node.inputs.get(1).and_then(|name| self.graph.constants.get(name));
-        let length =
-            weight.filter(|weight| !weight.values.is_empty()).and_then(|weight| weight.shape.get(axis).copied());
+        let length = weight.and_then(|weight| {
+            weight.shape.get(axis)?.checked_mul(groups).filter(|length| (1..=weight.values.len()).contains(length))
+        });
         let length = length.ok_or_else(|| folded_away(bias))?;
         self.add_constant(bias, Array { shape: vec![length], values: vec![0.0; length], integer: false })?;
         self.graph.nodes[product].inputs.resize(3, String::new());
