@@ -3,11 +3,13 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use ndarray::{Array2, ArrayView2};
 
 use super::pairs::Pairs;
 use super::pairs::tiles::{Loaded, Tiles};
+use super::pairs::view::View;
 use crate::compile::outer_products::OuterProduct;
 use crate::compile::program::Program;
 use crate::device::cpu::Cpu;
@@ -128,12 +130,13 @@ fn a_lost_gpu_is_an_error_unless_auto_can_turn_to_the_cpu() {
     rayon::ThreadPoolBuilder::new().num_threads(1).build().unwrap().install(|| [Backend::Auto, Backend::Gpu].map(run));
 }
 
-/// The CPU, but for a fault in its Gram kernel.
+/// The CPU, but for any fault in its Gram kernel. It counts the batches that it makes.
 #[derive(Clone)]
-struct Faulty(Cpu, Fault);
+struct Faulty(Cpu, Fault, Arc<AtomicUsize>);
 
 #[derive(Clone, Copy)]
 enum Fault {
+    None,
     /// As from a driver that cuts loops short.
     DropsATerm,
     SkipsATile,
@@ -145,6 +148,7 @@ impl Device for Faulty {
 
     fn matrix(&self, pass: Pass<Self::Batch>, scales: [&[Scale]; 2], out: Blank) -> Result<usize> {
         match self.1 {
+            Fault::None => self.0.matrix(pass, scales, out),
             Fault::DropsATerm => self.0.matrix(
                 &mut pass.map(|pair| pair.map(|pair| Pair { blocks: &pair.blocks[1..], ..pair })),
                 scales,
@@ -187,6 +191,7 @@ impl Device for Faulty {
     }
 
     fn run(&self, prepared: &Self::Prepared, inputs: &[&Self::Batch]) -> Result<Self::Batch> {
+        self.2.fetch_add(1, Relaxed);
         self.0.run(prepared, inputs)
     }
 
@@ -212,14 +217,18 @@ impl Device for Faulty {
 }
 
 fn faulty_tiles(fault: Fault) -> Tiles<'static, Faulty> {
+    tiles_on(Faulty(Cpu::new(), fault, Arc::default()), 50, Limits::default())
+}
+
+fn tiles_on(device: Faulty, count: usize, limits: Limits) -> Tiles<'static, Faulty> {
     let network = Network::mlp(&[3, 8, 8, 1], Function::Tanh, Init::FanIn, 0).unwrap();
-    let points = Array2::from_shape_fn((50, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
+    let points = Array2::from_shape_fn((count, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
     let inputs = Arc::new((Arc::new(network), Arc::new(points)));
     let engine = Engine::new(Backend::Cpu).unwrap();
     let job = engine.job(inputs, &Selection::default()).unwrap();
-    let (factors, device) = (engine.factors(&job).unwrap(), Faulty(Cpu::new(), fault));
+    let factors = engine.factors(&job).unwrap();
     let loaded = Loaded::new(&device, &factors, factors.program.constants(job.network().parameters()));
-    let mut tiles = Tiles::new(&device, job.into(), factors, loaded, Limits::default()).unwrap();
+    let mut tiles = Tiles::new(&device, job.into(), factors, loaded, limits).unwrap();
     tiles.measure_all().map(|()| tiles).unwrap()
 }
 
@@ -233,4 +242,19 @@ fn a_device_with_wrong_products_fails_its_check() {
 #[should_panic(expected = "left some of the matrix unwritten")]
 fn memory_that_a_device_did_not_write_is_never_handed_over() {
     _ = faulty_tiles(Fault::SkipsATile).rows(Measure::Cosine, 0..50);
+}
+
+/// Of 40 batches, about 20 are kept and 10 make a band. Taken row by row, the others would be made 600 times.
+#[test]
+fn a_pass_makes_factors_again_once_for_each_band() {
+    let (made, limits) = (Arc::<AtomicUsize>::default(), Limits { tile: 50, memory: 300_000, ..Limits::default() });
+    let tiles = tiles_on(Faulty(Cpu::new(), Fault::None, made.clone()), 2000, limits);
+    assert_eq!(made.swap(0, Relaxed), 40);
+    tiles.reduce(&[&View::Sums(Measure::Interference)]).unwrap();
+    assert!((15..60).contains(&made.load(Relaxed)), "{made:?}");
+
+    // Points that are kept are only copied.
+    made.store(0, Relaxed);
+    tiles.cosines(0, &[3, 1], &[2, 70, 1999]).unwrap();
+    assert_eq!(made.load(Relaxed), 1);
 }

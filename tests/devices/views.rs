@@ -44,9 +44,9 @@ fn every_view_of_one_pass_is_that_of_the_matrix(backend: Backend) {
     let (network, mut random) = (network(2), Random::new(0));
     let (points, others) = (random.matrix(150, 3, 1.0), random.matrix(70, 3, 1.0));
     let (labels, shuffled) = (labels(150), Vec::from_iter((0..150).map(|place| place * 67 % 150)));
-    // All of it kept and in one tile; several tiles; and no room for the factors or the matrix.
-    let limits = [(1 << 30, usize::MAX), (1 << 30, 64), (40_000, 64)];
-    let measures = [Measure::Interference, Measure::Cosine, Measure::Kernel];
+    // All of it kept and in one tile; several tiles; no room for the factors or the matrix; and room for some, and bands of others.
+    let limits = [(1 << 30, usize::MAX), (1 << 30, 64), (40_000, 64), (40_000, 14)];
+    let measures = [Measure::Interference, Measure::Cosine, Measure::Kernel, Measure::Interference];
     for ((memory, tile), measure) in zip(limits, measures) {
         for against in [None, Some(&others)] {
             let options = MapOptions { against: against.map(Into::into), ..MapOptions::default() };

@@ -1,4 +1,4 @@
-//! Makes a job's factors batch by batch, keeps those that fit, and walks through their pairs.
+//! Makes a job's factors batch by batch, and keeps those that fit.
 
 use std::iter::zip;
 use std::ops::Range;
@@ -6,19 +6,16 @@ use std::sync::Arc;
 
 use crate::compile::factors::{Expansion, Factors};
 use crate::device::Device;
-use crate::device::pair::{Accuracy, Pair, Place, Side};
+use crate::device::pair::{Accuracy, Side};
 use crate::device::pending::one_ahead;
 use crate::engine::backend::Limits;
-use crate::engine::pairs::job::{Job, Member, sides};
+use crate::engine::pairs::job::{Job, Member};
 use crate::engine::pairs::scales::Extremes;
-use crate::error::{Error, Result, ensure};
+use crate::error::Result;
 use crate::ranges::pieces;
 
 /// Interference is a cosine times the ratio of two gradients' lengths. Beyond this ratio, even the least cosines need their digits.
 const EVEN_LENGTHS: f64 = 1e4;
-
-/// The most pairs in a job. Two cores take over an hour for them, even on the smallest network.
-const MAX_PAIRS: f64 = 1e14;
 
 pub(crate) struct Tiles<'a, D: Device> {
     pub(super) device: D,
@@ -38,6 +35,8 @@ pub(crate) struct Tiles<'a, D: Device> {
     pub(super) limits: Limits,
     /// The most points in a batch.
     pub(super) size: usize,
+    /// The batches that a pass may hold as its rows, besides those that are kept.
+    pub(super) band: usize,
     /// The points whose factors could still be kept.
     spare: usize,
 }
@@ -78,7 +77,7 @@ pub(super) struct Lineup<B> {
 /// A run of places in a lineup, and their factors if there is room to keep them.
 pub(super) struct Slot<B> {
     pub places: Range<usize>,
-    kept: Option<Arc<B>>,
+    pub kept: Option<Arc<B>>,
 }
 
 impl<B> Lineup<B> {
@@ -116,9 +115,11 @@ impl<'a, D: Device> Tiles<'a, D> {
         loaded: Loaded<D>,
         limits: Limits,
     ) -> Result<Self> {
+        let (size, room) = (Self::batch_size(device, &factors, limits)?, limits.beside(device, &factors)?.memory);
         Ok(Self {
             device: device.clone(),
-            size: Self::batch_size(device, &factors, limits)?,
+            size,
+            band: (room / 4 / (size * factors.program.results * size_of::<f32>())).max(1),
             job,
             factors,
             loaded,
@@ -176,14 +177,23 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(())
     }
 
-    /// The factors of these of a set's points: copied if the whole set's are kept, and otherwise made again.
+    /// The factors of these of a set's points. Those that are kept are copied, and the others are made again.
     pub(super) fn pick(&self, set: usize, points: &[usize]) -> Result<D::Batch> {
         let slots = self.lineups[set].slots.iter();
-        let kept: Option<Vec<_>> = slots.map(|slot| Some(Side::new(slot.kept.clone()?, slot.places.clone()))).collect();
-        match kept {
-            Some(kept) => self.device.pick(&kept, self.factors.program.results, points),
-            None => self.remake_members(&Vec::from_iter(points.iter().map(|&point| Member { set, point }))),
+        let kept = slots.map_while(|slot| Some(Side::new(slot.kept.clone()?, slot.places.clone())));
+        let mut sources = Vec::from_iter(kept);
+        // Those that are made again count as the next batch of the set.
+        let end = sources.last().map_or(0, |side| side.points.end);
+        let (mut missing, mut wanted) = (Vec::new(), points.to_vec());
+        for point in wanted.iter_mut().filter(|point| **point >= end) {
+            missing.push(Member { set, point: std::mem::replace(point, end + missing.len()) });
         }
+        if missing.len() == points.len() {
+            return self.remake_members(&missing);
+        } else if !missing.is_empty() {
+            sources.push(Side::new(self.remake_members(&missing)?, end..end + missing.len()));
+        }
+        self.device.pick(&sources, self.factors.program.results, &wanted)
     }
 
     /// One side of a pair.
@@ -194,22 +204,6 @@ impl<'a, D: Device> Tiles<'a, D> {
             (None, None) => self.remake(lineup.set, slot.places.clone())?.into(),
         };
         Ok(Side::new(batch, slot.places.clone()))
-    }
-
-    /// The slices of the gradients that are not kept are written out here, and go into the pair's earlier cosines.
-    pub(super) fn pair(&self, sides: [Side<D::Batch>; 2], place: Place) -> Result<Pair<'_, D::Batch>> {
-        let (accuracy, mut earlier) = (self.accuracy, None);
-        for (Expansion { blocks, .. }, prepared) in zip(&self.factors.expansions, &*self.loaded.expansions) {
-            self.job.watch.check()?;
-            let expand = |side: &Side<_>| {
-                Ok::<_, Error>(Side::new(self.device.run(prepared, &[&*side.batch])?, side.points.clone()))
-            };
-            let rows = expand(&sides[0])?;
-            let columns = if place == Place::Diagonal { rows.clone() } else { expand(&sides[1])? };
-            earlier =
-                Some(self.device.cosines(&mut Pair { blocks, accuracy, sides: [rows, columns], place, earlier })?);
-        }
-        Ok(Pair { blocks: &self.factors.blocks, accuracy, sides, place, earlier })
     }
 
     /// Each set in the order of its points' groups, or `None` if they are all in that order already.
@@ -229,57 +223,6 @@ impl<'a, D: Device> Tiles<'a, D> {
             lineups.push(Lineup { set, order: Some(order), slots });
         }
         Ok(Some(lineups))
-    }
-
-    /// A pass over all the tiles. Of a set against itself, it has only those on and above the diagonal.
-    pub(super) fn pass<'s>(
-        &'s self,
-        lineups: &'s [Lineup<D::Batch>],
-    ) -> Result<impl Iterator<Item = Result<Pair<'s, D::Batch>>>> {
-        let ([down, along], is_one_set) = (sides(lineups), lineups.len() == 1);
-        self.begin(down.len(), along.len())?;
-        let first_column = move |row| if is_one_set { row } else { 0 };
-        let tiles = (0..down.slots.len()).flat_map(move |i| (first_column(i)..along.slots.len()).map(move |j| (i, j)));
-        let mut rows = None;
-        Ok(self.watched(tiles.map(move |(i, j)| {
-            if j == first_column(i) {
-                rows = None;
-                rows = Some(self.side(down, &down.slots[i])?);
-            }
-            let rows = rows.clone().expect("each row of tiles starts at its first column");
-            match is_one_set {
-                true if i == j => self.pair([rows.clone(), rows], Place::Diagonal),
-                true => self.pair([rows, self.side(along, &along.slots[j])?], Place::Above),
-                false => self.pair([rows, self.side(along, &along.slots[j])?], Place::Across),
-            }
-        })))
-    }
-
-    /// The same pairs. Each counts as done once the device asks for the next, and there the job can be cancelled.
-    pub(super) fn watched<'s>(
-        &'s self,
-        mut pairs: impl Iterator<Item = Result<Pair<'s, D::Batch>>>,
-    ) -> impl Iterator<Item = Result<Pair<'s, D::Batch>>> {
-        let mut done = 0;
-        std::iter::from_fn(move || {
-            if let Err(cancelled) = self.job.watch.advance(std::mem::take(&mut done)) {
-                return Some(Err(cancelled));
-            }
-            Some(pairs.next()?.inspect(|Pair { sides: [rows, columns], place, .. }| {
-                done = rows.points.len() * columns.points.len() * if *place == Place::Above { 2 } else { 1 };
-            }))
-        })
-    }
-
-    /// Starts a pass over so many rows and columns, unless it is too long.
-    pub(super) fn begin(&self, rows: usize, columns: usize) -> Result<()> {
-        let is_possible = rows as f64 * columns as f64 <= MAX_PAIRS;
-        ensure!(
-            is_possible,
-            "{rows} × {columns} pairs are past the limit of {MAX_PAIRS:e}; use a sample of the points"
-        );
-        self.job.watch.begin("pairs", rows * columns);
-        Ok(())
     }
 
     pub(super) fn extremes(&self) -> Extremes {

@@ -5,7 +5,7 @@ use crate::compile::step::MOVE;
 use crate::device::Device;
 use crate::engine::pairs::job::sides;
 use crate::error::Result;
-use crate::setting::Setting::{OneOutput, Sketch};
+use crate::setting::Setting::{MemoryLimit, OneOutput, Sketch};
 
 /// About the multiply-adds that one core does in a second.
 const RATE: f64 = 3.5e10;
@@ -23,8 +23,9 @@ impl<D: Device> Tiles<'_, D> {
         let pairs = rows * columns / if counts.len() == 1 { 2.0 } else { 1.0 };
         let (making, expanding) =
             (self.factors.program.work as f64, self.factors.expansions.iter().map(|own| own.program.work as f64));
-        // Each tile makes its columns' factors again unless they are kept, and writes out both sides' slices.
-        let for_a_side = (1.0 - self.room_to_keep()? as f64 / points).max(0.0) * making + 2.0 * expanding.sum::<f64>();
+        // Each band makes the columns' factors again unless they are kept, and each tile writes out both sides' slices.
+        let not_kept = (1.0 - self.room_to_keep()? as f64 / points).max(0.0);
+        let for_a_side = not_kept * making / self.band as f64 + 2.0 * expanding.sum::<f64>();
         let for_a_pair = (self.factors.pair_costs().sum::<usize>() + MOVE) as f64 + for_a_side / self.size as f64;
         let rate = RATE * rayon::current_num_threads() as f64 * self.device.speed();
         let minutes = (points * making + pairs * for_a_pair) / rate / 60.0;
@@ -32,8 +33,9 @@ impl<D: Device> Tiles<'_, D> {
         if minutes > LONG_MINUTES && self.job.gradient_size() > SMALL {
             let time =
                 if minutes < 120.0 { format!("{minutes:.0} minutes") } else { format!("{:.0} hours", minutes / 60.0) };
+            let more_room = if not_kept > 0.0 { format!(". So does a higher {MemoryLimit}") } else { String::new() };
             self.job.watch.announce(format!(
-                "going through all pairs will take about {time}; {Sketch} makes a large network's pairs cheaper, and so does one output, with {OneOutput}"
+                "going through all pairs will take about {time}; {Sketch} makes a large network's pairs cheaper, and so does one output, with {OneOutput}{more_room}"
             ));
         }
         Ok(())

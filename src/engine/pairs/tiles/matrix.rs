@@ -4,18 +4,17 @@ use std::iter::zip;
 use std::ops::Range;
 
 use ndarray::{Array2, s};
-use rayon::iter::Either;
 use rayon::prelude::*;
 
 use super::batches::Tiles;
+use super::passes::Edge;
 use crate::device::Device;
-use crate::device::pair::{Blank, Pair, Place, Scale, Side};
+use crate::device::pair::{Blank, Scale};
 use crate::engine::pairs::job::sides;
 use crate::engine::pairs::measure::Measure;
 use crate::engine::pairs::scales::scales;
 use crate::error::{Error, Result};
 use crate::memory;
-use crate::ranges::pieces;
 
 /// A matrix that devices write without its being cleared first. `fill` returns what
 /// [`Device::matrix`] returned, and must give the device each part of the matrix once.
@@ -44,33 +43,15 @@ impl<D: Device> Tiles<'_, D> {
 
     fn strip_of_rows(&self, [trained, felt]: [&[Scale]; 2], strip: Range<usize>) -> Result<Array2<f32>> {
         let (felt_at, rows) = (sides(&self.lineups)[1], Vec::from_iter(strip.clone()));
-        let columns = || felt_at.slots.iter().map(|slot| self.side(felt_at, slot));
-        let mut pass = self.watched(self.across(self.picked(0, &rows), columns));
+        let mut pass = self.watched(self.tiles(Edge::Picked { set: 0, points: &rows }, Some(Edge::Whole(felt_at))));
         filled(rows.len(), felt.len(), |out| self.device.matrix(&mut pass, [&trained[strip], felt], out))
     }
 
     pub(super) fn cosines_between(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
         let ones = vec![Scale { trained: 1.0, felt: 1.0 }; rows.len().max(columns.len())];
-        let pairs = self.across(self.picked(set, rows), || self.picked(set, columns));
+        let pairs = self.tiles(Edge::Picked { set, points: rows }, Some(Edge::Picked { set, points: columns }));
         let mut pass = pairs.map(|pair| self.job.watch.check().and(pair));
         filled(rows.len(), columns.len(), |out| self.device.matrix(&mut pass, [&ones; 2], out))
-    }
-
-    /// Some of a set's points in batches. They are numbered by their places in the list.
-    fn picked(&self, set: usize, points: &[usize]) -> impl Iterator<Item = Result<Side<D::Batch>>> {
-        pieces(0..points.len(), self.size).map(move |run| Ok(Side::new(self.pick(set, &points[run.clone()])?, run)))
-    }
-
-    /// Each batch of rows with each batch of columns.
-    fn across<C: Iterator<Item = Result<Side<D::Batch>>>>(
-        &self,
-        rows: impl Iterator<Item = Result<Side<D::Batch>>>,
-        columns: impl Fn() -> C,
-    ) -> impl Iterator<Item = Result<Pair<'_, D::Batch>>> {
-        rows.flat_map(move |rows| match rows {
-            Ok(rows) => Either::Left(columns().map(move |columns| self.pair([rows.clone(), columns?], Place::Across))),
-            Err(error) => Either::Right(std::iter::once(Err(error))),
-        })
     }
 
     /// The same arithmetic as the devices', so that the values are the same to the last bit.

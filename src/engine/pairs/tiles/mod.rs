@@ -7,6 +7,7 @@ mod check;
 mod factors;
 mod forecast;
 mod matrix;
+mod passes;
 mod reduce;
 
 use std::ops::Range;
