@@ -5,6 +5,7 @@ mod common;
 use common::files::{Folder, state_dict};
 use common::{Random, assert_close};
 use gradgram::formats::{ClassifierFile, LoadOptions, Model, Table};
+use gradgram::ndarray::{Array2, array};
 use gradgram::{Backend, Engine, Function, Init, Network, Pointwise};
 
 fn load(contents: &[u8], activation: Option<Function>, part: Option<&str>) -> Result<Network, String> {
@@ -113,19 +114,25 @@ fn a_damaged_architecture_is_refused_or_still_runs() {
     assert!(refused > 100);
 }
 
-/// These files were written in format version 1. They must never be written again.
+/// A file that was written in that version of the format. None may ever be written again.
+fn pinned(name: &str) -> String {
+    format!("{}/tests/{name}.safetensors", env!("CARGO_MANIFEST_DIR"))
+}
+
 #[test]
-fn version_1_files_open_whole() {
+fn pinned_networks_and_learners_open_whole() {
     for (name, expected) in [
-        ("network", 0.7624988234953517),
-        ("least-interference", -0.7636871273799449),
-        ("localizing", -0.20956844679422904),
+        ("version-1/network", 0.7624988234953517),
+        ("version-1/least-interference", -0.7636871273799449),
+        ("version-1/localizing", -0.20956844679422904),
+        ("version-2/network", 0.7624988234953517),
+        ("version-2/least-interference", -0.7636871273799449),
     ] {
-        let path = format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
+        let (path, is_network) = (pinned(name), name.ends_with("network"));
         let model = Model::load(path, &LoadOptions::default()).unwrap();
         let (network, x) = (&model.network, [0.25, -0.5]);
         assert_close(Pointwise::new(network).forward(network, &x)[0], expected, 1e-12, name);
-        assert_eq!((network.ends_in_softmax(), model.learner().is_none()), (name == "network", name == "network"));
+        assert_eq!((network.ends_in_softmax(), model.learner().is_none()), (is_network, is_network));
         if let Some(mut learner) = model.learner().transpose().unwrap() {
             assert_eq!((learner.steps(), model.input_names.unwrap()), (40, vec!["a".into(), "b".into()]));
             learner.update(&x, &[expected + 1.0]).unwrap();
@@ -134,18 +141,36 @@ fn version_1_files_open_whole() {
     }
 }
 
-/// So were these.
+/// Output 1 at the first point, and the dot product of its gradients at both, are PyTorch's. The transformer has
+/// masked attention, and a tied embedding whose row 0 is for padding.
 #[test]
-fn version_1_classifiers_open_whole() {
+fn pinned_convolutions_and_attention_open_whole() {
+    let images = Array2::from_shape_fn((2, 50), |(image, pixel)| ((50 * image + pixel) as f64).sin());
+    let tokens = array![[3.0, 1.0, 3.0, 0.0], [5.0, 3.0, 0.0, 0.0]];
+    let engine = Engine::new(Backend::Reference).unwrap();
+    for (name, points, output, kernel) in [
+        ("version-2/convolutional", images, 0.1520190885010789, 2.124850225936882),
+        ("version-2/transformer", tokens, -0.8618062957109394, 11.191600947055015),
+    ] {
+        let network = Network::load(pinned(name)).unwrap();
+        assert_close(Pointwise::new(&network).forward(&network, &points.row(0).to_vec())[1], output, 1e-12, name);
+        let gradients = engine.gradients(&network, &points, 1).unwrap().into_f64();
+        assert_close(gradients.row(0).dot(&gradients.row(1)), kernel, 1e-12, name);
+    }
+}
+
+#[test]
+fn pinned_classifiers_open_whole() {
     let (engine, folder) = (Engine::new(Backend::Reference).unwrap(), Folder::new());
     let row = folder.write("row", "weight,height,colour\n2400,0.9,red\n");
     for (name, class, confidence) in [
-        ("perceptron", "dog", 0.9922675923602794),
-        ("nbis", "dog", 0.9645584928805239),
-        ("pnn", "dog", 1.0),
-        ("knn", "dog", 1.0),
+        ("version-1/perceptron", "dog", 0.9922675923602794),
+        ("version-1/nbis", "dog", 0.9645584928805239),
+        ("version-1/pnn", "dog", 1.0),
+        ("version-1/knn", "dog", 1.0),
+        ("version-2/perceptron", "dog", 0.9922675923602794),
     ] {
-        let path = format!("{}/tests/version-1/{name}.safetensors", env!("CARGO_MANIFEST_DIR"));
+        let path = pinned(name);
         let ClassifierFile { classifier, schema } = ClassifierFile::load(&path).unwrap();
         let inputs =
             Table::open(&row, &Default::default()).unwrap().examples(&[0, 1, 2], None, schema.as_ref()).unwrap().inputs;

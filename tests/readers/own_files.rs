@@ -75,8 +75,7 @@ fn corrupt(value: &mut Value, random: &mut Random) {
 /// A saved file with its description changed, or else its numbers.
 fn damaged(names: &[&str], random: &mut Random) -> Vec<u8> {
     let bytes =
-        std::fs::read(format!("{}/tests/version-1/{}.safetensors", env!("CARGO_MANIFEST_DIR"), random.pick(names)))
-            .unwrap();
+        std::fs::read(format!("{}/tests/{}.safetensors", env!("CARGO_MANIFEST_DIR"), random.pick(names))).unwrap();
     let (header, data) = bytes[8..].split_at(u64::from_le_bytes(bytes[..8].try_into().unwrap()) as usize);
     let mut header: Value = serde_json::from_slice(header).unwrap();
     let entry = &mut header["__metadata__"]["gradgram"];
@@ -94,9 +93,11 @@ fn damaged(names: &[&str], random: &mut Random) -> Vec<u8> {
 fn networks_and_learners() {
     let (folder, engine) = (Folder::new(), Engine::new(Backend::Cpu).unwrap());
     survives(|random| {
-        let path = folder.write("model", damaged(&["network", "least-interference", "localizing"], random));
-        let model = Model::load(path, &LoadOptions::default())?;
-        let points = random.matrix(3, model.network.inputs(), 1.0);
+        let dense = ["version-1/network", "version-1/least-interference", "version-1/localizing"];
+        let names = [&dense[..], &["version-2/convolutional", "version-2/transformer"]].concat();
+        let model = Model::load(folder.write("model", damaged(&names, random)), &LoadOptions::default())?;
+        // Whole numbers serve as tokens too.
+        let points = random.matrix(3, model.network.inputs(), 1.0).mapv(|x| (3.0 * x).abs().floor().min(6.0));
         assert!(engine.interference(&model.network, &points)?.iter().all(|value| !value.is_nan()));
         if let Some(mut learner) = model.learner().transpose()? {
             learner.update(&points.row(0).to_vec(), &[0.5])?;
@@ -132,9 +133,9 @@ fn what_longer_searches_found() {
 #[test]
 fn classifiers() {
     let engine = Engine::new(Backend::Cpu).unwrap();
+    let names = ["version-1/perceptron", "version-1/nbis", "version-1/pnn", "version-1/knn"];
     survives(|random| {
-        let classifier =
-            ClassifierFile::from_bytes(&damaged(&["perceptron", "nbis", "pnn", "knn"], random))?.classifier;
+        let classifier = ClassifierFile::from_bytes(&damaged(&names, random))?.classifier;
         let found = classifier.predict(&engine, Array2::ones((2, classifier.inputs())).view())?;
         assert!(found.confidences.iter().chain(&found.probabilities).all(|value| !value.is_nan()));
         classifier.held_out().curve.error_at(0.1);

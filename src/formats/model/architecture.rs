@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::error::{Result, ensure, invalid};
 use crate::formats::arrays::safetensors::Tensors;
-use crate::network::graph::{Op, Reduction};
+use crate::network::graph::{Graph, Op, Reduction};
 use crate::network::nest::{Axis, LEFT, Nest, RESULT, RIGHT};
 use crate::network::{Builder, Function, Network, TensorId, Value};
 
@@ -34,13 +34,14 @@ enum SavedNode {
     },
     Constant(Vec<f64>),
     Parameter(usize),
-    /// Version 1's dense layer, and its fixed matrix.
+    /// A matrix times one vector: the commonest `Linear`, which needs no nest.
     Dense {
         input: usize,
         weight: usize,
         bias: Option<usize>,
         transposed: bool,
     },
+    /// Version 1's fixed matrix.
     Project {
         input: usize,
         matrix: Vec<f64>,
@@ -115,7 +116,7 @@ impl Architecture {
     pub fn of(network: &Network) -> Self {
         Self {
             tensors: network.tensors().iter().map(|tensor| tensor.name.clone()).collect(),
-            nodes: network.graph.nodes.iter().map(|node| SavedNode::of(&node.op)).collect(),
+            nodes: network.graph.nodes.iter().map(|node| SavedNode::of(&network.graph, &node.op)).collect(),
             output: network.output.0,
             logits: network.logits.0,
         }
@@ -146,14 +147,20 @@ fn value(values: &[Value], index: usize) -> Result<Value> {
 }
 
 impl SavedNode {
-    fn of(op: &Op) -> Self {
+    fn of(graph: &Graph, op: &Op) -> Self {
         let places = |pair: &[Value; 2]| pair.map(|value| value.0);
         match op {
             Op::Input { index, range } => Self::Input { index: *index, width: range.len() },
             Op::Constant(numbers) => Self::Constant(numbers.to_vec()),
             Op::Parameter(tensor) => Self::Parameter(tensor.0),
             Op::Linear { input, weight, bias, nest } => {
-                Self::Linear { input: input.0, weight: weight.0, bias: bias.map(|bias| bias.0), nest: nest.into() }
+                let ([_, columns, rows], shape) = (nest.sizes(), &graph.tensor(*weight).shape);
+                let (input, weight, bias) = (input.0, weight.0, bias.map(|bias| bias.0));
+                if nest.is_matrix() && *shape == [rows, columns] {
+                    Self::Dense { input, weight, bias, transposed: false }
+                } else {
+                    Self::Linear { input, weight, bias, nest: nest.into() }
+                }
             }
             Op::Contract { operands, nest } => Self::Contract { operands: places(operands), nest: nest.into() },
             &Op::Apply { input, function, order } => Self::Apply { input: input.0, function, order },
@@ -166,7 +173,7 @@ impl SavedNode {
                     Reduction::Length => SavedReduction::Length,
                     Reduction::Winner => SavedReduction::Winner,
                 };
-                Self::Reduce { input: input.0, reduction, nest: Some(nest.into()) }
+                Self::Reduce { input: input.0, reduction, nest: (*nest != graph.whole(*input)).then(|| nest.into()) }
             }
             &Op::Lookup { operands: [table, numbers], columns, rows } => {
                 Self::Lookup { table: table.0, numbers: numbers.0, columns, rows }
