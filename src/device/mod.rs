@@ -10,6 +10,7 @@ pub mod keep;
 pub mod pair;
 pub mod pending;
 pub mod reduction;
+mod streaming;
 pub mod work;
 
 use std::ops::Range;

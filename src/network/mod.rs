@@ -26,6 +26,7 @@ pub use self::graph::{Tensor, TensorId, Value};
 pub use self::layers::Layer;
 pub(crate) use self::selection::Rate;
 pub use self::selection::{Goals, Outputs, Selection};
+#[cfg(feature = "formats")]
 pub(crate) use self::shaped::VAST;
 pub use self::shaped::{Attention, Convolution, Pool};
 pub use self::window::Window;

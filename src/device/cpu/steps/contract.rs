@@ -15,16 +15,17 @@ use crate::compile::plan::Turn;
 use crate::memory::prefetch;
 use crate::network::nest::{LEFT, RESULT, RIGHT};
 
-/// The rows and the columns whose sums are held in registers.
+/// The rows and the columns whose sums are held in registers. With 32 registers of a whole line each, twice the columns are.
 const HEIGHT: usize = 3;
-const WIDTH: usize = 4;
+const NARROW: usize = 4;
+const WIDE: usize = 2 * NARROW;
 
 /// The terms for which those columns stay in the first-level cache, and the rows that stay in the second.
 const DEPTH: usize = 64;
 const ROWS: usize = 23 * HEIGHT;
 
 thread_local! {
-    static PACKED: RefCell<Vec<Line>> = RefCell::new(vec![Line::zeroed(); (ROWS + WIDTH) * DEPTH]);
+    static PACKED: RefCell<Vec<Line>> = RefCell::new(vec![Line::zeroed(); (ROWS + WIDE) * DEPTH]);
 }
 
 /// One line of one group's three arrays.
@@ -55,14 +56,21 @@ pub(super) fn contract<'p, S: Simd>(
                     let (arrays, share) = (Arrays { lines, pitch: machine.pitch }, Share { terms, ..share });
                     if share.rows.len().min(share.columns.len()) == 1 || terms.is_empty() {
                         arrays.dots(simd, share, run > 0);
+                    } else if S::f32s::LEN == LINE && is_wide(share.columns.len()) {
+                        arrays.product::<S, WIDE>(simd, share, run > 0, cast_slice_mut(&mut packed));
                     } else {
-                        arrays.product(simd, share, run > 0, cast_slice_mut(&mut packed));
+                        arrays.product::<S, NARROW>(simd, share, run > 0, cast_slice_mut(&mut packed));
                     }
                 }
             }
         }
     }
     PACKED.set(packed);
+}
+
+/// Whether so many columns leave little of the last wide tile empty.
+fn is_wide(columns: usize) -> bool {
+    4 * columns.next_multiple_of(WIDE) <= 5 * columns.next_multiple_of(NARROW)
 }
 
 impl Arrays<'_> {
@@ -89,7 +97,7 @@ impl Arrays<'_> {
     }
 
     #[inline(always)]
-    fn product<S: Simd>(&self, simd: S, share: Share, resumes: bool, packed: &mut [f32]) {
+    fn product<S: Simd, const WIDTH: usize>(&self, simd: S, share: Share, resumes: bool, packed: &mut [f32]) {
         let (depth, (right, left)) = (share.terms.len(), packed.split_at_mut(WIDTH * DEPTH * LINE));
         for rows in share.rows.chunks(even_run(share.rows.len(), ROWS - HEIGHT)) {
             // Two strips of two are quicker than one of three and one of one.
@@ -109,9 +117,9 @@ impl Arrays<'_> {
                             .for_each(|column| prefetch(self.lines[RESULT].cell(self.at(row, column, RESULT))));
                     }
                     match *strip {
-                        [a, b, c] => self.tile(simd, [a, b, c], columns, [left, right], depth, resumes),
-                        [a, b] => self.tile(simd, [a, b], columns, [left, right], depth, resumes),
-                        _ => self.tile(simd, [strip[0]], columns, [left, right], depth, resumes),
+                        [a, b, c] => self.tile::<S, 3, WIDTH>(simd, [a, b, c], columns, [left, right], depth, resumes),
+                        [a, b] => self.tile::<S, 2, WIDTH>(simd, [a, b], columns, [left, right], depth, resumes),
+                        _ => self.tile::<S, 1, WIDTH>(simd, [strip[0]], columns, [left, right], depth, resumes),
                     }
                 }
             }
@@ -151,7 +159,7 @@ impl Arrays<'_> {
         clippy::needless_range_loop,
         reason = "over iterators, the compiler may move the sums out of the registers"
     )]
-    fn tile<S: Simd, const HIGH: usize>(
+    fn tile<S: Simd, const HIGH: usize, const WIDTH: usize>(
         &self,
         simd: S,
         rows: [Turn; HIGH],

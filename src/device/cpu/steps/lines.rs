@@ -1,6 +1,7 @@
 //! The memory in which a program runs: lines of sixteen points, which several steps or threads may hold at once.
 
 use std::cell::Cell;
+use std::mem::MaybeUninit;
 use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
@@ -8,6 +9,7 @@ use fearless_simd::f32x16;
 use fearless_simd::prelude::*;
 
 use crate::device::cpu::batch::LANES;
+use crate::device::streaming::Stream;
 
 /// The points in a line, which fills one line of the cache.
 pub(crate) const LINE: usize = 16;
@@ -56,6 +58,14 @@ impl<'a> Lines<'a> {
     #[inline(always)]
     pub fn set<S: Simd>(self, index: usize, values: f32x16<S>) {
         store(values, &self.0[index]);
+    }
+
+    /// Writes a line that will not be read for a long time.
+    #[inline(always)]
+    pub fn stream(self, stream: &mut Stream<'a>, index: usize, line: Line) {
+        // SAFETY: nothing else reads or writes this cell until the stream has been dropped.
+        let out = unsafe { &mut *self.0[index].as_ptr().cast::<[MaybeUninit<f32>; LINE]>() };
+        stream.write(out, &line.0, &line.0, |value, _| value);
     }
 
     /// One of a line's vectors.

@@ -27,6 +27,7 @@ use super::batch::Row;
 use crate::compile::plan::Plan;
 use crate::compile::program::{Load, Program};
 use crate::compile::step::{Combine, MOVE, Reduction, Step, Work};
+use crate::device::streaming::Stream;
 use crate::ranges::pieces;
 
 /// The lines of each value that go through a chain together.
@@ -92,19 +93,20 @@ impl Runner<'_> {
         for Load { input: index, rows: own, to } in &program.loads {
             let lines = cast_slice::<_, [Line; PITCH]>(&input(*index)[own.clone()]);
             zip(rows.cells(*to..to + own.len()), lines).for_each(|(to, row)| to.set(row[line]));
-            export.copy(rows.from(*to), *to..to + own.len());
+            export.copy(&mut Stream::default(), rows.from(*to), *to..to + own.len());
         }
         run(&machine, program, Some(export));
     }
 }
 
-impl Export<'_> {
-    /// Copies these rows, if they are results.
+impl<'a> Export<'a> {
+    /// Copies these rows, if they are results. A large program's would only push its other values out of the cache.
     #[inline(always)]
-    fn copy(self, lines: Lines, rows: Range<usize>) {
+    fn copy(self, stream: &mut Stream<'a>, lines: Lines, rows: Range<usize>) {
         if rows.start < self.rows {
-            zip(rows.clone(), lines.cells(0..rows.len()))
-                .for_each(|(row, line)| self.to.cell(row * PITCH).set(line.get()));
+            for (row, line) in zip(rows.clone(), lines.cells(0..rows.len())) {
+                self.to.stream(stream, row * PITCH, line.get());
+            }
         }
     }
 }
@@ -128,7 +130,7 @@ fn run(machine: &Machine, program: &Program, export: Option<Export>) {
                 continue;
             }
         }
-        export.inspect(|export| export.copy(machine.rows(out.start), out.clone()));
+        export.inspect(|export| export.copy(&mut Stream::default(), machine.rows(out.start), out.clone()));
     }
 }
 
@@ -159,13 +161,15 @@ fn reduce(machine: &Machine, reduction: Reduction, share: Share, starts: [usize;
 
 /// Takes these rows through all of the steps, block by block.
 fn chain(machine: &Machine, steps: &[Step], rows: Range<usize>, export: Option<Export>) {
+    let mut export = export.map(|export| (export, Stream::default()));
     dispatch!(machine.level, simd => {
         for own in pieces(rows.clone(), BLOCK / machine.pitch) {
             let block = Block { machine, rows: own.clone(), spare: rows.start };
             for step in steps {
                 block.perform(simd, step);
-                if let Some(export) = export {
-                    export.copy(block.place(step.out.start, step.is_fleeting), step.out.start + own.start..step.out.start + own.end);
+                if let Some((export, stream)) = &mut export {
+                    let start = step.out.start;
+                    export.copy(stream, block.place(start, step.is_fleeting), start + own.start..start + own.end);
                 }
             }
         }

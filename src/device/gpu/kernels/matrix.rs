@@ -11,12 +11,12 @@ use fearless_simd::{Level, Simd, dispatch};
 use ndarray::Axis;
 
 use super::gram::{Gram, Region};
-use super::streaming::Stream;
 use crate::device::cpu::transpose::transpose;
 use crate::device::gpu::batch::Batch;
 use crate::device::gpu::queue::{Download, Queue};
 use crate::device::gpu::variants::Choice;
 use crate::device::pair::{Blank, Destination, Pair, Pass, Place, Scale};
+use crate::device::streaming::Stream;
 use crate::error::Result;
 use crate::memory;
 use crate::ranges::pieces;

@@ -10,5 +10,4 @@ pub mod outer;
 pub mod points;
 pub mod reduce;
 pub mod steps;
-mod streaming;
 mod totals;
