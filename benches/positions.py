@@ -29,7 +29,7 @@ Part = tuple[Tensor] | tuple[Tensor, Tensor]
 MOST_HELD = 1e9
 
 
-def by_torch_func(module: nn.Module, points: Tensor, outputs: Tensor) -> Tensor:
+def by_torch_func(module: nn.Module, points: Tensor, outputs: Tensor, chunk: int = 64) -> Tensor:
     """Whole gradients from `vmap`, and their products."""
 
     def output_at(weights: dict[str, Tensor], point: Tensor, output: Tensor) -> Tensor:
@@ -37,7 +37,7 @@ def by_torch_func(module: nn.Module, points: Tensor, outputs: Tensor) -> Tensor:
         return values.flatten().gather(0, output.unsqueeze(0)).sum()
 
     weights = {name: each.detach() for name, each in module.named_parameters()}
-    gradients = torch.vmap(torch.func.grad(output_at), (None, 0, 0), chunk_size=64)(weights, points, outputs)
+    gradients = torch.vmap(torch.func.grad(output_at), (None, 0, 0), chunk_size=chunk)(weights, points, outputs)
     kernel = torch.zeros(len(points), len(points))
     for rows in (each.flatten(1) for each in gradients.values()):
         kernel.addmm_(rows, rows.T)

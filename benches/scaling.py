@@ -6,16 +6,14 @@ It runs on Linux and macOS, and needs numpy and safetensors. No peak is reported
 script's own, which a child starts with.
 """
 
-import os
 import subprocess
-import sys
 import tempfile
-import time
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import save_file
+from timing import seconds_and_megabytes
 
 ROOT = Path(__file__).parent.parent
 PAPER, CRITIC = [1, 10, 10, 1], [8, 64, 64, 1]
@@ -41,12 +39,7 @@ def measure(command: str, sizes: list[int], points: int, folder: str) -> tuple[f
     save_file(tensors, f"{folder}/model")
     np.save(f"{folder}/points.npy", rng.random((points, sizes[0]), np.float32))
     model = ["--model", "model", "--activation", "sigmoid" if sizes == PAPER else "relu", "--points", "points.npy"]
-    words, start = [str(ROOT / "target/release/gradgram"), *command.split(), *model], time.perf_counter()
-    child = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        raise SystemExit(f"{words} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    return seconds_and_megabytes([str(ROOT / "target/release/gradgram"), *command.split(), *model], folder)
 
 
 def main() -> None:

@@ -1,7 +1,9 @@
 """What the scripts that time gradgram's peers share."""
 
 import json
+import os
 import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +25,16 @@ def best_seconds(call: Callable[[], object]) -> float:
     while len(times) < 5 or time.perf_counter() - start < 0.5:
         times.append(once())
     return min(times)
+
+
+def seconds_and_megabytes(words: list[str], folder: str) -> tuple[float, float]:
+    """A command's time and peak memory, on Linux or macOS."""
+    start = time.perf_counter()
+    child = subprocess.Popen(words, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise SystemExit(f"{words} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def build(name: str, kind: str = "bench") -> Path:

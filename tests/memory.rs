@@ -7,8 +7,10 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
 use common::Random;
-use gradgram::ndarray::Array2;
-use gradgram::{Backend, Engine, Function, Init, Limits, MapOptions, Network, Selection};
+use gradgram::ndarray::{Array2, Array4};
+use gradgram::{
+    Backend, Builder, Convolution, Engine, Function, Init, Limits, MapOptions, Network, Outputs, Pool, Selection,
+};
 
 struct Counting;
 
@@ -63,6 +65,16 @@ fn neither_the_gradients_nor_an_unwanted_matrix_are_built() {
     let (deep, points) = (mlp(&[500, 1000, 1000, 1]), random.matrix(200, 500, 1.0));
     let step_sizes = Some(deep.parameters().iter().map(|_| random.number(1.0).abs()).collect());
     let peak = survey(&deep, &points, Selection { step_sizes, ..Selection::default() });
+    assert!((4..128).contains(&peak), "{peak} MB");
+
+    // Two points take a whole batch, whose written gradients would take 220 MB.
+    let (mut builder, pixels) = Builder::new(8 * 8 * 360).unwrap();
+    let filters = Array4::from_shape_simple_fn((360, 360, 3, 3), || random.number(0.02));
+    let image = builder.reshape(pixels, &[8, 8, 360]).unwrap();
+    let image = builder.convolution("0", image, filters.view(), None, Convolution::default()).unwrap();
+    let strongest = builder.adaptive_pool(image, Pool::Max, &[1, 1]).unwrap();
+    let (convolutional, points) = (builder.finish(strongest).unwrap(), random.matrix(2, 8 * 8 * 360, 1.0));
+    let peak = survey(&convolutional, &points, Selection { outputs: Outputs::Largest, ..Selection::default() });
     assert!((4..128).contains(&peak), "{peak} MB");
 
     // The inputs are factors too, and would take 320 MB.

@@ -53,12 +53,17 @@ const LEAST_MEMORY: usize = 256 << 20;
 const LEEWAY: f64 = 1.1;
 
 /// The fewest points in a batch on any device.
-const LEAST_BATCH: usize = 48;
+pub(super) const LEAST_BATCH: usize = 48;
 
 impl Limits {
     /// The most rows of factors that a point may have. Two batches of them must fit at once.
     pub(super) fn most_rows(self) -> usize {
         self.memory.max(LEAST_MEMORY) / (2 * LEAST_BATCH * size_of::<f32>())
+    }
+
+    /// The rows of factors that can be kept for each of so many points. Even a few points may fill two batches.
+    pub(super) fn rows_to_keep(self, points: usize) -> usize {
+        self.memory / 2 / (points.max(2 * LEAST_BATCH) * size_of::<f32>())
     }
 
     /// What is left for batches of these factors, beside their programs. It fails if that is too little for any.

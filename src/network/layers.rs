@@ -35,6 +35,7 @@ impl Network {
     /// `None` for a node that is only a part of the next.
     fn kind_of(&self, value: Value) -> Option<String> {
         let graph = &self.graph;
+        let is_winner = |value| matches!(graph.node(value).op, Op::Reduce { reduction: Reduction::Winner, .. });
         let kind = match &graph.node(value).op {
             Op::Linear { weight, nest, .. } => {
                 let is_shared = nest.turns() > nest.sizes()[LEFT];
@@ -48,10 +49,11 @@ impl Network {
             }
             Op::Contract { .. } => "dense",
             Op::Apply { function, .. } => return Some(function.to_string()),
-            Op::Reduce { reduction: Reduction::Winner, .. } => return None,
+            Op::Reduce { .. } if is_winner(value) => return None,
             Op::Reduce { nest, .. } if nest.as_spread().is_some() => return None,
             Op::Reduce { reduction: Reduction::Sum, nest, .. } if nest.turns() <= nest.sizes()[RESULT] => "rearrange",
             Op::Reduce { reduction, .. } => return Some(format!("{reduction:?}").to_lowercase()),
+            Op::Lookup { operands: [_, numbers], .. } if is_winner(*numbers) => "max pool",
             Op::Lookup { operands: [table, _], .. } if graph.node(*table).varies => "select",
             Op::Lookup { .. } | Op::Scatter { .. } => "embedding",
             Op::Input { .. } | Op::Constant(_) | Op::Parameter(_) => "input",

@@ -90,6 +90,8 @@ pub(crate) struct Nest {
     start: Offsets,
     /// The outermost first. Each has a turn at offset 0 of each array.
     axes: Arc<[Axis]>,
+    /// The same loops, in the order that suits the cache when they are run for one point.
+    walk: Arc<[Axis]>,
     is_matrix: bool,
 }
 
@@ -115,7 +117,7 @@ impl Nest {
         let of_matrix = [Axis::even(rows, [columns, 0, 1]), Axis::even(columns, [1, 1, 0])];
         let is_matrix =
             rows.saturating_mul(columns) == all && axes.iter().eq(of_matrix.iter().filter(|axis| axis.len() > 1));
-        Self { sizes, start, axes: axes.into(), is_matrix }
+        Self { sizes, start, walk: walk(sizes, axes.clone()).into(), axes: axes.into(), is_matrix }
     }
 
     /// A matrix, row by row, times each of `count` vectors.
@@ -285,15 +287,12 @@ impl Nest {
     /// Calls `run` with the first offsets of each run of the innermost loop, that loop's length, and its strides.
     #[inline(always)]
     fn runs(&self, mut run: impl FnMut(Offsets, usize, Offsets)) {
-        // The loop that goes innermost is a long one with short strides.
-        let cost = |(index, axis): (usize, &Axis)| match *axis {
-            Axis::Even { length, strides } => Some((length < 8, strides.iter().sum::<usize>(), index, length, strides)),
-            Axis::Listed(_) => None,
-        };
-        let (_, _, inner, length, strides) =
-            self.axes.iter().enumerate().filter_map(cost).min().unwrap_or((true, 0, self.axes.len(), 1, [0; 3]));
-        let (before, after) = (&self.axes[..inner], self.axes.get(inner + 1..).unwrap_or_default());
-        visit_each(before, self.start, &mut |at| visit_each(after, at, &mut |at| run(at, length, strides)));
+        match self.walk.split_last() {
+            Some((&Axis::Even { length, strides }, outer)) => {
+                visit_each(outer, self.start, &mut |at| run(at, length, strides))
+            }
+            _ => visit_each(&self.walk, self.start, &mut |at| run(at, 1, [0; 3])),
+        }
     }
 
     /// Calls `turn` at each turn of the loops.
@@ -306,16 +305,15 @@ impl Nest {
 
     /// At each turn of the loops, adds a term to that turn's place in `sums`, which is one of the three arrays.
     #[inline(always)]
-    pub fn accumulate<T: Copy + AddAssign + From<f64>>(
+    pub fn accumulate<const ARRAY: usize, T: Copy + AddAssign + From<f64>>(
         &self,
-        array: usize,
         sums: &mut [T],
         term: impl Fn(Offsets) -> T,
     ) {
         self.runs(|at, length, strides| {
             let turns = (0..length).map(|index| add(at, strides.map(|stride| index * stride)));
-            if strides[array] > 0 {
-                return turns.for_each(|at| sums[at[array]] += term(at));
+            if strides[ARRAY] > 0 {
+                return turns.for_each(|at| sums[at[ARRAY]] += term(at));
             }
             // Two sums take turns, so that neither waits for itself.
             let (mut own, other) = turns.fold((T::from(0.0), T::from(0.0)), |(mut own, other), at| {
@@ -323,9 +321,23 @@ impl Nest {
                 (other, own)
             });
             own += other;
-            sums[at[array]] += own;
+            sums[at[ARRAY]] += own;
         });
     }
+}
+
+/// The outer loops go through the largest array once. The innermost is a long one with short strides.
+fn walk(sizes: Offsets, mut axes: Vec<Axis>) -> Vec<Axis> {
+    let largest = [LEFT, RIGHT, RESULT].into_iter().max_by_key(|&array| sizes[array]).unwrap_or(RESULT);
+    axes.sort_by_cached_key(|axis| std::cmp::Reverse(axis.bounds(largest)[1]));
+    let cost = |(index, axis): (usize, &Axis)| match *axis {
+        Axis::Even { length, strides } => Some((length < 8, strides.into_iter().fold(0, usize::saturating_add), index)),
+        Axis::Listed(_) => None,
+    };
+    if let Some((_, _, inner)) = axes.iter().enumerate().filter_map(cost).min() {
+        axes[inner..].rotate_left(1);
+    }
+    axes
 }
 
 fn visit_each(axes: &[Axis], at: Offsets, visit: &mut impl FnMut(Offsets)) {

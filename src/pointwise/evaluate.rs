@@ -30,12 +30,12 @@ pub(super) fn evaluate<'a, T: Number + 'a>(
         Op::Linear { input, weight, bias, nest } => {
             let (weights, fed) = (tensor(*weight), of(input));
             set(out, bias.map_or(&[0.0][..], &tensor).iter().map(|&x| x.into()).cycle());
-            nest.accumulate(RESULT, out, |[i, j, _]| fed[j] * weights[i]);
+            nest.accumulate::<RESULT, _>(out, |[i, j, _]| fed[j] * weights[i]);
         }
         Op::Contract { operands: [a, b], nest } => {
             let (a, b) = (of(a), of(b));
             out.fill(0.0.into());
-            nest.accumulate(RESULT, out, |[i, j, _]| a[i] * b[j]);
+            nest.accumulate::<RESULT, _>(out, |[i, j, _]| a[i] * b[j]);
         }
         Op::Apply { input, function, order } => {
             set(out, of(input).iter().map(|z| z.spread(|z| derivatives(*function, z))[usize::from(*order)]))
@@ -81,7 +81,7 @@ fn reduce<T: Number>(out: &mut [T], reduction: Reduction, input: &[T], nest: &Ne
     match reduction {
         Reduction::Sum => {
             out.fill(0.0.into());
-            nest.accumulate(RESULT, out, |[_, j, _]| input[j]);
+            nest.accumulate::<RESULT, _>(out, |[_, j, _]| input[j]);
         }
         Reduction::Max => fold(out, f64::MIN, f64::max),
         Reduction::Length => {
@@ -90,7 +90,7 @@ fn reduce<T: Number>(out: &mut [T], reduction: Reduction, input: &[T], nest: &Ne
             fold(&mut units, f64::MIN_POSITIVE, |largest, x| largest.max(x.abs()));
             let scales = Vec::from_iter(units.iter().map(|unit| T::of_points(|point| unit.at(point).recip())));
             out.fill(0.0.into());
-            nest.accumulate(RESULT, out, |[_, j, k]| (input[j] * scales[k]) * (input[j] * scales[k]));
+            nest.accumulate::<RESULT, _>(out, |[_, j, k]| (input[j] * scales[k]) * (input[j] * scales[k]));
             zip(out, units).for_each(|(out, unit)| *out = unit * T::of_points(|point| out.at(point).sqrt()));
         }
         Reduction::Winner => {

@@ -7,7 +7,7 @@ use super::functions::derivatives;
 use super::number::Number;
 use crate::network::Value;
 use crate::network::graph::{Graph, Node, Op, Reduction};
-use crate::network::nest::{LEFT, RESULT, RIGHT};
+use crate::network::nest::{LEFT, RIGHT};
 
 /// Every node's value at one point, and its sensitivities after a backward pass.
 #[derive(Clone, Debug)]
@@ -81,22 +81,22 @@ impl<T: Number> Tape<T> {
                 Op::Linear { input, weight, bias, ref nest } => {
                     let (weights, fed) = (&parameters[graph.range(weight)], &self.values[graph.span(input)]);
                     let slopes = &mut gradient[graph.range(weight)];
-                    nest.accumulate(LEFT, slopes, |[_, j, k]| own[k] * fed[j]);
+                    nest.accumulate::<LEFT, _>(slopes, |[_, j, k]| own[k] * fed[j]);
                     if let Some(bias) = bias {
                         add_periodic(&mut gradient[graph.range(bias)], own);
                     }
                     if graph.node(input).trainable {
                         let upstream = &mut earlier[graph.span(input)];
-                        nest.accumulate(RIGHT, upstream, |[i, _, k]| own[k] * weights[i]);
+                        nest.accumulate::<RIGHT, _>(upstream, |[i, _, k]| own[k] * weights[i]);
                     }
                 }
-                Op::Contract { operands, ref nest } => {
-                    for (side, operand) in
-                        operands.into_iter().enumerate().filter(|&(_, own)| graph.node(own).trainable)
-                    {
-                        let (other, upstream) =
-                            (&self.values[graph.span(operands[1 - side])], &mut earlier[graph.span(operand)]);
-                        nest.accumulate(side, upstream, |at| own[at[RESULT]] * other[at[1 - side]]);
+                Op::Contract { operands: [left, right], ref nest } => {
+                    let [a, b] = [left, right].map(|operand| &self.values[graph.span(operand)]);
+                    if graph.node(left).trainable {
+                        nest.accumulate::<LEFT, _>(&mut earlier[graph.span(left)], |[_, j, k]| own[k] * b[j]);
+                    }
+                    if graph.node(right).trainable {
+                        nest.accumulate::<RIGHT, _>(&mut earlier[graph.span(right)], |[i, _, k]| own[k] * a[i]);
                     }
                 }
                 Op::Apply { input, .. } => {
@@ -135,7 +135,7 @@ pub(super) fn hand_back<T: Number>(
         Op::Add(pair) => pair.iter().for_each(|&operand| add(&mut earlier[graph.span(operand)], terms())),
         Op::Reduce { input, reduction: Reduction::Sum, nest } => {
             let upstream = &mut earlier[graph.span(*input)];
-            nest.accumulate(RIGHT, upstream, |[_, _, k]| own[k]);
+            nest.accumulate::<RIGHT, _>(upstream, |[_, _, k]| own[k]);
         }
         Op::Slice { input, range } => add(&mut earlier[graph.span(*input)][range.clone()], terms()),
         Op::Concat(parts) => {

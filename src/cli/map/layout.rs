@@ -111,7 +111,8 @@ impl Layout {
     pub fn draw(&self, subject: &Subject, views: &mut Views) -> Result<Figure> {
         let (report, survey) = views.report.as_ref().zip(views.survey.as_mut()).expect("a report was asked for");
         let (name, value) = report.headline();
-        let (measure, headline) = (subject.measure, format!("{name} {}", figure(value)));
+        let source = if report.summary.sketch_error.is_some() { ", from a sketch" } else { "" };
+        let (measure, headline) = (subject.measure, format!("{name} {}{source}", figure(value)));
         Ok(match self {
             Self::Pairs(sides) => {
                 let (values, axes) = (survey.picture.take().unwrap_or_default(), sides.clone().map(|side| side.axis));

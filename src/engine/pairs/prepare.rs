@@ -77,9 +77,22 @@ impl Engine {
     }
 
     pub(in crate::engine) fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
-        let (network, points) = (job.network(), job.each_set().map(|set| set.points.len()).sum::<usize>());
+        let points = job.each_set().map(|set| set.points.len()).sum::<usize>();
+        let mut room = self.limits.rows_to_keep(points).min(2 * job.gradient_size());
+        loop {
+            let factors = self.factors_within(job, room)?;
+            // The program's own rows may leave less room than that. Factors that pass their room cannot be made smaller.
+            if factors.depth() >= room || self.limits.beside(&self.cpu, &factors).is_ok() {
+                return Ok(factors);
+            }
+            room = factors.depth() / 2;
+        }
+    }
+
+    /// They take at most `room` rows, if they can.
+    fn factors_within(&self, job: &Job, room: usize) -> Result<Arc<Factors>> {
         // Jobs of about one size share their program, and so do all that have room for whole gradients.
-        let room = (self.limits.memory / 2 / (points * size_of::<f32>())).min(2 * job.gradient_size()).max(1);
+        let (network, room) = (job.network(), room.max(1));
         let room = room & !((1_usize << room.ilog2()) / 4).saturating_sub(1);
         let wanted = Wanted {
             cotangent: job.cotangent,

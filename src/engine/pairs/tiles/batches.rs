@@ -8,7 +8,7 @@ use crate::compile::factors::{Expansion, Factors};
 use crate::device::Device;
 use crate::device::pair::{Accuracy, Side};
 use crate::device::pending::one_ahead;
-use crate::engine::backend::Limits;
+use crate::engine::backend::{LEAST_BATCH, Limits};
 use crate::engine::pairs::job::{Job, Member};
 use crate::engine::pairs::scales::Extremes;
 use crate::error::Result;
@@ -139,7 +139,7 @@ impl<'a, D: Device> Tiles<'a, D> {
     pub(super) fn room_to_keep(&self) -> Result<usize> {
         let (program, room) =
             (&self.factors.program, self.limits.beside(&self.device, &self.factors)?.memory / size_of::<f32>());
-        let points: usize = self.job.each_set().map(|set| set.points.len()).sum();
+        let points: usize = self.job.each_set().map(|set| set.points.len().next_multiple_of(LEAST_BATCH)).sum();
         let working = self.size.min(points)
             * (program.loaded_rows() + if points * program.results <= room / 2 { 0 } else { 2 * program.results });
         Ok((room / 2).min(room.saturating_sub(working)) / program.results)
