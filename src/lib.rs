@@ -17,7 +17,7 @@
 //! |---|---|
 //! | `gpu` | the GPU backend, through wgpu |
 //! | `formats` | reading and writing models and tables |
-//! | `plot` | pictures |
+//! | `plot` | pictures, and the page for exploring a map |
 //! | `cli` | the command, and the three above |
 //!
 //! All are on by default. The maps on the CPU, the learners and the classifiers need none.
@@ -45,6 +45,8 @@ mod network;
 #[cfg(feature = "formats")]
 pub mod operators;
 #[cfg(feature = "plot")]
+pub mod page;
+#[cfg(feature = "plot")]
 pub mod plot;
 mod points;
 mod pointwise;
@@ -66,8 +68,8 @@ pub use self::engine::{Backend, Engine, Limits, Loss, MapInputs, Measure, Object
 pub use self::engine::{Speeds, Trial, Tuning};
 pub use self::error::{Error, Result};
 pub use self::interference::{
-    Affected, Averages, Grid, Map, MapOptions, Order, Picture, PointSummary, Report, Request, Spread, Summary, Survey,
-    Views,
+    Affected, Averages, Eigenvectors, Forecast, ForecastReport, Grid, Map, MapOptions, Order, Paired, PairedReport,
+    Picture, PointSummary, Report, Request, Spread, Summary, Survey, Suspect, Views, Work,
 };
 pub use self::labels::Labels;
 pub use self::matrix::Matrix;

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._map import Map, Survey
     from ._measures import cosine, interference, kernel, localization, localize
     from ._network import Network
+    from ._page import Page
     from ._plot import plot
 
 # Outside a desktop, Mesa's device-selection layer complains on standard error when GPUs are looked for.
@@ -33,6 +34,7 @@ __all__ = [
     "Map",
     "Network",
     "OnlineLearner",
+    "Page",
     "Survey",
     "__version__",
     "cosine",
@@ -52,6 +54,7 @@ _NAMES = {
     "._map": ["Map", "Survey"],
     "._measures": ["cosine", "interference", "kernel", "localization", "localize"],
     "._network": ["Network"],
+    "._page": ["Page"],
     "._plot": ["plot"],
 }
 

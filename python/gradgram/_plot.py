@@ -12,7 +12,7 @@ from ._map import Map
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Shown: TypeAlias = Measure | Literal["caused"]
+Shown: TypeAlias = Measure | Literal["caused", "eigenvector"]
 
 #: The most pixels on a side of a map, and the most classes that are named along an axis.
 PIXELS = 1024
@@ -22,7 +22,7 @@ NAMED_CLASSES = 30
 LONGEST_NAME = 24
 LETTERS_ACROSS = 40
 
-SHOWN = ("interference", "kernel", "cosine", "caused")
+SHOWN = ("interference", "kernel", "cosine", "caused", "eigenvector")
 
 
 class Look(NamedTuple):
@@ -54,7 +54,7 @@ def plot(
         values: a `Map`, which is drawn without holding its matrix; a matrix; or one value for each
             point of a plane `grid`. A map over a plane shows the footprint of training at the grid's `at`.
         ax: where to draw. The default is a new figure.
-        measure: what a map shows, or what an array holds. Over a plane it may be "caused".
+        measure: what a map shows, or what an array holds. Over a plane it may be "caused", or for an array "eigenvector".
         labels: a class for each point.
         order: of the points: by label if there are labels, and otherwise a map's by similarity.
         grid: the grid that an array was computed on. It gives the axes their units.
@@ -74,8 +74,8 @@ def plot(
 
     if grid is not None and len(grid.vary) == 2 and (is_map or values.size == len(grid.points)):
         return _plane(ax, values, measure, grid, limit)
-    if measure == "caused":
-        raise ValueError("what each place causes is drawn over a plane, and so needs a Grid of two inputs")
+    if measure == "caused" or measure == "eigenvector":
+        raise ValueError(f"{measure!r} is drawn over a plane, and so needs a Grid of two inputs")
     if grid is not None and len(grid.vary) == 1 and labels is None and order in (None, "given"):
         _pairs(ax, values, "given", measure, limit, [_span(grid, 0)] * 2, [f"input {grid.vary[0]}"] * 2)
         return ax
@@ -157,9 +157,7 @@ def _pairs(
 def _plane(ax: "Axes", values: Map | Array, measure: Shown, grid: Grid, limit: float | None) -> "Axes":
     headline = ""
     if isinstance(values, Map) and measure == "caused":
-        coarser = _core.coarser_points(grid)
-        compared = values if coarser is None or values._question.per_point else values._changed(against=coarser)
-        values = compared.survey(measure="interference").points["caused"]
+        values = values._over_plane().survey(measure="interference").points["caused"]
     elif isinstance(values, Map):
         values, headline = values._native.footprint(grid, measure), ": footprint of training at the dot"
         ax.plot(*grid.at[grid.vary], "o", color="black", markeredgecolor="white")

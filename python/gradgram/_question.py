@@ -2,13 +2,15 @@
 
 import operator
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, NamedTuple, Self, TypeAlias, TypedDict
 
 import numpy as np
 
 from ._arrays import Array, to_doubles, to_floats, to_indices
 from ._names import by_name
 from ._network import Network, Path
+
+Output: TypeAlias = int | str | Array | None
 
 
 class Options(TypedDict, total=False):
@@ -25,7 +27,8 @@ class Options(TypedDict, total=False):
 class Question(NamedTuple):
     """As the engine takes it. What is given for each point has the first set's, and then the second's."""
 
-    output: int | str | Array | None
+    #: One for all the points, or one for each set.
+    outputs: list[Output]
     targets: Array | None
     only: Sequence[str]
     step_sizes: Array | None
@@ -36,6 +39,7 @@ class Question(NamedTuple):
     def ask(
         cls,
         network: Network,
+        counts: Sequence[int],
         output: Any,
         targets: Any = None,
         only: str | Sequence[str] = (),
@@ -44,15 +48,24 @@ class Question(NamedTuple):
         sketch: int | None = None,
         memory_limit: float | None = None,
     ) -> Self:
+        """`counts` has the number of points in each set."""
         if memory_limit is not None and not memory_limit > 0:
             raise ValueError(f"memory_limit is {memory_limit}, and must be above 0")
         if targets is not None and isinstance(output, str) and output == "pairs":
             raise ValueError("a loss is one number, so targets and output='pairs' do not go together")
-        if targets is not None and output is None:
-            targets = by_name(targets, network._native.names[1])
+        outputs = [None if own is None else _output(own) for own in _for_each_set(output, counts)]
+        _check_each_set("output", outputs, counts)
+        if targets is not None:
+            parts = _for_each_set(targets, counts)
+            sizes = counts if len(parts) > 1 else [sum(counts)]
+            parts = [_targets(network, own, size, output is None) for own, size in zip(parts, sizes, strict=True)]
+            _check_each_set("targets", parts, counts)
+            if len({part.shape[1:] for part in parts}) > 1:
+                raise ValueError("the two sets' targets have different numbers of columns")
+            targets = np.concatenate(parts)
         return cls(
-            None if output is None else _output(output),
-            None if targets is None else _targets(to_floats(targets), network.outputs > 1 and output is None),
+            outputs,
+            targets,
             [only] if isinstance(only, str) else list(only),
             _step_sizes(network, step_sizes, optimizer),
             None if sketch is None else max(operator.index(sketch), 0),
@@ -60,21 +73,31 @@ class Question(NamedTuple):
         )
 
     @property
-    def per_point(self) -> dict[str, Array]:
-        return {name: value for name in ("output", "targets") if isinstance(value := getattr(self, name), np.ndarray)}
+    def is_per_point(self) -> bool:
+        return self.targets is not None or any(isinstance(own, np.ndarray) for own in self.outputs)
 
-    def check(self, points: int) -> None:
-        for name, values in self.per_point.items():
-            if len(values) != points:
-                raise ValueError(f"{name}= has {len(values)} rows, but there are {points} points in all")
-
-    def at(self, points: Array) -> Self:
-        """The same question of these of the points."""
-        chosen: dict[str, Any] = {name: values[points] for name, values in self.per_point.items()}
-        return self._replace(**chosen)
+    def at(self, sets: list[Array], first_against: int) -> Self:
+        """The same question of some points of each set. Those felt at are numbered on from `first_against`."""
+        both = np.concatenate(sets)
+        places = [both] if len(self.outputs) == 1 else [sets[0], sets[1] - first_against]
+        outputs = [own[at] if isinstance(own, np.ndarray) else own for own, at in zip(self.outputs, places, strict=True)]
+        return self._replace(outputs=outputs, targets=None if self.targets is None else self.targets[both])
 
 
-def _output(output: Any) -> int | str | Array:
+def _for_each_set(given: Any, counts: Sequence[int]) -> list[Any]:
+    """With two sets, a tuple of two has a part for each. Anything else is one part, for all the points."""
+    return list(given) if isinstance(given, tuple) and len(given) == len(counts) == 2 else [given]
+
+
+def _check_each_set(name: str, parts: Sequence[Any], counts: Sequence[int]) -> None:
+    expected = {"in all": sum(counts)} if len(parts) == 1 else dict(zip(["in x", "in against"], counts, strict=True))
+    hint = "; a tuple gives each side its own" if len(parts) < len(counts) else ""
+    for part, (where, count) in zip(parts, expected.items(), strict=True):
+        if isinstance(part, np.ndarray) and len(part) != count:
+            raise ValueError(f"{name}= has {len(part)} rows, but there are {count} points {where}{hint}")
+
+
+def _output(output: Any) -> Output:
     if isinstance(output, str):
         if output not in ("max", "pairs"):
             raise ValueError(f"output is {output!r}; give a number, 'max', 'pairs', or a number for each point")
@@ -83,10 +106,12 @@ def _output(output: Any) -> int | str | Array:
     return indices if to_floats(output).ndim else operator.index(indices[0])
 
 
-def _targets(targets: Array, may_be_classes: bool) -> Array:
+def _targets(network: Network, given: Any, points: int, has_all_outputs: bool) -> Array:
     """One column for several outputs holds classes."""
-    rows = targets if targets.ndim == 2 else targets.reshape(-1, *targets.shape[1:2] or [1])
-    if may_be_classes and rows.shape[1] == 1:
+    targets = to_floats(by_name(given, network._native.names[1]) if has_all_outputs else given)
+    rows = targets.reshape(1, -1) if points == 1 and targets.ndim < 2 else targets
+    rows = rows if rows.ndim == 2 else rows.reshape(-1, *rows.shape[1:2] or [1])
+    if has_all_outputs and network.outputs > 1 and rows.shape[1] == 1:
         return to_indices(rows, "one column of targets for several outputs holds classes, which")
     return to_doubles(rows)
 

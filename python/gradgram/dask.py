@@ -19,9 +19,23 @@ from ._map import Map
 from ._names import like
 from ._network import Network, NetworkLike
 from ._one_call import one_call
-from ._question import Options
+from ._question import Options, Question
 
 __all__ = ["cosine", "interference", "kernel", "localization"]
+
+
+class _Shared:
+    """What all the blocks have in common: a map with no points, and the place of the first point felt at."""
+
+    def __init__(self, whole: Map, first_against: int) -> None:
+        self.whole, self.first_against = whole, first_against
+
+    def block(self, rows: Array, row_places: Array, columns: Array, column_places: Array) -> Map:
+        width, is_diagonal = self.whole.network.inputs, row_places[0] == column_places[0]
+        places = [row_places] if is_diagonal else [row_places, column_places]
+        question = self.whole._question.at(places, self.first_against)
+        against = None if is_diagonal else to_rows(columns, width)
+        return self.whole._changed(points=to_rows(rows, width), against=against, _question=question)
 
 
 class _Blocks:
@@ -40,16 +54,18 @@ class _Blocks:
             raise ValueError(f"chunks is {chunks}, and must be at least 1")
         if isinstance(output, str) and output == "pairs":
             raise ValueError("for output='pairs', repeat each point for each output, and list the outputs")
-        whole = Map(network, _example(x), None, output, backend, **options)
+        whole = Map(network, _example(x), backend=backend)
         self.rows = _chunked(x, whole.network, chunks)
         self.columns = self.rows if against is None else _chunked(like(against, x), whole.network, chunks)
         # Each point's place in the lists of outputs and of targets.
         offset = 0 if against is None else len(self.rows)
         self.row_places = da.arange(len(self.rows), chunks=chunks)
         self.column_places = da.arange(offset, offset + len(self.columns), chunks=chunks)
-        whole._question.check(offset + len(self.columns))
+        counts = [len(self.rows)] if against is None else [len(self.rows), len(self.columns)]
+        question = Question.ask(whole.network, counts, output, **options)
         # One task holds the weights for all the blocks.
-        self.shared = dask.delayed(whole._changed(points=None, grid=None), name=f"gradgram-{uuid.uuid4().hex}")
+        shared = _Shared(whole._changed(points=None, grid=None, _question=question), offset)
+        self.shared = dask.delayed(shared, name=f"gradgram-{uuid.uuid4().hex}", traverse=False)
         self.is_sketched = options.get("sketch") is not None
         self.dtype = np.dtype(np.float64 if backend == "reference" else np.float32)
 
@@ -120,20 +136,13 @@ def _chunked(points: Points, network: Network, chunks: int) -> Any:
     return rows.rechunk((chunks, -1))
 
 
-def _block(shared: Map, rows: Array, row_places: Array, columns: Array, column_places: Array) -> Map:
-    width, is_diagonal = shared.network.inputs, row_places[0] == column_places[0]
-    places = row_places if is_diagonal else np.concatenate([row_places, column_places])
-    against = None if is_diagonal else to_rows(columns, width)
-    return shared._changed(points=to_rows(rows, width), against=against, _question=shared._question.at(places))
+def _matrix(shared: _Shared, rows: Array, row_places: Array, columns: Array, places: Array, measure: Measure) -> Array:
+    return shared.block(rows, row_places, columns, places).matrix(measure)
 
 
-def _matrix(shared: Map, rows: Array, row_places: Array, columns: Array, places: Array, measure: Measure) -> Array:
-    return _block(shared, rows, row_places, columns, places).matrix(measure)
-
-
-def _squares(shared: Map, rows: Array, row_places: Array, columns: Array, places: Array, mirrored: bool) -> float:
+def _squares(shared: _Shared, rows: Array, row_places: Array, columns: Array, places: Array, mirrored: bool) -> float:
     """ΣI² over a block."""
-    survey = _block(shared, rows, row_places, columns, places).survey(measure="interference")
+    survey = shared.block(rows, row_places, columns, places).survey(measure="interference")
     total = np.square(survey.points["caused"]).sum() * len(columns)
     if mirrored:
         total += np.square((survey.against or survey.points)["caused"]).sum() * len(rows)

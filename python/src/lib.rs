@@ -9,6 +9,7 @@ mod learner;
 mod map;
 mod miss;
 mod network;
+mod question;
 mod running;
 
 #[pyo3::pymodule]
@@ -87,10 +88,14 @@ mod _core {
         multiples.into_iter().map(|value| colours.of(value).map(|channel| f64::from(channel) / 255.0)).collect()
     }
 
-    /// How the command draws these values of a measure, or of "caused": the fields of `_plot.Look`.
+    /// How the command draws these values of a measure, "caused" or "eigenvector": the fields of `_plot.Look`.
     #[pyfunction]
     fn look<'py>(py: Python<'py>, shown: &str, values: PyReadonlyArray2<f64>) -> PyResult<Bound<'py, PyDict>> {
-        let quantity = if shown == "caused" { Quantity::Caused } else { Quantity::Pairs(choice("measure", shown)?) };
+        let quantity = match shown {
+            "caused" => Quantity::Caused,
+            "eigenvector" => Quantity::Eigenvector,
+            measure => Quantity::Pairs(choice("measure", measure)?),
+        };
         let Colours { label, limit, signed, bounded } = quantity.colours(values.as_array().iter().copied());
         let fields = PyDict::new(py);
         fields.set_item("title", quantity.title())?;

@@ -3,10 +3,13 @@
 use std::process;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use gradgram::page::{Image, Page, PageOptions};
 use gradgram::{
-    Engine, Goals, Grid, Labels, Measure, Order, Outputs, Picture, PointSummary, Request, Result, Selection, Watch,
+    Eigenvectors, Engine, Forecast, Grid, Labels, MapOptions, Measure, Order, Picture, PointSummary, Points, Request,
+    Result, Selection, Watch,
 };
-use numpy::{IntoPyArray, PyArray1, PyArray2, PyReadonlyArray1, PyReadonlyArray2};
+use numpy::{IntoPyArray, PyArray1, PyArray2};
+use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 use pythonize::pythonize;
@@ -14,57 +17,28 @@ use pythonize::pythonize;
 use crate::convert::{PyGrid, Raise, Rows, choice, hand_over};
 use crate::held::Held;
 use crate::network::Network;
+use crate::question::Question;
 use crate::running::{run, run_watched};
 
 /// What clustering or a few products with vectors add to the work on each pair.
 const PAIR_WORK: f64 = 100.0;
-
-#[derive(FromPyObject)]
-enum Output<'py> {
-    One(usize),
-    PerPoint(PyReadonlyArray1<'py, usize>),
-    Word(String),
-}
-
-#[derive(FromPyObject)]
-enum Targets<'py> {
-    Classes(PyReadonlyArray1<'py, usize>),
-    Values(PyReadonlyArray2<'py, f64>),
-}
-
-/// `_question.Question`.
-#[derive(FromPyObject)]
-struct Question<'py> {
-    output: Option<Output<'py>>,
-    targets: Option<Targets<'py>>,
-    only: Vec<String>,
-    step_sizes: Option<PyReadonlyArray1<'py, f64>>,
-    sketch: Option<usize>,
-    /// In GB.
-    memory_limit: Option<f64>,
-}
-
-impl From<Question<'_>> for Selection {
-    fn from(Question { output, targets, only, step_sizes, .. }: Question) -> Self {
-        let outputs = output.map_or(Outputs::All, |output| match output {
-            Output::One(output) => Outputs::One(output),
-            Output::PerPoint(outputs) => Outputs::PerPoint(outputs.as_array().to_vec()),
-            Output::Word(word) if word == "pairs" => Outputs::Pairs,
-            Output::Word(_) => Outputs::Largest,
-        });
-        let targets = targets.map(|targets| match targets {
-            Targets::Classes(classes) => Goals::Classes(classes.as_array().to_vec()),
-            Targets::Values(values) => Goals::Values(values.as_array().to_owned()),
-        });
-        Self { outputs, targets, only, step_sizes: step_sizes.map(|sizes| sizes.as_array().iter().copied().collect()) }
-    }
-}
 
 /// The order of a picture's rows: "given", "similar", or the points in turn.
 #[derive(FromPyObject)]
 enum RowOrder {
     Word(String),
     Listed(Vec<usize>),
+}
+
+/// `_page.About`.
+#[derive(FromPyObject)]
+struct About {
+    labels: Option<Vec<String>>,
+    grid: Option<PyGrid>,
+    input_names: Option<Vec<String>>,
+    /// A point's shape, and whether the caller has said that it is an image's.
+    shape: Vec<usize>,
+    is_image: bool,
 }
 
 /// The library's map is made for the first view, and kept for the others.
@@ -128,6 +102,23 @@ impl Map {
         let replaced = self.made().replace(made);
         drop(replaced);
         found
+    }
+
+    /// An answer that takes linear time, and so needs no map.
+    fn answer<T: Send>(
+        &self,
+        py: Python,
+        find: impl FnOnce(&Engine, &gradgram::Network, Points, &MapOptions) -> Result<T> + Send,
+    ) -> PyResult<T> {
+        let against = self
+            .against
+            .as_ref()
+            .ok_or_else(|| PyValueError::new_err("this needs a second set of points, as against="))?;
+        let (rows, columns) = (Rows::of(self.points.bind(py))?, Rows::of(against.bind(py))?);
+        let (network, points, (height, width)) = (self.network.get(), rows.points(), self.shape(py)?);
+        let options = MapOptions { against: Some(columns.points()), selection: self.selection.clone() };
+        let work = 4.0 * (height + width) as f64 * (network.work() + PAIR_WORK);
+        run(py, &self.backend, work, |engine| find(&self.fitted(engine)?, &network.0.network, points, &options))
     }
 
     /// The engine, with this map's memory limit and sketch.
@@ -225,14 +216,68 @@ impl Map {
         Ok(self.view(py, |map| map.spectrum(count))?.into_pyarray(py))
     }
 
+    fn eigenvectors<'py>(
+        &self,
+        py: Python<'py>,
+        count: usize,
+    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Bound<'py, PyArray2<f64>>)> {
+        let Eigenvectors { values, vectors } = self.view(py, |map| map.eigenvectors(count))?;
+        Ok((values.into_pyarray(py), vectors.into_pyarray(py)))
+    }
+
+    fn paired<'py>(&self, py: Python<'py>, measure: Option<&str>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+        let measure = self.measure_or_usual(measure)?;
+        let values = self.answer(py, |engine, network, points, options| {
+            Ok(engine.paired(network, points, options)?.values(measure))
+        })?;
+        Ok(values.into_pyarray(py))
+    }
+
+    fn forecast<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyAny>> {
+        let Forecast { losses, changes, report, .. } =
+            self.answer(py, |engine, network, points, options| engine.forecast(network, points, options))?;
+        let fields = pythonize(py, &report)?;
+        fields.set_item("loss", losses.into_pyarray(py))?;
+        fields.set_item("change", changes.into_pyarray(py))?;
+        Ok(fields)
+    }
+
+    /// Each point's score, and the class that is suggested for it.
+    fn suspects<'py>(
+        &self,
+        py: Python<'py>,
+        of_points: Vec<usize>,
+    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<usize>>)> {
+        let found = self.view(py, |map| map.suspects(&numbered(of_points)))?;
+        Ok((
+            PyArray1::from_iter(py, found.iter().map(|own| own.score)),
+            PyArray1::from_iter(py, found.iter().map(|own| own.suggested)),
+        ))
+    }
+
+    /// The page's HTML, in UTF-8.
+    fn page(&self, py: Python, measure: Option<&str>, about: About) -> PyResult<Vec<u8>> {
+        let (labels, grid, image) =
+            (about.labels.as_deref().map(Labels::new), about.grid.map(Grid::from), Image::of_shape(&about.shape));
+        if about.is_image && image.is_none() {
+            return Err(PyValueError::new_err(
+                "image= must be (height, width), perhaps with the channels before or after",
+            ));
+        }
+        let (measure, input_names) = (self.measure_or_usual(measure)?, about.input_names.as_deref());
+        let options =
+            PageOptions { measure, subject: None, labels: labels.as_ref(), grid: grid.as_ref(), input_names, image };
+        let mut html = Vec::new();
+        self.view(py, |map| Page::new(map, &options)?.write(&mut html)).map(|()| html)
+    }
+
     fn class_averages<'py>(
         &self,
         py: Python<'py>,
         measure: Option<&str>,
         of_points: Vec<usize>,
     ) -> PyResult<Bound<'py, PyArray2<f64>>> {
-        let (measure, count) = (self.measure_or_usual(measure)?, of_points.iter().max().map_or(0, |last| last + 1));
-        let labels = Labels { classes: vec![String::new(); count], of_points };
+        let (measure, labels) = (self.measure_or_usual(measure)?, numbered(of_points));
         Ok(self.view(py, |map| map.class_averages(measure, &labels))?.into_pyarray(py))
     }
 
@@ -265,6 +310,11 @@ impl Map {
         let layers = self.selection.by_layer(&self.network.get().0.network).or_raise()?;
         layers.into_iter().map(|(name, layer)| (name, parts(layer))).into_py_dict(py)
     }
+}
+
+/// Classes that have only numbers.
+fn numbered(of_points: Vec<usize>) -> Labels {
+    Labels { classes: vec![String::new(); of_points.iter().max().map_or(0, |last| last + 1)], of_points }
 }
 
 fn as_columns<'py>(py: Python<'py>, points: &[PointSummary]) -> PyResult<Bound<'py, PyDict>> {

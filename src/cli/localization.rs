@@ -34,7 +34,7 @@ impl Localization {
         let checkpoints = self.models.load()?;
         let Checkpoint { path, model, .. } = &checkpoints[checkpoints.len() - 1];
         let points = self.points.read(path, model)?.0.values;
-        let selection = self.question.read(model, points.nrows(), self.points.table.encoding)?;
+        let selection = self.question.read(model, &[points.nrows()], None, self.points.table.encoding)?;
         let ((engine, watching), mut reports) = (common.watched_engine()?, Vec::new());
         let engine = self.question.applied_to(engine)?;
         for Checkpoint { path, model, .. } in &checkpoints {

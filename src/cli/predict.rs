@@ -18,9 +18,10 @@ use crate::{Matrix, Result};
     after_help = "Example:\n  gradgram predict --model net.safetensors --activation relu --points x.csv --out y.csv"
 )]
 pub struct Predict {
-    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped
-    #[arg(long, value_name = "FILE")]
-    points: PathBuf,
+    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped. For a network of several inputs, there may be
+    /// a file for each
+    #[arg(long, value_name = "FILE", num_args = 1.., required = true)]
+    points: Vec<PathBuf>,
     /// A .npy or a .csv file
     #[arg(long, value_name = "FILE")]
     out: PathBuf,

@@ -105,7 +105,7 @@ impl Story {
         }
 
         let (survey, report) = last.expect("there are stages");
-        files.write(&folder.join("points.csv"), |out| write_points(out, &survey.points))?;
+        files.write(&folder.join("points.csv"), |out| write_points(out, &survey.points, None))?;
         let report = MapReport::new(report, clock.seconds(&engine));
         let runs = || [None].into_iter().chain(outcomes.iter().map(Some)).zip(&stages);
         let mut summary = json!(report);

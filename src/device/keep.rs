@@ -32,9 +32,18 @@ impl Keep {
         Ok(Self::Largest { count, by_size })
     }
 
+    pub fn is_by_size(self) -> bool {
+        matches!(self, Self::Largest { by_size: true, .. })
+    }
+
+    /// What a value is ranked by.
+    pub fn score(self, value: f32) -> f32 {
+        if self.is_by_size() { value.abs() } else { value }
+    }
+
     /// The value that stands for none.
     pub fn nothing(self) -> f32 {
-        if matches!(self, Self::Largest { by_size: true, .. }) { 0.0 } else { -3e38 }
+        if self.is_by_size() { 0.0 } else { -3e38 }
     }
 
     /// The rows that it takes.
@@ -55,8 +64,7 @@ impl Keep {
         let count = kept.len() / 2;
         let entries = (0..count).map(|slot| (kept[count + slot].to_bits() as usize, kept[slot]));
         let mut ranking: Vec<_> = entries.filter(|entry| entry.1 != self.nothing()).collect();
-        let score = |value: f32| if self.nothing() == 0.0 { value.abs() } else { value };
-        ranking.sort_by(|a, b| score(b.1).total_cmp(&score(a.1)).then(a.0.cmp(&b.0)));
+        ranking.sort_by(|a, b| self.score(b.1).total_cmp(&self.score(a.1)).then(a.0.cmp(&b.0)));
         ranking
     }
 

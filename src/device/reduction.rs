@@ -24,7 +24,8 @@ pub(crate) enum Kind {
     /// The sum of the scaled cosines, times `unit`, over each group of rows and each group of columns.
     /// For each side, `groups` has the group of every point of its set, and `shape` their number.
     Totals { groups: [Vec<usize>; 2], shape: [usize; 2], unit: f64 },
-    /// For each point trained at, the cosines times the other points' `felt` scales that are largest in size.
+    /// For each point trained at, the cosines times the other points' `felt` scales that rank highest.
+    /// Only those that score above 0 are sure to be found.
     Ranking(Keep),
 }
 

@@ -9,52 +9,96 @@ use super::backend::Backend;
 use super::engine::Engine;
 use super::predict::check_output;
 use crate::compile::cotangent::Cotangent;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::network::{Goals, Network, Outputs, Selection};
 use crate::points::Points;
 use crate::pointwise::Pointwise;
 use crate::probabilities::{largest, softmax};
 
+/// Where the backward passes start.
+pub(super) struct Seeds {
+    pub cotangent: Cotangent,
+    /// If that is [`Cotangent::Given`], a row for each point of each set.
+    pub cotangents: Option<Array2<f64>>,
+    /// Those points' losses, if they are wanted.
+    pub losses: Vec<f64>,
+}
+
 impl Engine {
-    /// Where the backward passes start and, if that is [`Cotangent::Given`], a row for each point of each set.
-    pub(super) fn cotangents(
+    pub(super) fn seeds(
         &self,
         network: &Network,
         sets: &[Points],
         selection: &Selection,
-    ) -> Result<(Cotangent, Option<Array2<f64>>)> {
+        with_losses: bool,
+    ) -> Result<Seeds> {
+        let plain = |cotangent| Seeds { cotangent, cotangents: None, losses: Vec::new() };
         match (&selection.outputs, &selection.targets) {
-            (Outputs::All, None) => return Ok((Cotangent::EachOutput, None)),
-            (Outputs::Largest, None) => return Ok((Cotangent::Largest, None)),
+            (Outputs::All, None) => return Ok(plain(Cotangent::EachOutput)),
+            (Outputs::Largest, None) => return Ok(plain(Cotangent::Largest)),
             (&Outputs::One(output), None) => {
-                return check_output(network, output).map(|()| (Cotangent::Output(output), None));
+                return check_output(network, output).map(|()| plain(Cotangent::Output(output)));
             }
             _ => {}
         }
         let shape = (sets.iter().map(Points::len).sum(), network.outputs());
-        let mut logits = if selection.targets.is_some() { self.logits(network, sets)? } else { Array2::zeros((0, 0)) };
         let picked = match &selection.outputs {
             Outputs::All => None,
-            Outputs::Pairs => Some(one_hot(network, &Vec::from_iter((0..shape.0).map(|row| row % shape.1)), shape)?),
-            &Outputs::One(output) => Some(one_hot(network, &vec![output; shape.0], shape)?),
-            Outputs::Largest => Some(one_hot(network, &Vec::from_iter(logits.rows().into_iter().map(largest)), shape)?),
-            Outputs::PerPoint(picks) => Some(one_hot(network, picks, shape)?),
+            outputs => Some(one_hot(network, &self.picks(network, sets, outputs)?, shape)?),
         };
-        let cotangents = match (&selection.targets, picked) {
-            (None, picked) => picked,
-            (Some(Goals::Values(values)), picked) => {
-                let rough = squared_error(network, logits.clone(), values, picked.clone())?;
+        let (mut losses, Some(targets)) = (Vec::new(), &selection.targets) else {
+            return Ok(Seeds { cotangents: picked, ..plain(Cotangent::Given) });
+        };
+        let mut logits = self.logits(network, sets)?;
+        let cotangents = match targets {
+            Goals::Values(values) => {
                 if self.backend != Backend::Reference && !network.ends_in_softmax() {
+                    let rough = misses(&logits, values, picked.as_ref())?;
                     refine_near_hits(network, sets, &rough, &mut logits);
                 }
-                Some(squared_error(network, logits, values, picked)?)
+                let outputs = if network.ends_in_softmax() { softmax(logits) } else { logits };
+                let misses = misses(&outputs, values, picked.as_ref())?;
+                losses.extend(misses.rows().into_iter().filter(|_| with_losses).map(|row| 0.5 * row.dot(&row)));
+                match network.ends_in_softmax() {
+                    true => through_softmax(&outputs, misses, |probability, miss| probability * miss),
+                    false => misses,
+                }
             }
-            (Some(Goals::Classes(classes)), picked) => {
+            Goals::Classes(classes) => {
                 ensure!(picked.is_none() && shape.1 > 1, "cross-entropy needs all of two or more outputs");
-                Some(through_softmax(&softmax(logits), one_hot(network, classes, shape)?, |_, target| -target))
+                let targets = one_hot(network, classes, shape)?;
+                losses.extend(zip(logits.rows(), classes).filter(|_| with_losses).map(cross_entropy));
+                through_softmax(&softmax(logits), targets, |_, target| -target)
             }
         };
-        Ok((Cotangent::Given, cotangents))
+        Ok(Seeds { cotangent: Cotangent::Given, cotangents: Some(cotangents), losses })
+    }
+
+    /// The one output of each point of these sets.
+    fn picks(&self, network: &Network, sets: &[Points], outputs: &Outputs) -> Result<Vec<usize>> {
+        let count = sets.iter().map(Points::len).sum();
+        Ok(match outputs {
+            Outputs::All if network.outputs() == 1 => vec![0; count],
+            Outputs::All => {
+                let outputs = network.outputs();
+                return Err(invalid!(
+                    "one side has one output chosen, so the other cannot have all {outputs}; choose one there too"
+                ));
+            }
+            Outputs::Pairs => (0..count).map(|row| row % network.outputs()).collect(),
+            &Outputs::One(output) => vec![output; count],
+            Outputs::Largest => self.logits(network, sets)?.rows().into_iter().map(largest).collect(),
+            Outputs::PerPoint(picks) => {
+                ensure!(picks.len() == count, "{} outputs were chosen for {count} points", picks.len());
+                picks.clone()
+            }
+            Outputs::Sides(sides) => {
+                ensure!(sets.len() == 2, "an output for each side needs points that are felt at");
+                ensure!(!sides.contains(&Outputs::Pairs), "pairs of outputs are for both sides or for neither");
+                let of_side = |side: usize| self.picks(network, &sets[side..=side], &sides[side]);
+                [of_side(0)?, of_side(1)?].concat()
+            }
+        })
     }
 
     fn logits(&self, network: &Network, sets: &[Points]) -> Result<Array2<f64>> {
@@ -87,21 +131,20 @@ fn one_hot(network: &Network, picks: &[usize], shape: (usize, usize)) -> Result<
     Ok(Array2::from_shape_fn(shape, |(point, output)| f64::from(picks[point] == output)))
 }
 
-fn squared_error(
-    network: &Network,
-    logits: Array2<f64>,
-    targets: &Array2<f64>,
-    picked: Option<Array2<f64>>,
-) -> Result<Array2<f64>> {
-    let wanted = (logits.nrows(), if picked.is_some() { 1 } else { logits.ncols() });
+/// Each output less its target, or 0 if it is not the one `picked`.
+fn misses(outputs: &Array2<f64>, targets: &Array2<f64>, picked: Option<&Array2<f64>>) -> Result<Array2<f64>> {
+    let wanted = (outputs.nrows(), if picked.is_some() { 1 } else { outputs.ncols() });
     ensure!(targets.dim() == wanted, "the targets' shape is {:?}, and must be {wanted:?}", targets.dim());
     ensure!(targets.iter().all(|target| target.is_finite()), "every target must be finite");
-    let misses = |outputs: Array2<f64>| picked.iter().fold(outputs - targets, |misses, picked| misses * picked);
-    if !network.ends_in_softmax() {
-        return Ok(misses(logits));
-    }
-    let probabilities = softmax(logits);
-    Ok(through_softmax(&probabilities, misses(probabilities.clone()), |probability, miss| probability * miss))
+    Ok(picked.into_iter().fold(outputs - targets, |misses, picked| misses * picked))
+}
+
+/// −ln p of the class, with all its digits even where p is nearly 1.
+fn cross_entropy((logits, &class): (ArrayView1<f64>, &usize)) -> f64 {
+    let likeliest = largest(logits);
+    let others = (0..logits.len()).filter(|&other| other != likeliest);
+    let odds: f64 = others.map(|other| (logits[other] - logits[likeliest]).exp()).sum();
+    odds.ln_1p() + (logits[likeliest] - logits[class])
 }
 
 /// A loss's slopes by the logits. `by_logarithm` gives its slope by ln p, from p and what is `given`.

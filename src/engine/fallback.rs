@@ -16,7 +16,7 @@ impl Engine {
 
     /// Runs a job, and once more if a GPU fails under it. The job is told whether this is its second
     /// try. The GPU is never chosen again.
-    pub(super) fn retrying<T>(&self, mut job: impl FnMut(bool) -> Result<T>) -> Result<T> {
+    pub(crate) fn retrying<T>(&self, mut job: impl FnMut(bool) -> Result<T>) -> Result<T> {
         match job(false) {
             Err(Error::Gpu(cause)) if self.backend == Backend::Auto => {
                 self.gpu.failure.get_or_init(|| cause);
@@ -31,7 +31,7 @@ type Make<'a, T> = Box<dyn Fn(&Engine) -> Result<T> + Send + Sync + 'a>;
 
 /// Something that lives on a device, and is made again for a job's second try.
 pub(crate) struct Replaceable<'a, T> {
-    engine: Engine,
+    pub engine: Engine,
     make: Make<'a, T>,
     first: T,
     second: OnceLock<T>,

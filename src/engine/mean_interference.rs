@@ -100,6 +100,7 @@ impl<D: Device> OnDevice<D> {
 
     fn try_evaluate(&self, gradient: &mut [f64]) -> Result<f64> {
         let job = Job {
+            linear: None,
             inputs: Arc::new((self.network.clone(), self.points.clone())),
             sets: 1,
             cotangent: Cotangent::EachOutput,

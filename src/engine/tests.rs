@@ -225,7 +225,7 @@ fn tiles_on(device: Faulty, count: usize, limits: Limits) -> Tiles<'static, Faul
     let points = Array2::from_shape_fn((count, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
     let inputs = Arc::new((Arc::new(network), Arc::new(points)));
     let engine = Engine::new(Backend::Cpu).unwrap();
-    let job = engine.job(inputs, &Selection::default()).unwrap();
+    let job = engine.job(inputs, &Selection::default(), None).unwrap().0;
     let factors = engine.factors(&job).unwrap();
     let loaded = Loaded::new(&device, &factors, factors.program.constants(job.network().parameters()));
     let mut tiles = Tiles::new(&device, job.into(), factors, loaded, limits).unwrap();
@@ -255,6 +255,6 @@ fn a_pass_makes_factors_again_once_for_each_band() {
 
     // Points that are kept are only copied.
     made.store(0, Relaxed);
-    tiles.cosines(0, &[3, 1], &[2, 70, 1999]).unwrap();
+    tiles.cosines([0, 0], &[3, 1], &[2, 70, 1999]).unwrap();
     assert_eq!(made.load(Relaxed), 1);
 }

@@ -69,8 +69,4 @@ impl Map<'_> {
         }
         Ok(classes.means(self.pass(vec![classes.view(measure)], None, None)?[0].totals()))
     }
-
-    fn rows_per_point(&self) -> usize {
-        self.selection.rows_per_point(self.inputs.network())
-    }
 }

@@ -28,6 +28,13 @@ pub struct MapOptions<'a> {
     pub selection: Selection,
 }
 
+impl MapOptions<'_> {
+    /// The same options, for as long as they are borrowed.
+    pub(super) fn reborrow(&self) -> MapOptions<'_> {
+        MapOptions { against: self.against.map(Points::reborrow), selection: self.selection.clone() }
+    }
+}
+
 /// A network's gradients at some points, ready to be compared pair by pair.
 ///
 /// Making one takes time and memory in proportion to the number of points. Its methods then go
@@ -43,10 +50,10 @@ pub struct Map<'a> {
 /// Takes a matrix from top to bottom, a strip of rows at a time.
 pub(super) type Strips<'a> = &'a mut dyn FnMut(&Matrix) -> Result<()>;
 
-struct Borrowed<'a> {
-    network: &'a Network,
-    points: Points<'a>,
-    against: Option<Points<'a>>,
+pub(super) struct Borrowed<'a> {
+    pub network: &'a Network,
+    pub points: Points<'a>,
+    pub against: Option<Points<'a>>,
 }
 
 impl MapInputs for Borrowed<'_> {
@@ -116,7 +123,7 @@ impl Engine {
         let rows = if is_pairs { Arc::new(Repeated::of(inputs.clone())) } else { inputs.clone() };
         let chosen = selection.clone();
         Ok(Map {
-            measured: Replaceable::new(self, move |engine| engine.measure(rows.clone(), &chosen))?,
+            measured: Replaceable::new(self, move |engine| engine.measure(rows.clone(), &chosen, None))?,
             inputs,
             selection: selection.clone(),
             kept: Kept::new(self.limits().memory / 8),
@@ -170,6 +177,30 @@ impl Map<'_> {
         Ok(())
     }
 
+    pub(crate) fn network(&self) -> &Network {
+        self.inputs.network()
+    }
+
+    pub(crate) fn rows_per_point(&self) -> usize {
+        self.selection.rows_per_point(self.network())
+    }
+
+    /// The point that one of a set's rows belongs to.
+    pub(crate) fn inputs_of(&self, set: usize, row: usize) -> Vec<f64> {
+        let points = self.inputs.against().filter(|_| set > 0).unwrap_or_else(|| self.inputs.points().reborrow());
+        points.point(row / self.rows_per_point())
+    }
+
+    /// The cosines between some points of the first of these sets and some of the second.
+    pub(crate) fn cosines(&self, sets: [usize; 2], rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
+        self.run(|pairs| pairs.cosines(sets, rows, columns))
+    }
+
+    /// A map of other gradients at the same points.
+    pub(super) fn with_selection(&self, selection: &Selection) -> Result<Self> {
+        self.measured.engine.map_of(self.inputs.clone(), selection)
+    }
+
     pub(super) fn pairs(&self) -> &dyn Pairs {
         &*self.measured.current().pairs
     }
@@ -185,7 +216,7 @@ impl Map<'_> {
     }
 
     /// Whether the points felt at are those trained at.
-    pub(super) fn is_one_set(&self) -> bool {
+    pub(crate) fn is_one_set(&self) -> bool {
         self.pairs().lengths().len() == 1
     }
 

@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::linalg::general_mat_mul;
-use ndarray::{Array2, ArrayView2, aview1};
+use ndarray::{Array2, ArrayView2, aview1, s};
 use rayon::prelude::*;
 
 use super::kept::Key;
@@ -113,6 +113,19 @@ pub(super) fn combine(
         })
     })?;
     Ok(parts.into_iter().reduce(|sum, part| sum + part).expect("there is a part"))
+}
+
+/// Each point's unit gradient times each of the `directions`, with a row for each point.
+pub(super) fn project(pairs: &dyn Pairs, directions: ArrayView2<f64>) -> Result<Array2<f64>> {
+    let mut products = Array2::zeros((pairs.lengths()[0].len(), directions.nrows()));
+    each_batch(pairs, |chunks, gradients_of| {
+        let of_chunks = chunks.par_iter().map(|points| Ok(gradients_of(points)?.dot(&directions.t())));
+        for (points, own) in zip(chunks, of_chunks.collect::<Result<Vec<_>>>()?) {
+            products.slice_mut(s![points.clone(), ..]).assign(&own);
+        }
+        Ok(())
+    })?;
+    Ok(products)
 }
 
 /// Gives a run of points' unit gradients, one to a row.

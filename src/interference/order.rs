@@ -52,7 +52,7 @@ impl Map<'_> {
 
     /// Computes only the cosines with the landmarks.
     fn order_from_landmarks(&self, set: usize, count: usize) -> Result<Vec<usize>> {
-        let cosines = |rows: &[usize], columns: &[usize]| self.run(|pairs| pairs.cosines(set, rows, columns));
+        let cosines = |rows: &[usize], columns: &[usize]| self.cosines([set; 2], rows, columns);
         let landmarks = landmarks(count);
         let among = cosines(&landmarks, &landmarks)?;
         let ordered = clustered(&landmarks, |i, j| among[[i, j]]);

@@ -1,6 +1,7 @@
-//! The kernel's largest eigenvalues, as far as they can be told from rounding.
+//! The kernel's largest eigenvalues, as far as they can be told from rounding, and their eigenvectors.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1, s};
 use rayon::prelude::*;
@@ -32,6 +33,22 @@ const CLEARANCE: f64 = 100.0;
 /// The most multiply-adds in f64 that are spent on eigenvalues too small for f32: a few seconds'.
 const SECOND_TRY: f64 = 5e10;
 
+/// The kernel's largest eigenvalues, and the patterns over the points that belong to them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Eigenvectors {
+    /// In falling order.
+    pub values: Vec<f64>,
+    /// A column of length 1 for each, with a row for each point. Its entry of the largest size is positive.
+    pub vectors: Array2<f64>,
+}
+
+/// Eigenvalues, and a row for each: the kernel's eigenvector, or that of the gradients' second moment.
+struct Spectrum {
+    values: Vec<f64>,
+    vectors: Array2<f64>,
+    is_by_parameters: bool,
+}
+
 impl Map<'_> {
     /// The kernel's largest eigenvalues, in falling order. It holds no more of the matrix than the memory
     /// limit allows.
@@ -40,52 +57,78 @@ impl Map<'_> {
     /// below 10⁻¹⁰ of the largest, or below 10⁻⁴ of it in a job too large to be done again in f64. So are those that
     /// a sketch's noise would raise by over a tenth.
     pub fn spectrum(&self, count: usize) -> Result<Vec<f64>> {
+        Ok(self.leading(count)?.values.clone())
+    }
+
+    /// The same eigenvalues, with their eigenvectors. Gradient descent learns the first of these patterns fastest.
+    pub fn eigenvectors(&self, count: usize) -> Result<Eigenvectors> {
+        let found = self.leading(count)?;
+        let leading = found.vectors.slice(s![..found.values.len(), ..]);
+        let mut vectors = match found.is_by_parameters {
+            // If v is an eigenvector of GᵀG, then G v is one of G Gᵀ.
+            true => self.run(|pairs| moments::project(pairs, leading))? * self.relative_lengths().insert_axis(Axis(1)),
+            false => leading.t().as_standard_layout().into_owned(),
+        };
+        for mut vector in vectors.columns_mut() {
+            let largest = vector.fold(0.0, |largest: f64, &x| if x.abs() > largest.abs() { x } else { largest });
+            vector /= vector.dot(&vector).sqrt().copysign(largest);
+        }
+        Ok(Eigenvectors { values: found.values.clone(), vectors })
+    }
+
+    /// As shares of the greatest, whose squares cannot overflow.
+    fn relative_lengths(&self) -> Array1<f64> {
+        &aview1(self.gradient_norms()) / Extremes::of(self.gradient_norms()).greatest
+    }
+
+    fn leading(&self, count: usize) -> Result<Arc<Spectrum>> {
         ensure!(
             (1..=MAX_VECTORS).contains(&count),
             "{count} eigenvalues were asked for; the limits are 1 and {MAX_VECTORS}"
         );
         ensure!(self.is_one_set(), "a spectrum needs the same points on both sides");
-        Ok(self.kept.get_or(Key::Spectrum(count), count * size_of::<f64>(), || self.eigenvalues(count))?.to_vec())
+        if let Some(known) = self.kept.get(&Key::Spectrum(count)) {
+            return Ok(known);
+        }
+        let found = self.eigenpairs(count)?;
+        let bytes = found.vectors.len() * size_of::<f64>();
+        Ok(self.kept.insert(Key::Spectrum(count), found, bytes))
     }
 
-    fn eigenvalues(&self, count: usize) -> Result<Vec<f64>> {
+    fn eigenpairs(&self, count: usize) -> Result<Spectrum> {
         let unit = Extremes::of(self.gradient_norms()).greatest;
-        let (lengths, vectors) = (&aview1(self.gradient_norms()) / unit, 2 * (count + 8));
-        let values = if self.is_quicker_by_parameters(vectors, PRODUCTS) {
+        let (lengths, vectors) = (self.relative_lengths(), 2 * (count + 8));
+        let found = if self.is_quicker_by_parameters(vectors, PRODUCTS) {
             self.by_parameters(&lengths, count)?
         } else {
-            let (values, size) = (self.by_pairs(&lengths, count)?, moments::gradient_size(self.pairs()) as f64);
+            let (found, size) = (self.by_pairs(&lengths, count)?, moments::gradient_size(self.pairs()) as f64);
             // The eigenvectors' basis is what takes the memory.
             let fits = 100.0 * size * vectors as f64 <= self.pairs().limits().memory.max(1 << 24) as f64;
             let is_quick = PRODUCTS * size * vectors as f64 * (lengths.len() + 8 * vectors) as f64 <= SECOND_TRY;
-            let is_short = values.len() < count.min(lengths.len()) && self.ran().backend != Backend::Reference;
+            let is_short = found.values.len() < count.min(lengths.len()) && self.ran().backend != Backend::Reference;
             if is_short && fits && is_quick && self.sketch().is_none() {
                 self.by_parameters(&lengths, count)?
             } else {
-                values
+                found
             }
         };
         let least = self.sketch().map_or(0.0, Sketch::least_eigenvalue);
-        Ok(values
-            .into_iter()
-            .map(|value| value * unit * unit)
-            .take(lengths.len())
-            .filter(|&value| value >= least)
-            .collect())
+        let values = found.values.iter().map(|value| value * unit * unit).take(lengths.len());
+        Ok(Spectrum { values: values.filter(|&value| value >= least).collect(), ..found })
     }
 
     /// From the gradients' second moment, which has the kernel's eigenvalues. Its products are in f64.
-    fn by_parameters(&self, lengths: &Array1<f64>, count: usize) -> Result<Vec<f64>> {
+    fn by_parameters(&self, lengths: &Array1<f64>, count: usize) -> Result<Spectrum> {
         let found = eigen::leading(moments::gradient_size(self.pairs()), count, [TOLERANCE, NOISE[1]], |vectors| {
             let weigh = |points: Range<usize>, gradients: &Array2<f64>| {
                 vectors.dot(&gradients.t()) * lengths.slice(s![points]).pow2()
             };
             self.run(|pairs| moments::combine(pairs, vectors.nrows(), weigh))
         })?;
-        resolved(found, NOISE[1])
+        Ok(Spectrum { is_by_parameters: true, ..resolved(found, NOISE[1])? })
     }
 
-    fn by_pairs(&self, lengths: &Array1<f64>, count: usize) -> Result<Vec<f64>> {
+    fn by_pairs(&self, lengths: &Array1<f64>, count: usize) -> Result<Spectrum> {
         let noise = NOISE[usize::from(self.ran().backend == Backend::Reference)];
         let kept = (self.pairs().strip() >= lengths.len()).then(|| self.matrix(Measure::Cosine)).transpose()?;
         let found = eigen::leading(lengths.len(), count, [TOLERANCE, noise], |vectors| {
@@ -118,12 +161,13 @@ impl Map<'_> {
     }
 }
 
-fn resolved(found: eigen::Leading, noise: f64) -> Result<Vec<f64>> {
-    let values = found.pairs.values;
+fn resolved(found: eigen::Leading, noise: f64) -> Result<Spectrum> {
+    let eigen::Eigenpairs { values, vectors } = found.pairs;
     ensure!(
         found.settled == values.len(),
         "only the {} largest eigenvalues settled, since the next lie too close together; ask for fewer or for more",
         found.settled
     );
-    Ok(values.iter().copied().take_while(|&value| value > CLEARANCE * noise * values[0]).collect())
+    let values = values.iter().copied().take_while(|&value| value > CLEARANCE * noise * values[0]).collect();
+    Ok(Spectrum { values, vectors, is_by_parameters: false })
 }

@@ -137,7 +137,7 @@ fn effective_rank(lengths: &[f64], sums: &[Sums]) -> f64 {
 }
 
 /// It reorders the values.
-fn median(values: &mut [f64]) -> f64 {
+pub(super) fn median(values: &mut [f64]) -> f64 {
     let is_odd = values.len() % 2 == 1;
     let (below, &mut middle, _) = values.select_nth_unstable_by(values.len() / 2, f64::total_cmp);
     if is_odd { middle } else { middle.midpoint(below.iter().copied().fold(f64::MIN, f64::max)) }

@@ -3,6 +3,7 @@
 use ndarray::Array2;
 use rayon::prelude::*;
 
+use super::answers::suspects::{Suspect, Vote};
 use super::averages::Averages;
 use super::classes::Classes;
 use super::map::{Map, Strips};
@@ -38,6 +39,8 @@ pub struct Request<'a> {
     pub top: Option<usize>,
     /// The measure's mean over each two of these classes.
     pub classes: Option<&'a Labels>,
+    /// What each point's nearest others say of these labels.
+    pub suspects: Option<&'a Labels>,
 }
 
 /// The views that a [`Request`] asked for. The others are `None`.
@@ -54,6 +57,8 @@ pub struct Views {
     pub top: Option<Vec<Vec<Affected>>>,
     /// As from [`Map::class_averages`].
     pub classes: Option<Array2<f64>>,
+    /// As from [`Map::suspects`].
+    pub suspects: Option<Vec<Suspect>>,
 }
 
 /// A point that training at another moves.
@@ -97,12 +102,21 @@ impl Map<'_> {
         Ok(views.top.expect("they were asked for"))
     }
 
+    /// For each point, how far the 20 others with the most similar gradients disagree with its label.
+    ///
+    /// The gradients are the map's own if those are of the same outputs at every point, and otherwise the first output's.
+    pub fn suspects(&self, labels: &Labels) -> Result<Vec<Suspect>> {
+        let views = self.views(&Request { suspects: Some(labels), ..Request::default() })?;
+        Ok(views.suspects.expect("they were asked for"))
+    }
+
     fn gather(&self, request: &Request, take: Option<Strips>) -> Result<Views> {
-        let &Request { measure, report, picture, top, classes } = request;
+        let &Request { measure, report, picture, top, classes, suspects } = request;
         top.map(|count| Keep::largest(count, true)).transpose()?;
         let (top, long_top) =
             if top.is_some_and(|count| self.has_room_for_top(count)) { (top, None) } else { (None, top) };
         let classes = classes.map(|labels| Classes::new(self, labels)).transpose()?;
+        let vote = suspects.map(|labels| Vote::new(self, labels)).transpose()?;
         // An order by similarity has to be known before the pass, and is itself read from cosines.
         let cosines = match picture.filter(Picture::needs_similarity) {
             Some(_) => self.cosines_for_order(take.is_some())?,
@@ -118,6 +132,7 @@ impl Map<'_> {
         wanted.extend(has_averages.then(|| Averages::views(self, measure)).into_iter().flatten());
         wanted.extend(top.map(|count| View::Top(measure, count)));
         wanted.extend(classes.as_ref().map(|classes| classes.view(measure)));
+        wanted.extend(vote.as_ref().and_then(Vote::view));
         let found = self.pass(wanted, cosines, take.map(|take| (measure, take)))?;
         let mut found = found.iter();
         let mut next = || found.next().expect("each view has an answer");
@@ -139,6 +154,7 @@ impl Map<'_> {
             })?;
         }
         views.classes = classes.map(|classes| classes.means(next().totals()));
+        views.suspects = vote.map(|vote| vote.count(self, vote.view().map(|_| next().top()))).transpose()?;
         views.order = pixels.map(|pixels| pixels.order);
         Ok(views)
     }

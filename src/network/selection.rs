@@ -3,10 +3,10 @@
 use std::iter::zip;
 use std::sync::Arc;
 
-use ndarray::Array2;
+use ndarray::{Array2, Axis};
 
 use super::Network;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 
 /// The outputs whose gradients are taken, always before a final softmax.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,6 +23,17 @@ pub enum Outputs {
     PerPoint(Vec<usize>),
     /// Each apart. With O outputs, a map's row `i O + a` is that of output a at point i, and so are its columns.
     Pairs,
+    /// One choice for the points trained at, and another for those felt at. [`sides`](Self::sides) makes it.
+    Sides(Box<[Self; 2]>),
+}
+
+impl Outputs {
+    /// Each side's own choice, as in a Q-network's action taken at s against its greedy action at s′.
+    /// Unless they are the same, each must come to one output for each of its side's points.
+    pub fn sides(trained_at: Self, felt_at: Self) -> Self {
+        let is_shared = trained_at == felt_at && !matches!(felt_at, Self::PerPoint(_));
+        if is_shared { trained_at } else { Self::Sides(Box::new([trained_at, felt_at])) }
+    }
 }
 
 /// What each point should give. With two sets of points, the first set's come first.
@@ -32,6 +43,20 @@ pub enum Goals {
     Values(Array2<f64>),
     /// The loss is the cross-entropy of the outputs' softmax.
     Classes(Vec<usize>),
+}
+
+impl Goals {
+    /// These points' goals, and then those of the points felt at.
+    pub fn followed_by(self, others: Self) -> Result<Self> {
+        match (self, others) {
+            (Self::Classes(own), Self::Classes(others)) => Ok(Self::Classes([own, others].concat())),
+            (Self::Values(mut own), Self::Values(others)) if own.ncols() == others.ncols() => {
+                own.append(Axis(0), others.view()).expect("the rows are alike");
+                Ok(Self::Values(own))
+            }
+            _ => Err(invalid!("the two sets' targets have different numbers of columns")),
+        }
+    }
 }
 
 /// Which gradient is meant.
@@ -118,7 +143,7 @@ impl Selection {
 
     /// Whether it says something of each point, and so belongs to particular points.
     pub fn is_per_point(&self) -> bool {
-        matches!(self.outputs, Outputs::PerPoint(_)) || self.targets.is_some()
+        matches!(self.outputs, Outputs::PerPoint(_) | Outputs::Sides(_)) || self.targets.is_some()
     }
 
     /// The same choice for each layer alone, by name, if any of it counts. Their kernels add up to the whole.

@@ -21,6 +21,8 @@ pub struct Lowered {
     pub notes: Vec<String>,
     /// The outputs that could have been chosen.
     pub parts: Vec<String>,
+    /// The name and the shape of each input that a point holds, without an axis that counts points.
+    pub input_shapes: Vec<(String, Vec<usize>)>,
 }
 
 impl OperatorGraph {
@@ -32,26 +34,28 @@ impl OperatorGraph {
         let lower = |batched| Lowering::run(self, output, batched);
         // A column is most often a batch of points with one input each, but may be one point.
         let is_column = self.inputs.iter().all(|input| matches!(input.shape[..], [Some(2..), Some(1)]));
-        let (network, mut notes) = match lower(true) {
+        let mut lowered = match lower(true) {
             Err(error) if is_column => lower(false).map_err(|_| error),
             lowered => lowered,
         }?;
         if part.is_none() && self.outputs.len() > 1 {
-            notes.push(format!("of the outputs {}, only {output} is used", self.outputs.join(", ")));
+            lowered.notes.push(format!("of the outputs {}, only {output} is used", self.outputs.join(", ")));
         }
-        Ok(Lowered { network, notes, parts })
+        Ok(Lowered { parts, ..lowered })
     }
 }
 
 impl<'a> Lowering<'a> {
-    /// The network, and notes. `batched` says whether a first axis of fixed length counts points.
-    fn run(graph: &'a OperatorGraph, output: &'a str, batched: bool) -> Result<(Network, Vec<String>)> {
+    /// All but the parts. `batched` says whether a first axis of fixed length counts points.
+    fn run(graph: &'a OperatorGraph, output: &'a str, batched: bool) -> Result<Lowered> {
         let (nodes, needed) = graph.ancestors(output);
         let inputs: Vec<_> = graph.inputs.iter().filter(|input| needed.contains(input.name.as_str())).collect();
         let mut lowering = Self::new(graph, &inputs, batched)?;
-        let sizes = Vec::from_iter(
-            inputs.iter().map(|Input { name, .. }| format!("{name} ({})", lowering.known[&**name].len())),
-        );
+        let shape_of = |Input { name, .. }: &&Input| {
+            let shape = &lowering.known[&**name].shape;
+            (name.clone(), shape[usize::from(batched && shape.len() > 1)..].to_vec())
+        };
+        let input_shapes = Vec::from_iter(inputs.iter().map(shape_of));
         let last_uses: HashMap<_, _> =
             nodes.iter().enumerate().flat_map(|(at, node)| node.inputs.iter().map(move |name| (name, at))).collect();
         for (at, node) in nodes.into_iter().enumerate() {
@@ -74,7 +78,9 @@ impl<'a> Lowering<'a> {
 
         let mut notes = Vec::new();
         if graph.inputs.len() > 1 {
-            notes.push(format!("a point holds the inputs {}", sizes.join(", then ")));
+            let sizes =
+                input_shapes.iter().map(|(name, shape)| format!("{name} ({})", shape.iter().product::<usize>()));
+            notes.push(format!("a point holds the inputs {}", Vec::from_iter(sizes).join(", then ")));
         }
         if lowering.batch > 1 {
             notes.push(format!("the input's first axis, of {}, is taken to count points", lowering.batch));
@@ -84,7 +90,7 @@ impl<'a> Lowering<'a> {
             notes.push(format!("these tensors meet a sequence of tokens, and are taken as parameters: {names}"));
         }
         notes.extend(lowering.left_out(output, &needed));
-        Ok((lowering.builder.finish(result)?.pruned(), notes))
+        Ok(Lowered { network: lowering.builder.finish(result)?.pruned(), notes, parts: Vec::new(), input_shapes })
     }
 
     fn evaluate(&mut self, node: &'a Node) -> Result<()> {

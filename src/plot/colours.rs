@@ -22,6 +22,21 @@ pub struct Colours {
     pub bounded: bool,
 }
 
+/// The same colours as a table, for a page's script.
+#[derive(serde::Serialize)]
+pub(crate) struct Shades {
+    label: String,
+    /// Evenly along the bar, from its low end.
+    shades: Vec<[u8; 3]>,
+    /// The value at which each but the first begins.
+    edges: Vec<f64>,
+    /// How far along the bar each tick is, and its text.
+    ticks: Vec<(f64, String)>,
+}
+
+/// The shades from 0 to the limit. Neighbours differ by a level at most.
+const SHADES: usize = 512;
+
 /// The length of each end of the bar, where the way from 0 to the limit is 1.
 const BEYOND: f64 = 0.25;
 
@@ -54,36 +69,56 @@ impl Colours {
         colour_at(self.place(value))
     }
 
+    /// The places that the bar spans.
+    fn ends(&self) -> [f64; 2] {
+        let highest = if self.bounded { 1.0 } else { 1.0 + BEYOND };
+        [if self.signed { -highest } else { 0.0 }, highest]
+    }
+
+    /// Each tick's place and text.
+    fn ticks(&self) -> impl Iterator<Item = (f64, String)> {
+        let [lowest, highest] = self.ends();
+        let tick = |multiple: f64| {
+            let bound = match multiple {
+                10.0 => "≥ ",
+                -10.0 => "≤ ",
+                _ => "",
+            };
+            (self.place(multiple * self.limit), format!("{bound}{}", tick_label(multiple * self.limit, 0.0)))
+        };
+        let all = [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0].map(tick);
+        all.into_iter().filter(move |(place, _)| (lowest..=highest).contains(place))
+    }
+
+    pub(crate) fn shades(&self) -> Shades {
+        let [lowest, highest] = self.ends();
+        let places =
+            (0..=((highest - lowest) * SHADES as f64) as usize).map(|shade| lowest + shade as f64 / SHADES as f64);
+        let value_at = |place: f64| {
+            let size = if place.abs() <= 1.0 { place.abs() } else { 10_f64.powf((place.abs() - 1.0) / BEYOND) };
+            (size * self.limit).copysign(place)
+        };
+        Shades {
+            label: self.label.clone(),
+            shades: places.clone().map(colour_at).collect(),
+            edges: places.skip(1).map(|place| value_at(place - 0.5 / SHADES as f64)).collect(),
+            ticks: self.ticks().map(|(place, text)| ((place - lowest) / (highest - lowest), text)).collect(),
+        }
+    }
+
     /// Draws the bar beside a plot that spans the rows from `top` to `bottom`.
     pub(super) fn draw_bar(&self, area: &Area, top: i32, bottom: i32) -> Drawn {
-        let (left, right) = (8, 32);
-        let highest = if self.bounded { 1.0 } else { 1.0 + BEYOND };
-        let lowest = if self.signed { -highest } else { 0.0 };
+        let ((left, right), [lowest, highest]) = ((8, 32), self.ends());
         let per_row = (highest - lowest) / f64::from(bottom - top);
         for row in top..=bottom {
             let [red, green, blue] = colour_at(highest - f64::from(row - top) * per_row);
             area.draw(&Rectangle::new([(left, row), (right, row + 1)], RGBColor(red, green, blue).filled()))?;
         }
         area.draw(&Rectangle::new([(left, top), (right, bottom)], INK))?;
-        for multiple in [-10.0, -3.0, -1.0, -0.5, 0.0, 0.5, 1.0, 3.0, 10.0]
-            .into_iter()
-            .filter(|multiple| (lowest..=highest).contains(&self.place(multiple * self.limit)))
-        {
-            let value = multiple * self.limit;
-            let row = top + ((highest - self.place(value)) / per_row).round() as i32;
-            let bound = if multiple.abs() < 10.0 {
-                ""
-            } else if multiple > 0.0 {
-                "≥ "
-            } else {
-                "≤ "
-            };
+        for (place, label) in self.ticks() {
+            let row = top + ((highest - place) / per_row).round() as i32;
             area.draw(&PathElement::new([(right, row), (right + 5, row)], INK))?;
-            area.draw_text(
-                &format!("{bound}{}", tick_label(value, 0.0)),
-                &text(19, HPos::Left, VPos::Center),
-                (right + 9, row),
-            )?;
+            area.draw_text(&label, &text(19, HPos::Left, VPos::Center), (right + 9, row))?;
         }
         let upright = text(22, HPos::Center, VPos::Center).transform(FontTransform::Rotate270);
         area.draw_text(&self.label, &upright, (BAR_WIDTH as i32 - 22, (top + bottom) / 2))
@@ -91,12 +126,11 @@ impl Colours {
 }
 
 fn colour_at(place: f64) -> [u8; 3] {
-    // The spline takes longer for a large picture than the map does. Neighbours here differ by a level at most.
-    const SHADES: usize = 1025;
-    static WITHIN: LazyLock<[[u8; 3]; SHADES]> = LazyLock::new(|| {
-        std::array::from_fn(|shade| colorous::RED_BLUE.eval_continuous(shade as f64 / (SHADES - 1) as f64).as_array())
+    // The spline takes longer for a large picture than the map does.
+    static WITHIN: LazyLock<[[u8; 3]; 2 * SHADES + 1]> = LazyLock::new(|| {
+        std::array::from_fn(|shade| colorous::RED_BLUE.eval_continuous(shade as f64 / (2 * SHADES) as f64).as_array())
     });
-    let within = WITHIN[((0.5 - 0.5 * place.clamp(-1.0, 1.0)) * (SHADES - 1) as f64 + 0.5) as usize];
+    let within = WITHIN[((1.0 - place.clamp(-1.0, 1.0)) * SHADES as f64 + 0.5) as usize];
     if place.abs() <= 1.0 {
         return within;
     }

@@ -9,6 +9,7 @@ mod heatmap;
 mod key;
 mod quantity;
 mod style;
+mod summary;
 mod territories;
 
 use std::io::{self, Write};
@@ -22,12 +23,14 @@ pub use self::axis::{Axis, Ticks, short};
 use self::canvas::Canvas;
 use self::colours::BAR_WIDTH;
 pub use self::colours::Colours;
+pub(crate) use self::colours::Shades;
 pub use self::curves::{Curve, Stroke};
 pub use self::figure::{Content, Figure, Panel};
 pub use self::heatmap::Heatmap;
 use self::key::Key;
 pub use self::quantity::Quantity;
 use self::style::{Area, Drawn, FONT, INK, text};
+pub(crate) use self::summary::{figure, summary_lines};
 pub use self::territories::Territories;
 use crate::error::Result;
 

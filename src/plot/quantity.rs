@@ -10,6 +10,8 @@ pub enum Quantity {
     Pairs(Measure),
     /// The root mean square of the interference that training at each place causes.
     Caused,
+    /// Each place's entry in one of the kernel's eigenvectors.
+    Eigenvector,
 }
 
 impl Quantity {
@@ -20,6 +22,7 @@ impl Quantity {
             Self::Pairs(Measure::Kernel) => "The tangent kernel",
             Self::Pairs(Measure::Cosine) => "Gradient cosines",
             Self::Caused => "Interference caused by training at each place",
+            Self::Eigenvector => "An eigenvector of the kernel",
         }
     }
 
@@ -31,6 +34,7 @@ impl Quantity {
             Self::Pairs(Measure::Cosine) => {
                 Colours { bounded: true, ..Colours::unit("cosine between g(x′) and g(x″)") }
             }
+            Self::Eigenvector => Colours::fitting("entry of the eigenvector", values),
             Self::Caused => {
                 // Whatever causes more than 1 is risky, so the scale goes no further.
                 let sizes = values.into_iter().map(|size| size.min(1.0));

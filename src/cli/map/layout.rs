@@ -3,8 +3,9 @@
 use ndarray::Array2;
 
 use crate::cli::output::pictures;
-use crate::cli::output::report::{figure, note};
-use crate::plot::{Axis, Figure};
+use crate::cli::output::report::note;
+use crate::page::Image;
+use crate::plot::{Axis, Figure, figure};
 use crate::{
     Engine, Grid, Labels, Map, MapOptions, Measure, Network, Order, Picture, Request, Result, Selection, Views,
 };
@@ -17,14 +18,21 @@ pub(super) struct Subject<'a> {
     pub names: Option<&'a [String]>,
     pub points: &'a Array2<f64>,
     pub against: Option<&'a Array2<f64>>,
+    /// The grid that the rows make up, if they do.
+    pub grid: Option<&'a Grid>,
+    pub labels: Option<&'a Labels>,
+    pub image: Option<Image>,
     pub selection: Selection,
     pub measure: Measure,
 }
 
 impl<'a> Subject<'a> {
+    pub fn options(&self) -> MapOptions<'a> {
+        MapOptions { against: self.against.map(Into::into), selection: self.selection.clone() }
+    }
+
     pub fn map(&self) -> Result<Map<'a>> {
-        let options = MapOptions { against: self.against.map(Into::into), selection: self.selection.clone() };
-        self.engine.map(self.network, self.points, &options)
+        self.engine.map(self.network, self.points, &self.options())
     }
 }
 
@@ -83,12 +91,10 @@ impl Layout {
         matches!(self, Self::Plane { coarser: Some(_), .. })
     }
 
-    /// The views for the picture and the summary, from a map of their own.
-    pub fn views(&self, subject: &Subject, pixels: usize) -> Result<Views> {
+    /// The map that the picture and the summary are of.
+    pub fn map<'a>(&'a self, subject: &Subject<'a>) -> Result<Map<'a>> {
         let against = if let Self::Plane { coarser: Some(others), .. } = self { Some(others) } else { subject.against };
-        Subject { against, selection: subject.selection.clone(), ..*subject }
-            .map()?
-            .views(&self.request(subject.measure, pixels))
+        Subject { against, selection: subject.selection.clone(), ..*subject }.map()
     }
 
     /// The views that the picture and the summary need.
@@ -133,7 +139,7 @@ impl Layout {
 
     /// A subject's views and picture, where nothing else is wanted of its map.
     pub fn survey(&self, subject: &Subject, pixels: usize) -> Result<(Views, Figure)> {
-        let mut views = self.views(subject, pixels)?;
+        let mut views = self.map(subject)?.views(&self.request(subject.measure, pixels))?;
         let figure = self.draw(subject, &mut views)?;
         Ok((views, figure))
     }

@@ -6,28 +6,32 @@ use std::iter::zip;
 use ndarray::Array2;
 
 use super::layout::{Layout, Subject};
+use super::spectrum;
 use crate::cli::output::clock::Clock;
 use crate::cli::output::folder::{Folder, check_room};
 use crate::cli::output::map_report::LayerReport;
-use crate::cli::output::pictures;
-use crate::cli::output::pictures::{PIXELS, curves_panel};
+use crate::cli::output::pictures::{self, PIXELS};
 use crate::cli::output::report::as_text;
 use crate::formats::write_npy_strip;
-use crate::plot::{Axis, Curve, Figure, Stroke, short};
-use crate::{Affected, Backend, Engine, Labels, Map, Matrix, Measure, Request, Result, Views};
+use crate::page::{Page, PageOptions};
+use crate::plot::short;
+use crate::{Affected, Backend, Engine, Labels, Map, Matrix, Measure, Request, Result, Suspect, Views};
 
 /// The most classes that are averaged.
 const MAX_CLASSES: usize = 200;
 
 #[derive(clap::Args)]
 pub struct ViewArgs {
+    /// Also writes map.html, a page for exploring the map. It holds some of the points
+    #[arg(long)]
+    html: bool,
     /// Also writes matrix.npy, with one row for each point trained at
     #[arg(long)]
     save_matrix: bool,
     /// Also writes top.csv: for each point, the K others that its training moves most
     #[arg(long, value_name = "K", value_parser = clap::value_parser!(u16).range(1..=1000))]
     top: Option<u16>,
-    /// Also finds the kernel's K largest eigenvalues, and draws spectrum.png
+    /// Also finds the kernel's K largest eigenvalues and their eigenvectors, and draws them
     #[arg(long, value_name = "K", conflicts_with = "against", value_parser = clap::value_parser!(u16).range(1..=500))]
     pub spectrum: Option<u16>,
     /// Also finds each layer's share of the kernel, and draws layers.png
@@ -37,41 +41,69 @@ pub struct ViewArgs {
 
 impl ViewArgs {
     /// Each file that an option adds, and whether that is given.
-    pub(super) fn files(&self) -> [(&'static str, bool); 4] {
+    pub(super) fn files(&self) -> [(&'static str, bool); 7] {
         [
+            ("map.html", self.html),
             ("matrix.npy", self.save_matrix),
             ("top.csv", self.top.is_some()),
             ("spectrum.png", self.spectrum.is_some()),
+            ("eigenvectors.npy", self.spectrum.is_some()),
+            ("eigenvectors.png", self.spectrum.is_some()),
             ("layers.png", self.layers),
         ]
     }
 
-    /// Takes all the views of the subject from one pass over its pairs, and writes those that are files of
-    /// their own. Returns the views, and the eigenvalues if they are wanted.
+    pub(super) fn are_any_wanted(&self) -> bool {
+        self.files().iter().any(|(_, is_wanted)| *is_wanted)
+    }
+
+    /// Takes all the views of the subject from one pass over its pairs, and writes those that are files of their own.
+    /// Returns the views, and the eigenvalues if they are wanted. `model` names the subject.
     pub(super) fn take(
         &self,
         subject: &Subject,
         layout: &Layout,
-        labels: Option<&Labels>,
+        model: &str,
         clock: &mut Clock,
         folder: &mut Folder,
     ) -> Result<(Views, Option<Vec<f64>>)> {
-        let (engine, measure) = (subject.engine, subject.measure);
-        let classes = labels.filter(|labels| subject.against.is_none() && labels.classes.len() <= MAX_CLASSES);
-        let is_wanted = self.save_matrix || self.top.is_some() || self.spectrum.is_some();
-        if layout.is_sampled() && !is_wanted {
-            return Ok((clock.compute(engine, || layout.views(subject, PIXELS))?, None));
+        let Subject { engine, measure, labels, grid, names, image, .. } = *subject;
+        let drawn = layout.request(measure, PIXELS);
+        let (map, views, eigenvalues) = if layout.is_sampled() {
+            // The picture is of other pairs. Their map needs the memory, so the subject's own is done with first.
+            let is_wanted = self.save_matrix || self.top.is_some() || self.spectrum.is_some();
+            let own =
+                is_wanted.then(|| self.of_own_map(subject, Request { measure, ..Request::default() }, clock, folder));
+            let eigenvalues = own.transpose()?.and_then(|(_, _, eigenvalues)| eigenvalues);
+            let map = clock.compute(engine, || layout.map(subject))?;
+            let views = clock.compute(engine, || map.views(&drawn))?;
+            (map, views, eigenvalues)
+        } else {
+            self.of_own_map(subject, drawn, clock, folder)?
+        };
+        if self.html {
+            let options = PageOptions { measure, subject: Some(model), labels, grid, input_names: names, image };
+            let page = clock.compute(engine, || Page::of_views(&map, &views, &options))?;
+            folder.write("map.html", |out| page.write(out))?;
         }
+        Ok((views, eigenvalues))
+    }
 
+    /// `drawn` asks for what the picture needs of that map.
+    fn of_own_map<'a>(
+        &self,
+        subject: &Subject<'a>,
+        drawn: Request,
+        clock: &mut Clock,
+        folder: &mut Folder,
+    ) -> Result<(Map<'a>, Views, Option<Vec<f64>>)> {
+        let (engine, measure) = (subject.engine, subject.measure);
+        let suspects = subject.labels.filter(|_| subject.against.is_none());
+        let classes = suspects.filter(|labels| labels.classes.len() <= MAX_CLASSES);
         self.check_room(subject, folder, size_of::<f32>())?;
         let map = clock.compute(engine, || subject.map())?;
-        let drawn = if layout.is_sampled() {
-            Request { measure, ..Request::default() }
-        } else {
-            layout.request(measure, PIXELS)
-        };
         let top = self.top.map(usize::from);
-        let request = Request { top: top.filter(|&count| map.has_room_for_top(count)), classes, ..drawn };
+        let request = Request { top: top.filter(|&count| map.has_room_for_top(count)), classes, suspects, ..drawn };
         let mut views = if self.save_matrix {
             if map.ran().backend == Backend::Reference {
                 self.check_room(subject, folder, size_of::<f64>())?;
@@ -97,17 +129,13 @@ impl ViewArgs {
             folder.write("classes.csv", |out| Ok(write_averages(out, labels, &means).map_err(io::Error::from)?))?;
             folder.write("classes.png", |out| pictures::classes(measure, labels, means).write(out))?;
         }
+        if let Some((labels, suspects)) = suspects.zip(views.suspects.as_ref()) {
+            folder.write("suspects.csv", |out| Ok(write_suspects(out, labels, suspects).map_err(io::Error::from)?))?;
+        }
+        let found = self.spectrum.map(|count| clock.compute(engine, || map.eigenvectors(count.into()))).transpose()?;
         let eigenvalues =
-            self.spectrum.map(|count| clock.compute(engine, || map.spectrum(count.into()))).transpose()?;
-        if let Some(values) = &eigenvalues {
-            folder.write("spectrum.png", |out| spectrum(values, map.gradient_norms()).write(out))?;
-        }
-        if layout.is_sampled() {
-            // The sample's map needs the memory.
-            drop(map);
-            views = clock.compute(engine, || layout.views(subject, PIXELS))?;
-        }
-        Ok((views, eigenvalues))
+            found.map(|found| spectrum::write(subject, found, map.gradient_norms(), folder)).transpose()?;
+        Ok((map, views, eigenvalues))
     }
 
     /// Refuses a matrix that the disk has no room for, at so many bytes a value.
@@ -183,23 +211,19 @@ fn write_averages(out: &mut dyn Write, Labels { classes, .. }: &Labels, means: &
     Ok(table.flush()?)
 }
 
-fn spectrum(values: &[f64], norms: &[f64]) -> Figure {
-    let trace: f64 = norms.iter().map(|norm| norm * norm).sum();
-    let ranked = || (1..).map(f64::from).zip(values.iter().copied());
-    let held = ranked().scan(0.0, |sum, (rank, value)| {
-        *sum += value;
-        Some((rank, 100.0 * *sum / trace))
-    });
-    let both = |points: Vec<_>| {
-        vec![Curve::new("", Stroke::Solid(0), points.clone()), Curve::new("", Stroke::Dots(0), points)]
-    };
-    let x = Axis::linear("rank", 0.0..values.len() as f64 + 1.0);
-    let mut panels = vec![
-        curves_panel("Eigenvalues", x.clone(), "eigenvalue of K", true, both(ranked().collect())),
-        curves_panel("Their running share", x, "share of the trace, %", false, both(held.collect())),
-    ];
-    panels[1].y.range = 0.0..101.0;
-    let subtitle =
-        format!("Over {} points. Where a few hold most of the trace, training moves all points together", norms.len());
-    Figure { title: "The kernel's spectrum".into(), subtitle, rows: vec![panels], size: 560 }
+fn write_suspects(out: &mut dyn Write, labels: &Labels, suspects: &[Suspect]) -> csv::Result<()> {
+    let (mut table, names) =
+        (csv::Writer::from_writer(out), Vec::from_iter(labels.classes.iter().map(|name| as_text(name))));
+    table.write_record(["point", "label", "suggested", "score"])?;
+    let mut ranked = Vec::from_iter(suspects.iter().enumerate());
+    ranked.sort_by(|(_, a), (_, b)| b.score.total_cmp(&a.score));
+    for (point, Suspect { suggested, score }) in ranked {
+        table.write_record([
+            &point.to_string(),
+            &names[labels.of_points[point]],
+            &names[*suggested],
+            &format!("{score:?}"),
+        ])?;
+    }
+    Ok(table.flush()?)
 }

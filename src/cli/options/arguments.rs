@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use ndarray::Array2;
 
 use crate::cli::output::report::{notes, refuse};
 use crate::formats::{Column, Encoding, Header, LoadOptions, Model, Schema, Table, TableOptions};
+use crate::page::Image;
 use crate::{Activation, Function, Result};
 
 #[derive(Args)]
@@ -106,37 +106,6 @@ impl TableArgs {
         };
         Ok(schema.filter(in_place).map_or_else(|| columns.clone(), |schema| schema.positions.clone()))
     }
-
-    /// Reads points for the model that came from the file `source`. If that does not know its inputs'
-    /// names, those of the `earlier` points serve, provided that this table has them all.
-    pub fn read(&self, path: &Path, source: &Path, model: &Model, earlier: Option<&[String]>) -> Result<NamedPoints> {
-        let table = self.open(path)?;
-        if let Some(schema) = &model.schema {
-            let columns = self.columns_like(&table, Some(schema), None)?;
-            check_width(path, columns.len(), source, schema.words.len())?;
-            let examples = table.examples(&columns, None, Some(schema))?;
-            if let Some(row) = examples.inputs.rows().into_iter().position(|row| row.sum().is_nan()) {
-                refuse!(
-                    "{}: row {row} (counted from 0) has a blank cell or a new word, which only `classifier` takes",
-                    path.display()
-                );
-            }
-            notes(path, &examples.notes);
-            return Ok(NamedPoints { values: examples.inputs / self.divide_by, names: None });
-        }
-        let earlier = earlier.map(|names| if table.find_inputs(names).is_ok() { names } else { &[] });
-        let columns = self.columns(&table, model.input_names.as_deref().or(earlier), &[])?;
-        check_width(path, columns.len(), source, model.network.inputs())?;
-        let (names, numbers) = (table.headers(&columns), table.numbers(&columns)?);
-        notes(path, &numbers.notes);
-        Ok(NamedPoints { values: numbers.values / self.divide_by, names })
-    }
-}
-
-pub struct NamedPoints {
-    pub values: Array2<f64>,
-    /// The columns' headers, if each has one.
-    pub names: Option<Vec<String>>,
 }
 
 pub fn check_width(path: &Path, columns: usize, model: &Path, inputs: usize) -> Result<()> {
@@ -164,6 +133,13 @@ pub fn range(text: &str) -> Result<Range<f64>, String> {
     Some(finite(low)?..finite(high)?)
         .filter(|range| (range.end - range.start).is_normal() && range.start < range.end)
         .ok_or("LO must be below HI, by a finite amount".into())
+}
+
+pub fn image(text: &str) -> Result<Image, String> {
+    let shape = text.split(['x', 'X', '×']).map(|length| length.trim().parse().ok()).collect::<Option<Vec<_>>>();
+    shape
+        .and_then(|shape| Image::of_shape(&shape))
+        .ok_or("write it as 28x28, or with its channels as 32x32x3 or 3x32x32".into())
 }
 
 /// Reads `--range -1:1 0:5` as `--range -1:1 --range 0:5`. A list whose values may start with a

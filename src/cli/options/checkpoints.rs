@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::arguments::WeightsArgs;
 use crate::Result;
-use crate::cli::output::map_report::MapReport;
 use crate::cli::output::report::{note, refuse};
 use crate::formats::Model;
 
@@ -69,10 +69,10 @@ fn last_number(path: &Path) -> Option<u64> {
 }
 
 /// The last checkpoint's summary and, if there are several, each one's under `checkpoints`.
-pub fn summary(checkpoints: &[Checkpoint], reports: &[MapReport]) -> Value {
+pub fn summary(checkpoints: &[Checkpoint], reports: &[impl Serialize]) -> Value {
     let mut summary = json!(reports.last());
     if reports.len() > 1 {
-        let entry = |(checkpoint, report): (&Checkpoint, &MapReport)| {
+        let entry = |(checkpoint, report): (&Checkpoint, _)| {
             let mut entry = json!(report);
             (entry["model"], entry["step"]) = (checkpoint.path.display().to_string().into(), checkpoint.step.into());
             entry

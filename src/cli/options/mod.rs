@@ -5,3 +5,4 @@ pub mod checkpoints;
 mod choices;
 pub mod points;
 pub mod question;
+pub mod sets;

@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 
-use super::arguments::{NamedPoints, TableArgs, finite, range};
+use super::arguments::{TableArgs, finite, range};
+use super::sets::NamedPoints;
 use crate::cli::output::report::refuse;
 use crate::formats::Model;
 use crate::{Grid, Result};
@@ -13,9 +14,10 @@ use crate::{Grid, Result};
 #[derive(Args)]
 #[command(next_help_heading = "Points")]
 pub struct PointsArgs {
-    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped
-    #[arg(long, value_name = "FILE", required_unless_present = "grid", conflicts_with_all = ["grid", "range", "vary", "at"])]
-    points: Option<PathBuf>,
+    /// One point to a row: .npy, IDX or delimited text, each perhaps gzipped. For a network of several inputs, such as
+    /// states and actions, there may be a file for each
+    #[arg(long, value_name = "FILE", num_args = 1.., required_unless_present = "grid", conflicts_with_all = ["grid", "range", "vary", "at"])]
+    points: Vec<PathBuf>,
     /// N evenly spaced points, both ends included, on each varied input
     #[arg(long, value_name = "N")]
     grid: Option<usize>,
@@ -37,11 +39,9 @@ pub struct PointsArgs {
 impl PointsArgs {
     /// The points, and their grid if they lie on one.
     pub fn read(&self, source: &Path, model: &Model) -> Result<(NamedPoints, Option<Grid>)> {
-        match &self.points {
-            Some(path) => Ok((self.table.read(path, source, model, None)?, None)),
-            None => {
-                self.grid(model).and_then(|grid| Ok((NamedPoints { values: grid.points()?, names: None }, Some(grid))))
-            }
+        match &self.points[..] {
+            [] => self.grid(model).and_then(|grid| Ok((grid.points()?.into(), Some(grid)))),
+            paths => Ok((self.table.read(paths, source, model, None)?, None)),
         }
     }
 

@@ -17,9 +17,10 @@ pub struct MeasureArgs {
     /// `pairs` for every output against every other [default: the kernel is summed over all]
     #[arg(long, value_name = "K|max|FILE|pairs")]
     output: Option<PathBuf>,
-    /// Takes the gradient of each point's loss: ½ squared error from these values, or cross-entropy if they are classes
-    #[arg(long, value_name = "FILE")]
-    targets: Option<PathBuf>,
+    /// Takes the gradient of each point's loss: ½ squared error from these values, or cross-entropy if they are classes.
+    /// Those of --against follow in the same file, or in a second
+    #[arg(long, value_name = "FILE", num_args = 1..=2)]
+    targets: Vec<PathBuf>,
     /// Counts only the tensors whose names start with this; may be repeated
     #[arg(long, value_name = "PATTERN")]
     only: Vec<String>,
@@ -45,28 +46,35 @@ impl MeasureArgs {
         self.sketch.map_or(Ok(engine.clone()), |size| engine.sketched(size))
     }
 
-    /// What does not depend on the weights. `points` counts those of both sets, if there are two.
-    pub fn read(&self, model: &Model, points: usize, encoding: Option<Encoding>) -> Result<Selection> {
+    /// What does not depend on the weights. `counts` has the number of points in each set.
+    pub fn read(
+        &self,
+        model: &Model,
+        counts: &[usize],
+        against_output: Option<&Path>,
+        encoding: Option<Encoding>,
+    ) -> Result<Selection> {
         let (network, options) = (&model.network, TableOptions { encoding, ..TableOptions::default() });
-        let outputs = match self.output.as_deref().map(|path| (path, path.to_str().unwrap_or_default())) {
-            None => Outputs::All,
-            Some((_, "max")) => Outputs::Largest,
-            Some((_, "pairs")) if self.targets.is_some() => {
-                refuse!("a loss is one number, so --targets and --output pairs do not go together")
+        let outputs = match against_output {
+            None => read_outputs("--output", self.output.as_deref(), &options, counts)?,
+            Some(_) if self.output.is_none() && network.outputs() > 1 => {
+                refuse!("--against-output needs --output, to choose the output at the points trained at too")
             }
-            Some((_, "pairs")) => Outputs::Pairs,
-            Some((path, text)) => match text.parse() {
-                Ok(output) => Outputs::One(output),
-                Err(_) => {
-                    Outputs::PerPoint(read_outputs(path, &options, points).map_err(|error| error.in_file("--output"))?)
-                }
-            },
+            Some(_) => Outputs::sides(
+                read_outputs("--output", self.output.as_deref(), &options, &counts[..1])?,
+                read_outputs("--against-output", against_output, &options, &counts[1..])?,
+            ),
         };
-        let targets = self
-            .targets
-            .as_deref()
-            .map(|path| read_targets(path, &options, model, points, outputs == Outputs::All))
-            .transpose()?;
+        if outputs == Outputs::Pairs && !self.targets.is_empty() {
+            refuse!("a loss is one number, so --targets and --output pairs do not go together");
+        }
+        let read = |path: &Path, points| read_targets(path, &options, model, points, outputs == Outputs::All);
+        let targets = match (&self.targets[..], counts) {
+            ([], _) => None,
+            ([path], _) => Some(read(path, counts.iter().sum())?),
+            ([first, second], &[points, against]) => Some(read(first, points)?.followed_by(read(second, against)?)?),
+            _ => refuse!("--targets takes one file, or one for the points and one for --against"),
+        };
         let before = if network.ends_in_softmax() { ", before the final softmax" } else { "" };
         match &targets {
             None if outputs == Outputs::All && network.outputs() > 1 => {
@@ -96,12 +104,23 @@ impl MeasureArgs {
     }
 }
 
-fn read_outputs(path: &Path, options: &TableOptions, points: usize) -> Result<Vec<usize>> {
-    let values = Table::read(path, options)?.values;
-    if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
-        return Err(Error::Invalid(format!("one column of {points} whole numbers from 0 up is needed")).in_file(path));
+/// The value of an `option`. A file must cover sets of these `counts`.
+fn read_outputs(option: &str, given: Option<&Path>, options: &TableOptions, counts: &[usize]) -> Result<Outputs> {
+    let Some(path) = given else { return Ok(Outputs::All) };
+    match path.to_str().map(|text| (text, text.parse())) {
+        Some(("max", _)) => return Ok(Outputs::Largest),
+        Some(("pairs", _)) => return Ok(Outputs::Pairs),
+        Some((_, Ok(output))) => return Ok(Outputs::One(output)),
+        _ => {}
     }
-    Ok(values.iter().map(|&index| index as usize).collect())
+    let (values, points) =
+        (Table::read(path, options).map_err(|error| error.in_file(option))?.values, counts.iter().sum());
+    if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
+        let hint =
+            if counts.len() > 1 { ", for the points and then for --against; or give --against-output" } else { "" };
+        refuse!("{option}: {}: one column of {points} whole numbers from 0 up is needed{hint}", path.display());
+    }
+    Ok(Outputs::PerPoint(values.iter().map(|&index| index as usize).collect()))
 }
 
 /// One column for several outputs holds classes: a classifier's names, or else the outputs' numbers.

@@ -3,9 +3,9 @@
 use serde::Serialize;
 
 use super::clock::Seconds;
-use super::report::{figure, note, say};
-use crate::plot::short;
-use crate::{Averages, Report, Result};
+use super::report::{note, say};
+use crate::plot::{short, summary_lines};
+use crate::{Ran, Report, Result};
 
 /// A map's summary.json.
 #[derive(Serialize)]
@@ -35,53 +35,19 @@ impl MapReport {
         Self { map, eigenvalues: None, layers: Vec::new(), seconds }
     }
 
-    pub fn print(&self) -> Result<()> {
-        let (summary, norms) = (&self.map.summary, self.map.summary.squared_gradient_norm);
-        let optional = |value: Option<f64>| value.filter(|value| !value.is_nan()).map(short);
-        let against = self.map.against.map(|count| format!(" against {count}")).unwrap_or_default();
-        let counts = [
-            ("points", Some(format!("{}{against}", self.map.points))),
-            ("parameters", Some(self.map.parameters.to_string())),
-        ];
-        let of_measure = match self.map.averages {
-            Some(Averages { mean, mean_squared, .. }) => {
-                vec![
-                    (self.map.headline().0, Some(short(mean))),
-                    ("  root mean square", Some(figure(mean_squared.sqrt()))),
-                ]
-            }
-            None => vec![
-                ("localization", Some(figure(summary.localization))),
-                ("  at least, at most", summary.localization_interval.map(|ends| ends.map(short).join(", "))),
-                ("  without the diagonal", optional(summary.localization_without_diagonal)),
-                ("mean I²", optional(Some(summary.mean_squared_interference))),
-                ("  for the median point", optional(Some(summary.median_point_mean_squared_interference))),
-                (
-                    "  share from the worst 1%",
-                    optional(Some(100.0 * summary.worst_percent_share)).map(|share| share + "%"),
-                ),
-                ("mean |I|", optional(summary.mean_abs_interference)),
-            ],
-        };
-        let of_gradients = [
-            ("effective rank", optional(summary.effective_rank)),
-            (
-                "largest eigenvalues",
-                self.eigenvalues
-                    .as_ref()
-                    .map(|values| Vec::from_iter(values.iter().take(5).copied().map(short)).join(", ")),
-            ),
-            ("|g|²: least, median, greatest", Some([norms.least, norms.median, norms.greatest].map(short).join(", "))),
-            (
-                "points with no gradient",
-                (summary.zero_gradient_points > 0).then(|| summary.zero_gradient_points.to_string()),
-            ),
-            ("sketch's error in a cosine", optional(summary.sketch_error)),
-            ("ran on", Some(format!("{} ({} s)", self.map.ran, short(self.seconds.compute)))),
-        ];
-        for (name, value) in counts.into_iter().chain(of_measure).chain(of_gradients) {
-            value.map_or(Ok(()), |value| say!("{name:<31}{value}"))?;
-        }
+    /// The two figures that are followed over a run's checkpoints.
+    pub fn headlines(&self) -> [(&'static str, f64); 2] {
+        [self.map.headline(), ("effective rank", self.map.summary.effective_rank.unwrap_or(f64::NAN))]
+    }
+
+    /// `more` lines go after its own figures.
+    pub fn print(&self, more: Vec<(&'static str, String)>) -> Result<()> {
+        let first_few = |values: &Vec<f64>| Vec::from_iter(values.iter().take(5).copied().map(short)).join(", ");
+        let mut lines = summary_lines(&self.map);
+        lines.extend(self.eigenvalues.as_ref().map(|values| ("largest eigenvalues", first_few(values))));
+        lines.extend(more);
+        lines.push(ran_on(&self.map.ran, &self.seconds));
+        print_lines(&lines)?;
         if let Some(width) = self.layers.iter().map(|layer| layer.name.chars().count().max(5)).max() {
             say!("\n{:<width$} {:>11} {:>8} {:>13}", "layer", "parameters", "share", "localization")?;
             for LayerReport { name, parameters, share, localization } in &self.layers {
@@ -119,4 +85,14 @@ impl MapReport {
             );
         }
     }
+}
+
+/// A summary's last line.
+pub fn ran_on(ran: &Ran, seconds: &Seconds) -> (&'static str, String) {
+    ("ran on", format!("{ran} ({} s)", short(seconds.compute)))
+}
+
+/// Each figure's name and text.
+pub fn print_lines(lines: &[(&str, String)]) -> Result<()> {
+    Ok(lines.iter().try_for_each(|(name, text)| say!("{name:<31}{text}"))?)
 }

@@ -2,6 +2,7 @@
 
 pub mod clock;
 pub mod folder;
+pub mod histogram;
 pub mod inputs;
 pub mod map_report;
 pub mod pictures;

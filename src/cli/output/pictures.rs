@@ -84,6 +84,23 @@ pub fn pairs(
     }
 }
 
+/// A value for each of a plane's points.
+pub fn plane_panel(
+    title: String,
+    quantity: Quantity,
+    grid: &Grid,
+    names: Option<&[String]>,
+    value: impl Fn(usize) -> f64,
+) -> Panel {
+    let values = Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y));
+    Panel {
+        title,
+        x: grid_axis(grid, 0, names),
+        y: grid_axis(grid, 1, names),
+        content: Content::Heatmap(heatmap(quantity, values)),
+    }
+}
+
 /// `others` says what each place was compared with.
 pub fn plane(
     measure: Measure,
@@ -94,24 +111,17 @@ pub fn plane(
     others: &str,
     headline: &str,
 ) -> Figure {
-    let over_plane = |value: &dyn Fn(usize) -> f64| {
-        Array2::from_shape_fn((grid.count, grid.count), |(y, x)| value(x * grid.count + y))
-    };
-    let (footprint, caused) = (over_plane(&|point| footprint[point]), over_plane(&|point| survey.points[point].caused));
-    let panel = |title: String, heatmap| Panel {
-        title,
-        x: grid_axis(grid, 0, names),
-        y: grid_axis(grid, 1, names),
-        content: Content::Heatmap(heatmap),
-    };
     let source = (grid.at[grid.varied[0].0], grid.at[grid.varied[1].0]);
-    let panels = vec![
-        panel(
-            format!("Footprint of training at the dot, ({}, {})", short(source.0), short(source.1)),
-            Heatmap { marker: Some(source), ..heatmap(Quantity::Pairs(measure), footprint) },
-        ),
-        panel(Quantity::Caused.title().into(), heatmap(Quantity::Caused, caused)),
+    let title = format!("Footprint of training at the dot, ({}, {})", short(source.0), short(source.1));
+    let mut panels = vec![
+        plane_panel(title, Quantity::Pairs(measure), grid, names, |point| footprint[point]),
+        plane_panel(Quantity::Caused.title().into(), Quantity::Caused, grid, names, |point| {
+            survey.points[point].caused
+        }),
     ];
+    if let Content::Heatmap(heatmap) = &mut panels[0].content {
+        heatmap.marker = Some(source);
+    }
     let subtitle = format!("{0} × {0} places, each compared with {others}; {headline}", grid.count);
     Figure { title: name(measure).into(), subtitle, rows: vec![panels], size: 720 }
 }
@@ -139,7 +149,7 @@ pub fn classes(measure: Measure, labels: &Labels, means: Array2<f64>) -> Figure 
     Figure { title: format!("{}, class by class", name(measure)), subtitle, rows: vec![vec![panel]], size: 760 }
 }
 
-/// Heatmaps in rows, all on the widest of their scales.
+/// Panels in rows. Heatmaps are all on the widest of their scales.
 pub fn gallery(title: &str, subtitle: &str, mut panels: Vec<Panel>) -> Figure {
     let mut scales = Vec::from_iter(panels.iter_mut().filter_map(|panel| match &mut panel.content {
         Content::Heatmap(heatmap) => Some(&mut heatmap.colours.limit),

@@ -3,11 +3,14 @@
 
 use std::fmt::{Debug, Display};
 use std::io::{self, Write};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rayon::prelude::*;
 use serde::Serialize;
 
+use crate::ranges::pieces;
 use crate::{PointSummary, Result, Setting};
 
 /// `println!` that returns an error where that would panic, as on a closed pipe.
@@ -24,11 +27,6 @@ macro_rules! refuse {
     ($($message:tt)*) => { return Err(crate::Error::Invalid(format!($($message)*))) };
 }
 pub(crate) use refuse;
-
-/// A figure in a few digits. NaN stands for one that a sketch cannot resolve.
-pub fn figure(value: f64) -> String {
-    if value.is_nan() { "not resolved".into() } else { crate::plot::short(value) }
-}
 
 pub fn note(text: impl Display) {
     _ = writeln!(io::stderr(), "note: {}", with_flags(text));
@@ -87,12 +85,34 @@ pub fn write_json(out: &mut dyn Write, value: &impl Serialize) -> Result<()> {
     Ok(writeln!(out)?)
 }
 
-pub fn write_points(out: &mut dyn Write, points: &[PointSummary]) -> Result<()> {
-    writeln!(out, "point,caused,received,gradient_norm")?;
-    for (index, PointSummary { caused, received, gradient_norm }) in points.iter().enumerate() {
-        writeln!(out, "{index},{caused:?},{received:?},{gradient_norm:?}")?;
+/// A table of numbers with so many rows. Turning them into text takes longer than finding them, so all threads do it.
+pub fn write_rows(
+    out: &mut dyn Write,
+    header: &str,
+    rows: usize,
+    write_row: impl Fn(&mut dyn Write, usize) -> io::Result<()> + Sync,
+) -> Result<()> {
+    const RUN: usize = 1 << 11;
+    let as_text = |mut run: Range<usize>| {
+        let mut text = Vec::new();
+        run.try_for_each(|row| write_row(&mut text, row).and_then(|()| writeln!(text))).map(|()| text)
+    };
+    writeln!(out, "{header}")?;
+    for runs in Vec::from_iter(pieces(0..rows, RUN)).chunks(8 * rayon::current_num_threads()) {
+        let texts = runs.par_iter().cloned().map(as_text).collect::<io::Result<Vec<_>>>()?;
+        texts.iter().try_for_each(|text| out.write_all(text))?;
     }
     Ok(())
+}
+
+/// `order` has the point at each of the picture's positions, unless that is the points' own order.
+pub fn write_points(out: &mut dyn Write, points: &[PointSummary], order: Option<&[usize]>) -> Result<()> {
+    let mut positions = Vec::from_iter(0..points.len());
+    order.into_iter().flatten().enumerate().for_each(|(position, &point)| positions[point] = position);
+    write_rows(out, "point,caused,received,gradient_norm,position", points.len(), |line, point| {
+        let PointSummary { caused, received, gradient_norm } = points[point];
+        write!(line, "{point},{caused:?},{received:?},{gradient_norm:?},{}", positions[point])
+    })
 }
 
 /// The header of a CSV file of a network's outputs.

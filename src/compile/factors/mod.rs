@@ -9,6 +9,7 @@
 mod deferred;
 mod kept;
 mod outer;
+pub mod paired;
 mod piece;
 mod sketch;
 mod term;
@@ -140,10 +141,14 @@ impl Factors {
         self.depth()..self.program.results
     }
 
-    /// The multiply-adds that a pair of points takes: in the blocks that are kept, and then in each expansion.
+    /// The blocks that are kept, and then each expansion's.
+    pub fn parts(&self) -> impl Iterator<Item = &[Block]> {
+        [&self.blocks[..]].into_iter().chain(self.expansions.iter().map(|own| &own.blocks[..]))
+    }
+
+    /// The multiply-adds that a pair of points takes in each of those.
     pub fn pair_costs(&self) -> impl Iterator<Item = usize> {
-        let lists = [&self.blocks[..]].into_iter().chain(self.expansions.iter().map(|own| &own.blocks[..]));
-        lists.map(|blocks| blocks.iter().map(Block::depth).sum())
+        self.parts().map(|blocks| blocks.iter().map(Block::depth).sum())
     }
 
     /// Whether the gradient is its blocks' outer products, side by side. No factor is then longer than 1.

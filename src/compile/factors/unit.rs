@@ -55,7 +55,9 @@ fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
         gradient = graph.multiply(product, share)?;
     } else if let Some(inputs) = unit_inputs.filter(|_| term.positions > 1) {
         let unit = graph.divide_each(term.sensitivities, sensitivities, &own_groups)?;
-        let (first, second) = (meetings(graph, term, unit, false)?, meetings(graph, term, inputs, term.has_tokens)?);
+        let shape = [term.groups, term.positions];
+        let first = meetings(graph, [unit; 2], shape, false)?;
+        let second = meetings(graph, [inputs; 2], shape, term.has_tokens)?;
         let terms = graph.multiply(first, second)?;
         let square = graph.send(terms, &groups(graph, term, terms))?;
         let share = graph.apply(Function::Relu, square).and_then(|square| graph.apply(Function::Sqrt, square))?;
@@ -64,22 +66,27 @@ fn measure(graph: &mut Graph, term: &Term) -> Result<Lengths> {
     Ok(Lengths { sensitivities, unit_inputs, product, gradient })
 }
 
-/// A factor's dot products between each two positions of one point, as `[groups, positions, positions]`.
-fn meetings(graph: &mut Graph, term: &Term, factor: Value, has_tokens: bool) -> Result<Value> {
-    let (count, width) = (term.positions, graph.width(factor));
+/// The dot products between each position of one factor and each of another, as `[groups, positions, positions]`.
+pub(super) fn meetings(
+    graph: &mut Graph,
+    [first, second]: [Value; 2],
+    [groups, count]: [usize; 2],
+    has_tokens: bool,
+) -> Result<Value> {
+    let width = graph.width(first);
     if has_tokens {
         let (down, along) =
-            (graph.spread(factor, &Nest::onto_middle(1, count, count))?, graph.repeat(factor, count * count)?);
+            (graph.spread(first, &Nest::onto_middle(1, count, count))?, graph.repeat(second, count * count)?);
         return graph.equals(down, along);
     }
-    let length = width / term.groups / count;
+    let length = width / groups / count;
     let axes = [
-        Axis::even(term.groups, [count * length, count * length, count * count]),
+        Axis::even(groups, [count * length, count * length, count * count]),
         Axis::even(count, [length, 0, count]),
         Axis::even(count, [0, length, 1]),
         Axis::even(length, [1, 1, 0]),
     ];
-    graph.contract(factor, factor, Nest::new([width, width, term.groups * count * count], [0; 3], axes))
+    graph.contract(first, second, Nest::new([width, width, groups * count * count], [0; 3], axes))
 }
 
 /// `others` are the lengths of the gradient's other parts, if these terms are not all of it.

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use bytemuck::{Pod, Zeroable};
 use fearless_simd::{Level, Simd, dispatch};
-use ndarray::{Array2, ArrayView2, Axis};
+use ndarray::{Array2, ArrayView2, ArrayViewMut2, Axis};
 use rayon::prelude::*;
 
 use super::transpose::transpose;
@@ -53,11 +53,11 @@ impl Batch {
     /// Gives some rows back, with one point to a row of the array.
     pub fn read(&self, rows: Range<usize>) -> Result<Array2<f32>> {
         let mut out = memory::matrix(self.points, rows.len())?;
-        for (index, mut points) in out.axis_chunks_iter_mut(Axis(0), LANES).enumerate() {
-            for (column, row) in zip(points.columns_mut(), &self.panel(index)[rows.clone()]) {
-                zip(column, row.0).for_each(|(out, value)| *out = value);
-            }
-        }
+        let (panels, work) = (Vec::from_iter(out.axis_chunks_iter_mut(Axis(0), LANES)), rows.len() * LANES * MOVE);
+        let least = task_length(panels.len(), work.max(1));
+        panels.into_par_iter().enumerate().with_min_len(least).for_each(|(index, points)| {
+            dispatch!(Level::new(), simd => unload(simd, &self.panel(index)[rows.clone()], points));
+        });
         Ok(out)
     }
 
@@ -93,6 +93,21 @@ fn load<S: Simd>(simd: S, points: ArrayView2<f32>, panel: &mut [Row]) {
     }
     for (index, row) in panel.iter_mut().enumerate().skip(done) {
         zip(&mut row.0, points.column(index)).for_each(|(out, &value)| *out = value);
+    }
+}
+
+/// The reverse.
+#[inline(always)]
+fn unload<S: Simd>(simd: S, panel: &[Row], mut points: ArrayViewMut2<f32>) {
+    let (mut done, is_full) = (0, points.nrows() == LANES);
+    if let Some(values) = points.as_slice_mut().filter(|_| is_full) {
+        for square in panel.chunks_exact(LANES) {
+            transpose::<S, LANES>(simd, bytemuck::cast_slice(square), LANES, &mut values[done..], panel.len());
+            done += LANES;
+        }
+    }
+    for (index, row) in panel.iter().enumerate().skip(done) {
+        zip(points.column_mut(index), row.0).for_each(|(out, value)| *out = value);
     }
 }
 

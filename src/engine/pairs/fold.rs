@@ -65,8 +65,7 @@ impl<'a> Fold<'a> {
         }
         let (own, [trained, felt]) = (first..first + cosines.nrows(), sides(self.lengths));
         for (view, found) in zip(self.views, &mut self.found) {
-            let (View::Sums(measure) | View::Totals(measure, _) | View::Top(measure, _)) = view;
-            let (rows, columns) = (Scales::of(*measure, &trained[own.clone()]), Scales::of(*measure, felt));
+            let (rows, columns) = (Scales::of(view.measure(), &trained[own.clone()]), Scales::of(view.measure(), felt));
             let strip = Strip { level: Level::new(), cosines, rows, columns };
             match (view, found) {
                 (_, Found::Sums(sums)) => {
@@ -76,7 +75,8 @@ impl<'a> Fold<'a> {
                 (View::Totals(_, Grouping { groups, .. }), Found::Totals(totals)) => {
                     strip.add_totals(&groups[0][own.clone()], &groups[1], totals);
                 }
-                (View::Top(_, count), Found::Top(top)) => strip.rank(*count, &mut top[own.clone()]),
+                (View::Top(_, count), Found::Top(top)) => strip.rank(*count, f64::abs, &mut top[own.clone()]),
+                (View::Nearest(count), Found::Top(top)) => strip.rank(*count, |own| own, &mut top[own.clone()]),
                 _ => unreachable!("each answer is of its view's kind"),
             }
         }
@@ -168,8 +168,9 @@ impl<T: Float> Strip<'_, T> {
         });
     }
 
-    fn rank(&self, count: usize, tops: &mut [Vec<Neighbour>]) {
-        let size = |neighbour: &Neighbour| (neighbour.cosine * self.columns.felt[neighbour.point]).abs();
+    /// Keeps the values with the highest `score`, of those that score above 0.
+    fn rank(&self, count: usize, score: impl Fn(f64) -> f64 + Sync, tops: &mut [Vec<Neighbour>]) {
+        let size = |neighbour: &Neighbour| score(neighbour.cosine * self.columns.felt[neighbour.point]);
         tops.par_iter_mut().enumerate().for_each(|(index, top)| {
             let mut least = 0.0;
             for (point, &cosine) in self.row(index).iter().enumerate() {

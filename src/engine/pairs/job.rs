@@ -38,8 +38,20 @@ impl MapInputs for (Arc<Network>, Arc<Array2<f64>>) {
     }
 }
 
+/// What can be found for each point felt at without going through all pairs.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Linear {
+    /// Its cosine with the point trained at that has the same number.
+    Paired,
+    /// The dot products of its unit gradient with two means over the points trained at: of their gradients, and of
+    /// their unit gradients.
+    Means,
+}
+
 pub(crate) struct Job<'a> {
     pub inputs: Arc<dyn MapInputs + 'a>,
+    /// If this is given, it is all that is wanted, and there are two sets.
+    pub linear: Option<Linear>,
     /// 1 if the points felt at are those trained at, and otherwise 2.
     pub sets: usize,
     pub cotangent: Cotangent,
@@ -78,15 +90,25 @@ impl Job<'_> {
     /// Set 0 is trained at, and the last is felt at.
     pub fn set(&self, index: usize) -> Set<'_> {
         let trained_at = self.inputs.points();
-        let (first, points) = match self.inputs.against() {
-            Some(felt_at) if index > 0 => (trained_at.len(), felt_at),
-            _ => (0, trained_at),
+        let (first, points) = match index {
+            0 => (0, trained_at),
+            _ => (trained_at.len(), self.inputs.against().expect("a second set was given")),
         };
         Set { points, cotangents: self.cotangents.as_ref().map(|all| all.slice(s![first..first + points.len(), ..])) }
     }
 
     pub fn each_set(&self) -> impl Iterator<Item = Set<'_>> {
         (0..self.sets).map(|index| self.set(index))
+    }
+
+    /// The pairs that it goes through, or as many as its points would cost if it is linear.
+    pub fn pairs(&self) -> f64 {
+        let [rows, columns] = [0, self.sets - 1].map(|set| self.set(set).points.len() as f64);
+        match (self.linear, self.sets) {
+            (Some(_), _) => rows + columns,
+            (None, 1) => rows * columns / 2.0,
+            (None, _) => rows * columns,
+        }
     }
 
     pub fn sample(&self, members: &[Member]) -> Sample {
@@ -117,13 +139,21 @@ impl Job<'_> {
     }
 }
 
-impl Set<'_> {
-    /// A point's cotangent, scaled to length 1, and its true length. It is empty where none are given.
-    pub fn unit_cotangent(self, point: usize) -> (Vec<f64>, f64) {
-        let Some(cotangents) = self.cotangents else { return (Vec::new(), 1.0) };
-        let own = cotangents.row(point).to_vec();
-        let size = length(&own);
-        (own.into_iter().map(|x| x / size.max(f64::MIN_POSITIVE)).collect(), size)
+impl<'a> Set<'a> {
+    /// The length of a point's cotangent, or 1 where none are given.
+    pub fn cotangent_length(self, point: usize) -> f64 {
+        self.cotangents.map_or(1.0, |_| length(self.cotangent(point)))
+    }
+
+    /// A point's cotangent, scaled to length 1. It is empty where none are given.
+    pub fn unit_cotangent(self, point: usize) -> impl Iterator<Item = f64> + 'a {
+        let size = self.cotangent_length(point).max(f64::MIN_POSITIVE);
+        self.cotangent(point).iter().map(move |x| x / size)
+    }
+
+    fn cotangent(self, point: usize) -> &'a [f64] {
+        let row = |all: ArrayView2<'a, f64>| all.index_axis_move(Axis(0), point).to_slice();
+        self.cotangents.map_or(&[], |all| row(all).expect("the cotangents lie row by row"))
     }
 }
 

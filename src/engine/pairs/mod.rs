@@ -2,10 +2,11 @@
 //!
 //! `prepare` turns a request into a [`Pairs`], which is `tiles` on a device or else the `reference`.
 //! A pass over the pairs then gives either the matrix, strip by strip, or any number of `view`s of it.
-//! Where the matrix is on the host anyway, `fold` takes the same views from its strips.
+//! Where the matrix is on the host anyway, `fold` takes the same views from its strips. A linear job needs no pass.
 
 pub mod fold;
 pub mod job;
+mod means;
 pub mod measure;
 mod prepare;
 mod reference;
@@ -66,8 +67,11 @@ pub(crate) trait Pairs: Send + Sync {
     /// All of these views, from one pass over the pairs.
     fn reduce(&self, views: &[&View]) -> Result<Vec<Found>>;
 
-    /// The cosines between some of one set's points and some others of the same set.
-    fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>>;
+    /// The cosines between some points of the first of these sets and some of the second, which may be the same.
+    fn cosines(&self, sets: [usize; 2], rows: &[usize], columns: &[usize]) -> Result<Array2<f32>>;
+
+    /// The answer to a [`Linear`](job::Linear) job, with a row for each point felt at. Such a job has no other views.
+    fn linear(&self) -> Result<Array2<f64>>;
 
     /// How the columns of [`each_batch`](Self::each_batch) multiply out to a unit gradient, if they are plain enough.
     fn blocks(&self) -> Option<Vec<Block>>;

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use super::Pairs;
-use super::job::{Job, MapInputs};
+use super::job::{Job, Linear, MapInputs};
 use super::measure::Measure;
 use super::reference::Reference;
 use super::tiles::{Loaded, Tiles};
 use super::trial::{Trial, sampled};
 use crate::compile::factors::{Factors, Wanted};
 use crate::device::Device;
-use crate::engine::backend::{Backend, Ran};
+use crate::engine::backend::{Backend, LEAST_BATCH, Ran};
+use crate::engine::cotangents::Seeds;
 use crate::engine::engine::{Chosen, Engine, on_device};
 use crate::engine::predict::checked;
 use crate::error::{Error, Result, ensure};
@@ -26,35 +27,45 @@ pub(crate) struct Measured<'a> {
     pub ran: Ran,
     /// If the pairs are a sketch's.
     pub trial: Option<Trial>,
+    /// For [`Linear::Means`], the loss at each point felt at.
+    pub losses: Vec<f64>,
 }
+
+type Held<'a> = (Box<dyn Pairs + 'a>, Ran);
 
 impl Engine {
     /// Measures the gradients at the points trained at and, if they are others, at those felt at.
-    pub(crate) fn measure<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Measured<'a>> {
-        let job = self.job(inputs, selection)?;
-        if self.sketch.is_none() {
-            return self.measure_job(job.into());
-        }
+    pub(crate) fn measure<'a>(
+        &self,
+        inputs: Arc<dyn MapInputs + 'a>,
+        selection: &Selection,
+        linear: Option<Linear>,
+    ) -> Result<Measured<'a>> {
+        let (job, losses) = self.job(inputs, selection, linear)?;
+        let trial = self.sketch.map(|_| self.trial(&job)).transpose()?;
+        let (pairs, ran) = self.measure_job(job.into())?;
+        Ok(Measured { pairs, ran, trial, losses })
+    }
+
+    fn trial(&self, job: &Job) -> Result<Trial> {
         ensure!(
             self.backend != Backend::Reference,
             "the reference is exact; choose another backend, or do without {Sketch}"
         );
-        let (sample, points) = sampled(&job);
+        let (sample, points) = sampled(job);
         let sample = Arc::new(sample);
         let cosines = |engine: &Self| {
-            Ok::<_, Error>(
-                engine.measure_job(sample.clone())?.pairs.rows(Measure::Cosine, 0..points[0].len())?.into_f64(),
-            )
+            Ok::<_, Error>(engine.measure_job(sample.clone())?.0.rows(Measure::Cosine, 0..points[0].len())?.into_f64())
         };
         let sketched = Self { always_checks: false, ..self.clone() };
         let (exact, sketched) = (cosines(&Self { sketch: None, ..sketched.clone() })?, cosines(&sketched)?);
-        Ok(Measured { trial: Some(Trial { points, sketched, exact }), ..self.measure_job(job.into())? })
+        Ok(Trial { points, sketched, exact })
     }
 
-    fn measure_job<'a>(&self, job: Arc<Job<'a>>) -> Result<Measured<'a>> {
+    fn measure_job<'a>(&self, job: Arc<Job<'a>>) -> Result<Held<'a>> {
         let factors = self.factors(&job)?;
         let [rows, columns] = [0, job.sets - 1].map(|set| job.set(set).points.len() as f64);
-        let pairs = rows * columns / if job.sets == 1 { 2.0 } else { 1.0 };
+        let pairs = job.pairs();
         let work = pairs * factors.pair_costs().sum::<usize>() as f64 + rows.max(columns) * factors.program.work as f64;
         let chosen = self.choose(&factors.program, work);
 
@@ -68,16 +79,14 @@ impl Engine {
         );
         match tiles {
             Some(tiles) => Ok(tiles),
-            None => Ok(Measured {
-                pairs: Box::new(Reference::new(job, self.limits)?),
-                ran: self.ran(&Chosen::Reference),
-                trial: None,
-            }),
+            None => Ok((Box::new(Reference::new(job, self.limits)?), self.ran(&Chosen::Reference))),
         }
     }
 
     pub(in crate::engine) fn factors(&self, job: &Job) -> Result<Arc<Factors>> {
         let points = job.each_set().map(|set| set.points.len()).sum::<usize>();
+        // A linear job holds only the few batches that are under way.
+        let points = if job.linear.is_some() { points.min(4 * LEAST_BATCH) } else { points };
         let mut room = self.limits.rows_to_keep(points).min(2 * job.gradient_size());
         loop {
             let factors = self.factors_within(job, room)?;
@@ -118,13 +127,13 @@ impl Engine {
         factors: Arc<Factors>,
         work: f64,
         may_refer: bool,
-    ) -> Result<Option<Measured<'a>>> {
+    ) -> Result<Option<Held<'a>>> {
         let constants = factors.program.constants(job.network().parameters());
         let sets: Vec<_> = job.each_set().map(|set| set.points).collect();
         let sample = self.sample_size(job.network(), &factors.program, &constants, &sets, work);
         let loaded = Loaded::new(device, &factors, constants);
         let mut tiles = Tiles::new(device, job.clone(), factors, loaded, self.limits)?;
-        tiles.forecast()?;
+        tiles.announce_duration()?;
         tiles.measure_all()?;
         if sample > 0 {
             tiles.check(sample)?;
@@ -132,20 +141,25 @@ impl Engine {
         if tiles.in_float64 {
             ran.adapter += "; gradients in float64";
         }
-        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| Measured {
-            pairs: Box::new(tiles),
-            ran,
-            trial: None,
-        }))
+        Ok((!may_refer || tiles.measured.check().is_ok()).then(|| (Box::new(tiles) as _, ran)))
     }
 
-    pub(in crate::engine) fn job<'a>(&self, inputs: Arc<dyn MapInputs + 'a>, selection: &Selection) -> Result<Job<'a>> {
+    /// The job, and its losses if it needs them.
+    pub(in crate::engine) fn job<'a>(
+        &self,
+        inputs: Arc<dyn MapInputs + 'a>,
+        selection: &Selection,
+        linear: Option<Linear>,
+    ) -> Result<(Job<'a>, Vec<f64>)> {
         let (network, points) = (inputs.network(), inputs.points());
         // The same points twice are one set, unless each side has its own outputs or targets.
-        let against = inputs.against().filter(|&against| selection.is_per_point() || against != points);
+        let against =
+            inputs.against().filter(|&against| linear.is_some() || selection.is_per_point() || against != points);
         let sets = [points].into_iter().chain(against).map(|set| checked(network, set)).collect::<Result<Vec<_>>>()?;
-        let (cotangent, cotangents) = self.cotangents(network, &sets, selection)?;
+        let Seeds { cotangent, cotangents, mut losses } =
+            self.seeds(network, &sets, selection, linear == Some(Linear::Means))?;
+        let felt_losses = losses.split_off(points.len().min(losses.len()));
         let (sets, rates) = (sets.len(), selection.rates(network)?);
-        Ok(Job { inputs, sets, cotangent, cotangents, rates, watch: self.watch().clone() })
+        Ok((Job { inputs, linear, sets, cotangent, cotangents, rates, watch: self.watch().clone() }, felt_losses))
     }
 }

@@ -7,11 +7,11 @@ use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
-use ndarray::{Array2, Axis, s};
+use ndarray::{Array2, Axis, concatenate, s};
 use rayon::prelude::*;
 
 use super::fold::Fold;
-use super::job::{Job, check_length, length, sides};
+use super::job::{Job, Linear, check_length, length, sides};
 use super::measure::Measure;
 use super::view::{Found, View};
 use super::{F64_COST, Pairs};
@@ -173,8 +173,29 @@ impl Pairs for Reference<'_> {
         Ok(fold.found)
     }
 
-    fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
-        Ok(self.between([set; 2], rows, columns, false)?.mapv(|cosine| cosine as f32))
+    fn cosines(&self, sets: [usize; 2], rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
+        Ok(self.between(sets, rows, columns, false)?.mapv(|cosine| cosine as f32))
+    }
+
+    fn linear(&self) -> Result<Array2<f64>> {
+        let batches = |set: usize| pieces(0..self.lengths[set].len(), self.batch).map(Vec::from_iter);
+        let mut rows = Vec::new();
+        if self.job.linear == Some(Linear::Paired) {
+            for points in batches(1) {
+                let products = self.directions(0, &points)? * self.directions(1, &points)?;
+                rows.push(products.sum_axis(Axis(1)).insert_axis(Axis(1)));
+            }
+        } else {
+            let (mut means, lengths) = (Array2::zeros((2, self.job.gradient_size())), &self.lengths[0]);
+            for points in batches(0) {
+                let weights = Array2::from_shape_fn((2, points.len()), |(mean, at)| [lengths[points[at]], 1.0][mean]);
+                means += &(weights / lengths.len() as f64).dot(&self.directions(0, &points)?);
+            }
+            for points in batches(1) {
+                rows.push(self.directions(1, &points)?.dot(&means.t()));
+            }
+        }
+        Ok(concatenate(Axis(0), &Vec::from_iter(rows.iter().map(|part| part.view()))).expect("the rows are alike"))
     }
 
     fn blocks(&self) -> Option<Vec<Block>> {

@@ -54,5 +54,5 @@ pub(super) fn sampled<'a>(job: &Job<'a>) -> (Job<'a>, Vec<Vec<usize>>) {
     let sets = (0..job.sets).map(|set| job.sample(&Vec::from_iter(members(set))).points).collect();
     let cotangents = job.sample(&Vec::from_iter((0..job.sets).flat_map(members))).cotangents;
     let inputs = Arc::new(Sampled { whole: job.inputs.clone(), sets });
-    (Job { inputs, cotangents, rates: job.rates.clone(), watch: job.watch.clone(), ..*job }, points)
+    (Job { inputs, linear: None, cotangents, rates: job.rates.clone(), watch: job.watch.clone(), ..*job }, points)
 }

@@ -17,6 +17,8 @@ pub(crate) enum View {
     Totals(Measure, Grouping),
     /// For each point trained at, so many others with the measure's largest sizes.
     Top(Measure, usize),
+    /// For each point trained at, so many others with the largest cosines, of those above 0.
+    Nearest(usize),
 }
 
 /// Puts the points into groups, such as a picture's pixels or classes.
@@ -33,7 +35,7 @@ pub(crate) enum Found {
     /// For each set, each point's.
     Sums(Vec<Vec<Sums>>),
     Totals(Array2<f64>),
-    /// The largest first.
+    /// Of either ranking. The largest come first.
     Top(Vec<Vec<Neighbour>>),
 }
 
@@ -55,12 +57,19 @@ impl Grouping {
 }
 
 impl View {
+    pub fn measure(&self) -> Measure {
+        match *self {
+            Self::Sums(measure) | Self::Totals(measure, _) | Self::Top(measure, _) => measure,
+            Self::Nearest(_) => Measure::Cosine,
+        }
+    }
+
     /// What is found before any pair has been seen. There is a length for each point of each set.
     pub fn nothing(&self, lengths: &[Vec<f64>]) -> Result<Found> {
         Ok(match self {
             Self::Sums(_) => Found::Sums(lengths.iter().map(|set| vec![Sums::default(); set.len()]).collect()),
             Self::Totals(_, Grouping { shape, .. }) => Found::Totals(memory::matrix(shape[0], shape[1])?),
-            Self::Top(..) => Found::Top(vec![Vec::new(); lengths[0].len()]),
+            Self::Top(..) | Self::Nearest(_) => Found::Top(vec![Vec::new(); lengths[0].len()]),
         })
     }
 
@@ -69,7 +78,7 @@ impl View {
         match self {
             Self::Sums(_) => points * size_of::<Sums>(),
             Self::Totals(_, Grouping { shape, .. }) => (2 * points + shape[0] * shape[1]) * size_of::<f64>(),
-            Self::Top(_, count) => points * (count + 2) * size_of::<Neighbour>(),
+            Self::Top(_, count) | Self::Nearest(count) => points * (count + 2) * size_of::<Neighbour>(),
         }
     }
 }

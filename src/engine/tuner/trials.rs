@@ -105,7 +105,7 @@ impl Bench {
 
     fn pairs(&self, engine: &Engine, points: usize) -> Result<Box<dyn Pairs>> {
         let inputs = (self.network.clone(), Arc::new(self.points.slice(s![..points, ..]).to_owned()));
-        Ok(engine.measure(Arc::new(inputs), &Selection::default())?.pairs)
+        Ok(engine.measure(Arc::new(inputs), &Selection::default(), None)?.pairs)
     }
 
     /// Gives the gradient of the network's error, which takes the dense kernel in all three of its uses.

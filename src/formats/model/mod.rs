@@ -56,6 +56,8 @@ pub struct Model {
     pub input_names: Option<Vec<String>>,
     /// The same for the columns that it learned.
     pub output_names: Option<Vec<String>>,
+    /// The name and the shape of each array that a point holds, if the file records them.
+    pub input_shapes: Vec<(String, Vec<usize>)>,
     /// How a classifier reads its columns.
     pub schema: Option<Schema>,
     /// A classifier's names for its outputs.
@@ -81,6 +83,7 @@ impl From<Network> for Model {
             network,
             input_names: None,
             output_names: None,
+            input_shapes: Vec::new(),
             schema: None,
             classes: None,
             notes: Vec::new(),

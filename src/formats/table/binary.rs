@@ -11,7 +11,7 @@ use crate::formats::arrays::element::Layout;
 
 pub(super) struct Binary {
     input: Input,
-    layout: Layout,
+    pub layout: Layout,
     pub width: usize,
     /// The rows that have been given out.
     pub done: usize,

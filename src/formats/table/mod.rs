@@ -123,6 +123,14 @@ impl Table {
         }
     }
 
+    /// A row's shape: an array's axes after the first, or else the number of columns.
+    pub fn row_shape(&self) -> Vec<usize> {
+        match &self.source {
+            Source::Binary(binary) => binary.layout.shape[1..].to_vec(),
+            Source::Text(_) => vec![self.width()],
+        }
+    }
+
     /// The header, if there is one.
     pub fn names(&self) -> Option<&[String]> {
         match &self.source {

@@ -10,9 +10,9 @@ use crate::device::cpu::vectors::Vectors;
 #[inline(always)]
 pub(super) fn rank<S: Simd>(simd: S, values: &[Row], first: usize, by_size: bool, kept: &mut [Row]) {
     let score = |row: &Row| if by_size { Vectors::of(simd, row).abs() } else { Vectors::of(simd, row) };
-    // Ranking by size goes in any order, so a value that equals the root has to be looked at too.
-    let slack = if by_size { 1.0 - f32::EPSILON } else { 1.0 };
-    let mut least = score(&kept[0]) * slack;
+    // Values may come in any order, so one that equals the root has to be looked at too.
+    let just_below = |root: &Row| score(root) + score(root).abs() * -f32::EPSILON;
+    let mut least = just_below(&kept[0]);
     for (point, row) in (first as u32..).zip(values) {
         let mut better = score(row).above(least);
         if better == 0 {
@@ -23,7 +23,7 @@ pub(super) fn rank<S: Simd>(simd: S, values: &[Row], first: usize, by_size: bool
             admit(kept, lane, Entry { value: row.0[lane], point }, by_size);
             better &= better - 1;
         }
-        least = score(&kept[0]) * slack;
+        least = just_below(&kept[0]);
     }
 }
 

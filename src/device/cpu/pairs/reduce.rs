@@ -39,30 +39,32 @@ struct Reducer<'a> {
     reductions: &'a [Reduction],
     /// By reduction, side and run of points. Only totals have any.
     groups: Vec<[Vec<Arc<Groups>>; 2]>,
-    /// By their batch's first point, and then by panel.
-    heaps: BTreeMap<usize, Vec<Heaps<'a>>>,
+    /// By their reduction and their batch's first point, and then by panel.
+    heaps: BTreeMap<(usize, usize), Vec<Heaps<'a>>>,
 }
 
-/// At most one of the reductions may be a ranking.
 pub(crate) fn reduce(level: Level, pass: Pass<Batch>, reductions: &[Reduction]) -> Result<Vec<Reduced>> {
     let mut found = reductions.iter().map(tally::nothing).collect::<Result<Vec<_>>>()?;
-    let ranking = reductions.iter().find_map(|own| if let Kind::Ranking(keep) = own.kind { Some(keep) } else { None });
     let mut heaps = BTreeMap::new();
     for pair in pass {
         let pair = pair?;
         let ranked = &pair.sides[..if pair.place == Place::Above { 2 } else { 1 }];
-        for side in ranked {
-            if let (Some(keep), Entry::Vacant(slot)) = (ranking, heaps.entry(side.points.start)) {
-                slot.insert(Batch::load(level, keep.start(side.points.len()).view())?);
+        for (index, reduction) in reductions.iter().enumerate() {
+            for side in ranked {
+                if let (Kind::Ranking(keep), Entry::Vacant(slot)) =
+                    (&reduction.kind, heaps.entry((index, side.points.start)))
+                {
+                    slot.insert(Batch::load(level, keep.start(side.points.len()).view())?);
+                }
             }
         }
-        let own = heaps.iter_mut().filter(|(first, _)| ranked.iter().any(|side| side.points.start == **first));
-        let own = own.map(|(&first, batch)| (first, batch.each_panel_mut().map(Mutex::new).collect())).collect();
+        let own = heaps.iter_mut().filter(|((_, first), _)| ranked.iter().any(|side| side.points.start == *first));
+        let own = own.map(|(&key, batch)| (key, batch.each_panel_mut().map(Mutex::new).collect())).collect();
         Reducer::new(level, &pair, reductions, own).add_to(&mut found);
     }
-    for reduced in &mut found {
-        if let Reduced::Ranking(runs) = reduced {
-            *runs = heaps.values().map(|batch| batch.read(0..batch.rows)).collect::<Result<_>>()?;
+    for ((index, _), batch) in heaps {
+        if let Reduced::Ranking(runs) = &mut found[index] {
+            runs.push(batch.read(0..batch.rows)?);
         }
     }
     Ok(found)
@@ -73,7 +75,7 @@ impl<'a> Reducer<'a> {
         level: Level,
         pair: &'a Pair<'a, Batch>,
         reductions: &'a [Reduction],
-        heaps: BTreeMap<usize, Vec<Heaps<'a>>>,
+        heaps: BTreeMap<(usize, usize), Vec<Heaps<'a>>>,
     ) -> Self {
         let tiling = Tiling::new(level, pair);
         let groups_of = |reduction: &Reduction, side: usize| {
@@ -124,10 +126,14 @@ impl<'a> Reducer<'a> {
                 let sums = dispatch!(self.level, simd => average(simd, image, scales, [&rows, &columns]));
                 Some(Patch::Totals { rows, columns, sums, unit })
             }
-            Kind::Ranking(_) => {
-                let Range { start, end } = tile[column_side];
-                let heaps = &self.heaps[&self.pair.sides[column_side].points.start][start / LANES..end.div_ceil(LANES)];
-                dispatch!(self.level, simd => rank_tile(simd, image, scales[0], points[row_side].start, heaps));
+            Kind::Ranking(keep) => {
+                let (Range { start, end }, first) = (tile[column_side].clone(), points[row_side].start);
+                let of_batch = &self.heaps[&(index, self.pair.sides[column_side].points.start)];
+                let heaps = &of_batch[start / LANES..end.div_ceil(LANES)];
+                match keep.is_by_size() {
+                    true => dispatch!(self.level, simd => rank_tile::<_, true>(simd, image, scales[0], first, heaps)),
+                    false => dispatch!(self.level, simd => rank_tile::<_, false>(simd, image, scales[0], first, heaps)),
+                }
                 None
             }
         }
@@ -136,7 +142,7 @@ impl<'a> Reducer<'a> {
 
 /// The image's rows are the points from `first` on, and `heaps` are those of its columns.
 #[inline(always)]
-fn rank_tile<S: Simd>(simd: S, image: &Tile, scales: &[Scale], first: usize, heaps: &[Heaps]) {
+fn rank_tile<S: Simd, const BY_SIZE: bool>(simd: S, image: &Tile, scales: &[Scale], first: usize, heaps: &[Heaps]) {
     let mut values = [Row::ZERO; LANES];
     for (panel, heaps) in heaps.iter().enumerate() {
         let mut heaps = lock(heaps);
@@ -144,7 +150,7 @@ fn rank_tile<S: Simd>(simd: S, image: &Tile, scales: &[Scale], first: usize, hea
             for (value, (cosines, scale)) in zip(&mut values, zip(&image[square][panel], scales)) {
                 *value = (Vectors::of(simd, cosines) * scale.felt).row();
             }
-            rank(simd, &values[..scales.len()], first + square * LANES, true, &mut heaps);
+            rank(simd, &values[..scales.len()], first + square * LANES, BY_SIZE, &mut heaps);
         }
     }
 }

@@ -4,6 +4,8 @@ use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
+use ndarray::Array2;
+
 use crate::compile::factors::{Expansion, Factors};
 use crate::device::Device;
 use crate::device::pair::{Accuracy, Side};
@@ -39,6 +41,8 @@ pub(crate) struct Tiles<'a, D: Device> {
     pub(super) band: usize,
     /// The points whose factors could still be kept.
     spare: usize,
+    /// The answer to a linear job.
+    pub(super) linear: Array2<f64>,
 }
 
 /// What the device holds before a job starts. Jobs that differ only in their weights can share it.
@@ -131,6 +135,7 @@ impl<'a, D: Device> Tiles<'a, D> {
             measured: Extremes::of([]),
             limits,
             spare: 0,
+            linear: Array2::default((0, 0)),
         })
     }
 
@@ -145,32 +150,52 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok((room / 2).min(room.saturating_sub(working)) / program.results)
     }
 
-    /// Makes every point's factors, and finds its gradient's length.
+    /// Makes every point's factors, and finds its gradient's length. It answers a linear job, or keeps the factors that fit.
     pub fn measure_all(&mut self) -> Result<()> {
+        if let Some(linear) = self.job.linear {
+            return self.measure_linear(linear).map(|found| self.linear = found);
+        }
         let mut spare = self.room_to_keep()?;
-        let job = self.job.clone();
-        self.lineups = Vec::from_iter((0..job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
-        let mut slots = Vec::new();
-        let (mut lengths, mut redone) = (vec![Vec::new(); job.sets], vec![Vec::new(); job.sets]);
-        job.watch.begin("gradients", job.each_set().map(|set| set.points.len()).sum());
-        let runs =
-            (0..job.sets).flat_map(|set| pieces(0..job.set(set).points.len(), self.size).map(move |run| (set, run)));
-        for (set, places, started) in one_ahead(runs.map(|(set, run)| (set, run.clone(), self.start(set, run)))) {
-            let made = self.finish(set, places.clone(), started?)?;
-            lengths[set].extend(made.lengths);
-            redone[set].extend(made.redone);
-            job.watch.advance(places.len())?;
-            let kept = (places.len() <= spare).then(|| Arc::new(made.batch));
+        let mut lineups = Vec::from_iter((0..self.job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
+        // Those of an earlier try need the memory.
+        self.lineups.clear();
+        self.measure(self.runs().into_iter(), |_, set, places, batch, _| {
+            let kept = (places.len() <= spare).then_some(batch);
             spare = spare.saturating_sub(places.len());
-            slots.push((set, Slot { places, kept }));
-        }
-        slots.into_iter().for_each(|(set, slot)| self.lineups[set].slots.push(slot));
+            lineups[set].slots.push(Slot { places, kept });
+            Ok(())
+        })?;
+        (self.lineups, self.spare) = (lineups, spare);
+        Ok(())
+    }
 
-        self.measured = Extremes::of(lengths.iter().flatten());
-        for (lengths, set) in zip(&mut lengths, job.each_set()).filter(|(_, set)| set.cotangents.is_some()) {
-            lengths.iter_mut().enumerate().for_each(|(point, own)| *own *= set.unit_cotangent(point).1);
+    /// Each set in turn, cut into batches.
+    pub(super) fn runs(&self) -> Vec<(usize, Range<usize>)> {
+        let of_set = |set| pieces(0..self.job.set(set).points.len(), self.size).map(move |run| (set, run));
+        (0..self.job.sets).flat_map(of_set).collect()
+    }
+
+    /// Makes the factors of these runs, which go through each set in its order. `take` is given each run's set, points,
+    /// factors and gradients' lengths.
+    pub(super) fn measure(
+        &mut self,
+        runs: impl Iterator<Item = (usize, Range<usize>)>,
+        mut take: impl FnMut(&Self, usize, Range<usize>, Arc<D::Batch>, &[f64]) -> Result<()>,
+    ) -> Result<()> {
+        let job = self.job.clone();
+        let (mut lengths, mut redone) = (vec![Vec::new(); job.sets], vec![Vec::new(); job.sets]);
+        let mut measured = Vec::new();
+        job.watch.begin("gradients", job.each_set().map(|set| set.points.len()).sum());
+        for (set, places, started) in one_ahead(runs.map(|(set, run)| (set, run.clone(), self.start(set, run)))) {
+            let (made, own) = (self.finish(set, places.clone(), started?)?, job.set(set));
+            lengths[set]
+                .extend(zip(&made.lengths, places.clone()).map(|(length, at)| length * own.cotangent_length(at)));
+            measured.extend(made.lengths);
+            redone[set].extend(made.redone);
+            take(self, set, places.clone(), made.batch.into(), &lengths[set][places.clone()])?;
+            job.watch.advance(places.len())?;
         }
-        (self.lengths, self.redone, self.spare) = (lengths, redone, spare);
+        (self.lengths, self.redone, self.measured) = (lengths, redone, Extremes::of(&measured));
         let Extremes { least, greatest } = self.extremes();
         let is_even = greatest <= EVEN_LENGTHS * least && self.factors.is_plain();
         self.accuracy = if is_even { Accuracy::Absolute } else { Accuracy::Relative };

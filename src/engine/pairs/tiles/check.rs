@@ -30,7 +30,7 @@ impl<D: Device> Tiles<'_, D> {
             .map(|member| self.exactly(self.job.set(member.set), member.point))
             .collect();
         let has_its_length = |(&Member { set, point }, exact): (&Member, &Vec<f64>)| {
-            let length = exact[self.factors.depth()] * self.job.set(set).unit_cotangent(point).1;
+            let length = exact[self.factors.depth()] * self.job.set(set).cotangent_length(point);
             (self.lengths[set][point] - length).abs() <= tolerance(&self.factors.program) * length
         };
         if zip(&members, &exact).all(has_its_length) && self.cosines_agree(&members, &exact)? {

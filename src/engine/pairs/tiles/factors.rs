@@ -74,7 +74,7 @@ impl<D: Device> Tiles<'_, D> {
 
     /// One point's factors and then its length, in f64.
     pub(super) fn exactly(&self, set: Set, point: usize) -> Vec<f64> {
-        let inputs = [&set.points.point(point)[..], &set.unit_cotangent(point).0];
+        let inputs = [&set.points.point(point)[..], &Vec::from_iter(set.unit_cotangent(point))];
         self.factors.program.exactly(self.job.network().parameters(), &inputs)
     }
 
@@ -90,7 +90,7 @@ impl<D: Device> Tiles<'_, D> {
         let load = || self.device.load(self.factors.program.narrowed(set.points.rows(points.clone())).view());
         let mut inputs = vec![loaded.map_or_else(|| load().map(Arc::new), Ok)?];
         if let Some(cotangents) = set.cotangents {
-            let narrow = points.clone().flat_map(|point| set.unit_cotangent(point).0).map(|x| x as f32).collect();
+            let narrow = points.clone().flat_map(|point| set.unit_cotangent(point)).map(|x| x as f32).collect();
             let narrow = Array2::from_shape_vec((points.len(), cotangents.ncols()), narrow);
             inputs.push(self.device.load(narrow.expect("each point has a cotangent").view())?.into());
         }

@@ -47,9 +47,10 @@ impl<D: Device> Tiles<'_, D> {
         filled(rows.len(), felt.len(), |out| self.device.matrix(&mut pass, [&trained[strip], felt], out))
     }
 
-    pub(super) fn cosines_between(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
+    pub(super) fn cosines_between(&self, sets: [usize; 2], rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
         let ones = vec![Scale { trained: 1.0, felt: 1.0 }; rows.len().max(columns.len())];
-        let pairs = self.tiles(Edge::Picked { set, points: rows }, Some(Edge::Picked { set, points: columns }));
+        let pairs = self
+            .tiles(Edge::Picked { set: sets[0], points: rows }, Some(Edge::Picked { set: sets[1], points: columns }));
         let mut pass = pairs.map(|pair| self.job.watch.check().and(pair));
         filled(rows.len(), columns.len(), |out| self.device.matrix(&mut pass, [&ones; 2], out))
     }

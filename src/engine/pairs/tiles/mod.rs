@@ -4,8 +4,9 @@
 mod backward;
 mod batches;
 mod check;
+mod duration;
 mod factors;
-mod forecast;
+mod linear;
 mod matrix;
 mod passes;
 mod reduce;
@@ -16,6 +17,7 @@ use ndarray::Array2;
 
 pub(crate) use self::batches::{Loaded, Tiles};
 use super::Pairs;
+use super::job::Linear;
 use super::measure::Measure;
 use super::view::{Found, View};
 use crate::compile::block::Block;
@@ -66,8 +68,16 @@ impl<D: Device> Pairs for Tiles<'_, D> {
         self.reduce_tiles(views)
     }
 
-    fn cosines(&self, set: usize, rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
-        self.cosines_between(set, rows, columns)
+    fn cosines(&self, sets: [usize; 2], rows: &[usize], columns: &[usize]) -> Result<Array2<f32>> {
+        self.cosines_between(sets, rows, columns)
+    }
+
+    fn linear(&self) -> Result<Array2<f64>> {
+        // A cosine that f32 rounds to 0 must not stand for a large interference.
+        if self.job.linear == Some(Linear::Paired) {
+            self.measured.check()?;
+        }
+        Ok(self.linear.clone())
     }
 
     fn blocks(&self) -> Option<Vec<Block>> {

@@ -26,7 +26,6 @@ const WORTH_SHARING: usize = 1 << 11;
 type Units = [f64; 2];
 
 impl<D: Device> Tiles<'_, D> {
-    /// At most one of the views may be a [`View::Top`].
     pub(super) fn reduce_tiles(&self, views: &[&View]) -> Result<Vec<Found>> {
         // With the points in the order of the finest groups, a tile touches few of those.
         let groupings = views.iter().filter_map(|view| if let View::Totals(_, own) = view { Some(own) } else { None });
@@ -75,6 +74,7 @@ impl<D: Device> Tiles<'_, D> {
                 (*measure, Kind::Totals { groups, shape: grouping.shape, unit: measure.value(1.0, units[1], units[1]) })
             }
             View::Top(measure, count) => (*measure, Kind::Ranking(Keep::largest(*count, true)?)),
+            View::Nearest(count) => (Measure::Cosine, Kind::Ranking(Keep::largest(*count, false)?)),
         };
         let of_set = |lineup: &Lineup<_>| Arc::from(scales(&lineup.arrange(&self.lengths[lineup.set]), measure, units));
         let scales: Vec<_> = lineups.iter().map(of_set).collect();
@@ -119,5 +119,7 @@ fn neighbours<B: Send + Sync>(
     let mut by_point: Vec<_> = heaps.iter().flat_map(|run| run.axis_iter(Axis(0))).enumerate().collect();
     by_point.sort_unstable_by_key(|(place, _)| trained_at.point(*place));
     let shared = by_point.into_par_iter().with_min_len(WORTH_SHARING.div_ceil(keep.rows()));
-    shared.map(|(_, heap)| keep.ranking(heap).into_iter().map(neighbour).collect()).collect()
+    // A point's pair with itself is 0, and so is left out too.
+    let counts = |&(_, value): &(usize, f32)| keep.score(value) > 0.0;
+    shared.map(|(_, heap)| keep.ranking(heap).into_iter().filter(counts).map(neighbour).collect()).collect()
 }

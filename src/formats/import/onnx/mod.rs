@@ -41,7 +41,7 @@ pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<M
     let output = graph.choose_output(part)?;
     let needed = graph.ancestors(&output).1;
     losses.retain(|loss| needed.contains(&*loss.result));
-    let Lowered { mut network, mut notes, parts } = match graph.lower(part) {
+    let Lowered { mut network, mut notes, parts, input_shapes } = match graph.lower(part) {
         // Every recorded parameter may have been folded away. What stands in their place still predicts.
         Err(_) if !losses.is_empty() && graph.trainable.take().is_some() => graph.lower(part),
         lowered => lowered,
@@ -56,7 +56,7 @@ pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<M
         None => {}
     }
     notes.extend(options.unused_activations());
-    Ok(Model { notes, parts, ..network.into() })
+    Ok(Model { notes, parts, input_shapes, ..network.into() })
 }
 
 /// The graph as it was trained, what of it could not be recovered, and how to export it better.

@@ -3,7 +3,6 @@
 use super::batches::Tiles;
 use crate::compile::step::MOVE;
 use crate::device::Device;
-use crate::engine::pairs::job::sides;
 use crate::error::Result;
 use crate::setting::Setting::{MemoryLimit, OneOutput, Sketch};
 
@@ -17,10 +16,8 @@ const SMALL: usize = 1000;
 
 impl<D: Device> Tiles<'_, D> {
     /// Tells the watch, if making the factors and going through the pairs once will take long.
-    pub fn forecast(&self) -> Result<()> {
-        let counts = Vec::from_iter(self.job.each_set().map(|set| set.points.len() as f64));
-        let ([rows, columns], points) = (sides(&counts), counts.iter().sum::<f64>());
-        let pairs = rows * columns / if counts.len() == 1 { 2.0 } else { 1.0 };
+    pub fn announce_duration(&self) -> Result<()> {
+        let (pairs, points) = (self.job.pairs(), self.job.each_set().map(|set| set.points.len() as f64).sum::<f64>());
         let (making, expanding) =
             (self.factors.program.work as f64, self.factors.expansions.iter().map(|own| own.program.work as f64));
         // Each band makes the columns' factors again unless they are kept, and each tile writes out both sides' slices.

@@ -1,0 +1,102 @@
+// The map of point against point: exact, or as blocks beside an exact sample.
+/* global blocks, byId, card, element, exact, feltAt, figure, grouped, Heatmap, hideTip, page, showEffects, showTip, sides, trainedAt */
+/* exported evenTicks, explorePairs */
+
+const ROLES = ["trained at", "felt at"];
+
+// About eight cells of a run, at a round spacing.
+function evenTicks(start, end, textOf) {
+  const rough = Math.max(1, (end - start) / 8);
+  const decade = 10 ** Math.floor(Math.log10(rough));
+  const step = decade * [1, 2, 5, 10].find((multiple) => multiple * decade >= rough);
+  const ticks = [];
+  for (let cell = step * Math.ceil(start / step); cell < end; cell += step) ticks.push([cell, textOf(cell)]);
+  return ticks;
+}
+
+// Each label, at the middle of its cells.
+function labelTicks(start, end, pointAt) {
+  const ticks = [];
+  for (let first = start, cell = start + 1; cell <= end; cell++) {
+    if (cell < end && pointAt(cell).label === pointAt(first).label) continue;
+    ticks.push([(first + cell - 1) / 2, pointAt(first).label]);
+    first = cell;
+  }
+  return ticks;
+}
+
+// One side of a matrix with so many cells. A cell has a run of positions, and a point of the sample stands for it.
+function edge(axis, cells, isBlocks) {
+  const { count, order, points } = sides[axis];
+  const firstPosition = (cell) => (isBlocks ? Math.ceil((cell * count) / cells) : points[cell].position);
+  const cellOf = (point) => (isBlocks ? Math.floor((point.position * cells) / count) : point.index);
+  const pointAt = (cell) => {
+    const distance = (point) => Math.abs(cellOf(point) - cell);
+    return isBlocks ? points.reduce((best, point) => (distance(point) < distance(best) ? point : best)) : points[cell];
+  };
+  const ticks = {
+    label: (start, end) => labelTicks(start, end, pointAt),
+    line: (start, end) => evenTicks(start, end, (cell) => figure(pointAt(cell).place[0], 3)),
+    position: (start, end) => evenTicks(start, end, (cell) => String(firstPosition(cell))),
+  }[order.kind];
+  const describe = (cell) => {
+    if (!isBlocks) return card(ROLES[axis], points[cell]);
+    const positions = `${ROLES[axis]} positions ${grouped(firstPosition(cell))} to ${grouped(firstPosition(cell + 1) - 1)}`;
+    return element("div", {}, positions, card("near", pointAt(cell)));
+  };
+  return { name: `${ROLES[axis]} ${axis ? "x″" : "x′"} (${order.name})`, ticks, cellOf, pointAt, describe };
+}
+
+// Fills the page's map, and returns the way to choose a point.
+function explorePairs() {
+  let [edges, chosen] = [null, null];
+  const map = new Heatmap("map", page.colours, {
+    hover(cell, box) {
+      const name = map.matrix === blocks ? `mean ${page.measure}` : page.measure;
+      showTip(box, name, map.valueAt(cell), ...edges.map((own, axis) => own.describe(cell[axis])));
+    },
+    leave: hideTip,
+    choose: ([row]) => choose(edges[0].pointAt(row)),
+    zoom,
+  });
+
+  function zoom(region) {
+    map.zoomTo(region);
+    byId("zoom-out").disabled = !map.isZoomed;
+  }
+
+  function markChosen() {
+    const row = chosen && edges[0].cellOf(chosen);
+    map.mark("chosen", chosen && [[row, row + 1], [0, map.matrix.shape[1]]]);
+  }
+
+  function choose(point) {
+    chosen = point;
+    markChosen();
+    showEffects(point, choose);
+  }
+
+  function show(matrix) {
+    const isBlocks = matrix === blocks;
+    edges = matrix.shape.map((cells, axis) => edge(axis, cells, isBlocks));
+    const size = matrix.shape.map(grouped).join(" × ");
+    map.show(matrix, edges, isBlocks ? `${size} blocks, each the mean of its pairs` : `${size} ${blocks ? "sampled " : ""}points`);
+    markChosen();
+    byId("zoom-out").disabled = true;
+    byId("show-blocks").ariaPressed = isBlocks;
+    byId("show-sample").ariaPressed = !isBlocks;
+  }
+
+  byId("maps").append(map.figure);
+  byId("views").hidden = !blocks;
+  byId("show-blocks").onclick = () => show(blocks);
+  byId("show-sample").onclick = () => show(exact);
+  byId("zoom-out").onclick = () => zoom(null);
+  byId("help").append("Point at a pair to read it. Click to see what its row's point helps and harms. ");
+  if (blocks) {
+    const [all, held] = [sides.map((side) => side.count), [trainedAt.length, feltAt.length]].map((counts) => counts.map(grouped).join(" × "));
+    byId("about").append(`The whole map of ${all} points is shown as blocks. Exact pairs and the tables are of a sample of ${held}, which includes the first of each table.`);
+  }
+  show(blocks ?? exact);
+  return choose;
+}
