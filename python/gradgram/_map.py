@@ -75,7 +75,8 @@ class Map:
         counts = [len(own) for own in (self.points, self.against) if own is not None]
         self._question = Question.ask(self.network, counts, output, **options)
         #: For the page: a point's shape and its columns' names, as they were given.
-        self._shape, self._columns = getattr(x, "shape", ())[1:], getattr(x, "columns", None)
+        self._shape = list(getattr(x, "shape", ())[1:])
+        self._columns = [str(name) for name in getattr(x, "columns", ())]
         self._made: _core.Map | None = None
 
     def __getstate__(self) -> dict[str, Any]:
@@ -171,12 +172,11 @@ class Map:
             labels: a class for each point of `x`. The page then lists the suspects.
             image: the shape of points that are images but came as flat rows, such as (28, 28).
         """
-        names = self.network.input_names or self._columns
         about = About(
             labels=None if labels is None else [str(label) for label in to_numpy(labels).reshape(-1)],
             grid=self.grid if self.grid is not None and len(self.grid.vary) <= 2 else None,
-            input_names=None if names is None else [str(name) for name in names],
-            shape=list(self._shape if image is None else image),
+            input_names=self.network.input_names or self._columns,
+            shape=self._shape if image is None else list(image),
             is_image=image is not None,
         )
         page = Page(self._over_plane()._native.page(measure, about).decode())

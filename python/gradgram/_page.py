@@ -17,7 +17,7 @@ class About(NamedTuple):
 
     labels: list[str] | None
     grid: Grid | None
-    input_names: list[str] | None
+    input_names: list[str]
     #: A point's shape, and whether the caller has said that it is an image's.
     shape: list[int]
     is_image: bool

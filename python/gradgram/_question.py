@@ -80,7 +80,9 @@ class Question(NamedTuple):
         """The same question of some points of each set. Those felt at are numbered on from `first_against`."""
         both = np.concatenate(sets)
         places = [both] if len(self.outputs) == 1 else [sets[0], sets[1] - first_against]
-        outputs = [own[at] if isinstance(own, np.ndarray) else own for own, at in zip(self.outputs, places, strict=True)]
+        outputs = [
+            own[at] if isinstance(own, np.ndarray) else own for own, at in zip(self.outputs, places, strict=True)
+        ]
         return self._replace(outputs=outputs, targets=None if self.targets is None else self.targets[both])
 
 
@@ -94,7 +96,7 @@ def _check_each_set(name: str, parts: Sequence[Any], counts: Sequence[int]) -> N
     hint = "; a tuple gives each side its own" if len(parts) < len(counts) else ""
     for part, (where, count) in zip(parts, expected.items(), strict=True):
         if isinstance(part, np.ndarray) and len(part) != count:
-            raise ValueError(f"{name}= has {len(part)} rows, but there are {count} points {where}{hint}")
+            raise ValueError(f"{name}= has {len(part)} rows for {count} points {where}{hint}")
 
 
 def _output(output: Any) -> Output:

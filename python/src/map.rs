@@ -35,7 +35,7 @@ enum RowOrder {
 struct About {
     labels: Option<Vec<String>>,
     grid: Option<PyGrid>,
-    input_names: Option<Vec<String>>,
+    input_names: Vec<String>,
     /// A point's shape, and whether the caller has said that it is an image's.
     shape: Vec<usize>,
     is_image: bool,
@@ -264,7 +264,7 @@ impl Map {
                 "image= must be (height, width), perhaps with the channels before or after",
             ));
         }
-        let (measure, input_names) = (self.measure_or_usual(measure)?, about.input_names.as_deref());
+        let (measure, input_names) = (self.measure_or_usual(measure)?, Some(&about.input_names[..]));
         let options =
             PageOptions { measure, subject: None, labels: labels.as_ref(), grid: grid.as_ref(), input_names, image };
         let mut html = Vec::new();

@@ -3,6 +3,7 @@
 //! With no adapter the GPU tests are listed as ignored. `GRADGRAM_REQUIRE_GPU=1` makes them fail instead.
 //! `GRADGRAM_REQUIRE_MATRIX_UNITS=1` does the same for an adapter without those.
 
+mod answers;
 mod cases;
 mod classifiers;
 #[path = "../common/mod.rs"]
@@ -38,6 +39,7 @@ fn main() -> std::process::ExitCode {
         properties::TESTS,
         shaped::TESTS,
         sketches::TESTS,
+        answers::TESTS,
         cases::TESTS,
         objectives::TESTS,
         classifiers::TESTS,

@@ -55,7 +55,8 @@ fn every_view_of_one_pass_is_that_of_the_matrix(backend: Backend) {
                 [measure, Measure::Interference].map(|own| exact.matrix(own).unwrap().into_f64());
             let picture = Picture { pixels: 20, rows: Order::Listed(&shuffled), columns: Order::Similar };
             let classes = against.is_none().then_some(&labels);
-            let request = Request { measure, report: true, picture: Some(picture), top: Some(3), classes };
+            let request =
+                Request { measure, report: true, picture: Some(picture), top: Some(3), classes, suspects: None };
 
             for backend in [backend, Backend::Reference] {
                 let engine = Engine::with_limits(backend, Limits { memory, tile, ..Limits::default() }).unwrap();
@@ -162,7 +163,14 @@ fn a_second_view_computes_no_gradient_and_a_repeated_one_no_pair(backend: Backen
 
         let order = labels.order();
         let picture = Some(Picture { pixels: 8, rows: Order::Listed(&order), columns: Order::Given });
-        let request = Request { measure: Measure::Cosine, report: true, picture, top: Some(2), classes: Some(&labels) };
+        let request = Request {
+            measure: Measure::Cosine,
+            report: true,
+            picture,
+            top: Some(2),
+            classes: Some(&labels),
+            suspects: Some(&labels),
+        };
         // A report also counts the GPU's work so far, which the later views add to.
         let without_counts = |mut views: Views| {
             views.report.iter_mut().for_each(|report| report.gpu = None);

@@ -15,10 +15,11 @@ function shadeOf(value, edges) {
 // Gives a canvas so many pixels, and colours them. Rows are counted from the bottom.
 function paint(canvas, [height, width], colours, shadeAt) {
   const image = new ImageData(width, height);
-  image.data.fill(255);
   for (let row = 0; row < height; row++) {
     for (let column = 0; column < width; column++) {
-      image.data.set(colours.shades[shadeAt(row, column)], 4 * ((height - 1 - row) * width + column));
+      const shade = colours.shades[shadeAt(row, column)];
+      const first = 4 * ((height - 1 - row) * width + column);
+      for (let channel = 0; channel < 4; channel++) image.data[first + channel] = channel < 3 ? shade[channel] : 255;
     }
   }
   Object.assign(canvas, { width, height }).getContext("2d").putImageData(image, 0, 0);

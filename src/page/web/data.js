@@ -23,7 +23,8 @@ function measures(cosines) {
   let next = 0;
   for (const one of trainedAt) {
     for (let column = isOneSet ? one.index : 0; column < width; column++) {
-      const [other, cosine] = [feltAt[column], cosines[next++]];
+      const other = feltAt[column];
+      const cosine = cosines[next++];
       values[one.index * width + column] = cosine * one.scales[0] * other.scales[1];
       if (isOneSet) values[column * width + one.index] = cosine * other.scales[0] * one.scales[1];
     }

@@ -81,7 +81,8 @@ class Heatmap {
   // Where there are more cells than pixels, a pixel is the mean of its cells.
   draw() {
     const { values, shape } = this.matrix;
-    const room = Math.max(1, Math.round(this.plot.clientWidth * devicePixelRatio));
+    this.drawnWidth = this.plot.clientWidth;
+    const room = Math.max(1, Math.round(this.drawnWidth * devicePixelRatio));
     const [rows, columns] = this.view.map(([start, end]) => {
       const pixels = Math.min(end - start, room);
       return Array.from({ length: pixels + 1 }, (_, pixel) => start + Math.floor((pixel * (end - start)) / pixels));
@@ -102,7 +103,7 @@ class Heatmap {
     let last = -Infinity;
     for (const [cell, text] of this.axes[axis].ticks(...this.view[axis])) {
       const share = this.share(axis, cell + 0.5);
-      if ((share - last) * this.plot.clientWidth < Math.min(TICK_ROOM[axis], 14 + 7 * text.length)) continue;
+      if ((share - last) * this.drawnWidth < Math.min(TICK_ROOM[axis], 14 + 7 * text.length)) continue;
       spans.push(element("span", { title: text, style: `${axis ? "left" : "bottom"}: ${percent(share)}` }, text));
       last = share;
     }
@@ -171,7 +172,7 @@ class Heatmap {
     on("blur", () => this.leave());
     on("dblclick", () => this.listener.zoom(null));
     on("keydown", (event) => this.press(event));
-    new ResizeObserver(() => this.draw()).observe(this.plot);
+    new ResizeObserver(() => this.plot.clientWidth !== this.drawnWidth && this.draw()).observe(this.plot);
   }
 
   press(event) {

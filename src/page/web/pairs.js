@@ -1,16 +1,23 @@
 // The map of point against point: exact, or as blocks beside an exact sample.
 /* global blocks, byId, card, element, exact, feltAt, figure, grouped, Heatmap, hideTip, page, showEffects, showTip, sides, trainedAt */
-/* exported evenTicks, explorePairs */
+/* exported explorePairs, roundTicks */
 
 const ROLES = ["trained at", "felt at"];
 
-// About eight cells of a run, at a round spacing.
-function evenTicks(start, end, textOf) {
-  const rough = Math.max(1, (end - start) / 8);
+// Round values of a quantity that rises or falls along a run of cells, each where it lies among them.
+function roundTicks(start, end, valueOf, leastStep = 0) {
+  const [first, last] = [valueOf(start), valueOf(end - 1)];
+  if (first === last) return [[start, figure(first)]];
+  const rough = Math.max(leastStep, Math.abs(last - first) / 7);
   const decade = 10 ** Math.floor(Math.log10(rough));
-  const step = decade * [1, 2, 5, 10].find((multiple) => multiple * decade >= rough);
+  const step = Math.sign(last - first) * decade * [1, 2, 5, 10].find((multiple) => multiple * decade >= rough);
   const ticks = [];
-  for (let cell = step * Math.ceil(start / step); cell < end; cell += step) ticks.push([cell, textOf(cell)]);
+  let cell = start;
+  for (let multiple = Math.ceil(first / step); multiple <= last / step; multiple++) {
+    while (cell + 2 < end && valueOf(cell + 1) / step < multiple) cell++;
+    const share = (multiple * step - valueOf(cell)) / (valueOf(cell + 1) - valueOf(cell) || 1);
+    ticks.push([cell + share, figure(multiple * step, 9)]);
+  }
   return ticks;
 }
 
@@ -30,14 +37,17 @@ function edge(axis, cells, isBlocks) {
   const { count, order, points } = sides[axis];
   const firstPosition = (cell) => (isBlocks ? Math.ceil((cell * count) / cells) : points[cell].position);
   const cellOf = (point) => (isBlocks ? Math.floor((point.position * cells) / count) : point.index);
-  const pointAt = (cell) => {
-    const distance = (point) => Math.abs(cellOf(point) - cell);
-    return isBlocks ? points.reduce((best, point) => (distance(point) < distance(best) ? point : best)) : points[cell];
-  };
+  const nearest = [];
+  for (let cell = 0, index = 0; cell < cells; cell++) {
+    const distance = (at) => Math.abs(cellOf(points[at]) - cell);
+    while (index + 1 < points.length && distance(index + 1) <= distance(index)) index++;
+    nearest.push(points[index]);
+  }
+  const pointAt = (cell) => nearest[cell];
   const ticks = {
     label: (start, end) => labelTicks(start, end, pointAt),
-    line: (start, end) => evenTicks(start, end, (cell) => figure(pointAt(cell).place[0], 3)),
-    position: (start, end) => evenTicks(start, end, (cell) => String(firstPosition(cell))),
+    line: (start, end) => roundTicks(start, end, (cell) => pointAt(cell).place[0]),
+    position: (start, end) => roundTicks(start, end, firstPosition, 1),
   }[order.kind];
   const describe = (cell) => {
     if (!isBlocks) return card(ROLES[axis], points[cell]);

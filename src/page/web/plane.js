@@ -1,5 +1,5 @@
 // The map over a plane: the footprint of training at one place, beside the interference that each place causes.
-/* global around, byId, card, evenTicks, exact, figure, Heatmap, hideTip, page, showEffects, showTip, trainedAt */
+/* global around, byId, card, exact, figure, Heatmap, hideTip, page, roundTicks, showEffects, showTip, trainedAt */
 /* exported explorePlane */
 
 // Fills the page's maps, and returns the way to choose a point.
@@ -17,7 +17,7 @@ function explorePlane({ count, side, names, colours, source }) {
   });
   const axes = [0, 1].map((axis) => ({
     name: names[1 - axis],
-    ticks: (start, end) => evenTicks(start, end, (cell) => figure(coordinates(axis)[cell], 3)),
+    ticks: (start, end) => roundTicks(start, end, (cell) => pointAt([cell, cell]).place[1 - axis]),
   }));
   let [trained, isPinned] = [trainedAt[source], false];
 
