@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from .._arrays import Array, to_numpy
-from .graph import POINT, Graph, Symbol
+from .._graph import POINT, Graph, Symbol
 
 UNKNOWN = -1
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from .graph import Graph, Symbol
+from .._graph import Graph, Symbol, argmax
 
 #: A softmax's lane is wholly masked if its largest value is below this. The engine holds ∞ as 1e30.
 MASKED = -0.75e30
@@ -122,18 +122,6 @@ def gather(graph: Graph, x: Symbol, dim: int, indices: Symbol, sparse_grad: bool
     ]
     along[dim] = indices
     return index(graph, x, along)
-
-
-def argmax(graph: Graph, x: Symbol, dim: int | None = None, keepdim: bool = False) -> Symbol | None:
-    """The first largest element has the greatest distance from the end."""
-    if dim is None:
-        return None
-    length, after = x.shape[dim], len(x.shape) - 1 - dim % len(x.shape)
-    distances = graph("Reshape", list(range(length, 0, -1)), [-1] + [1] * after)
-    is_largest = graph("Equal", x, graph("ReduceMax", x, axes=[dim], first=1))
-    return graph(
-        "Sub", length, graph("ReduceMax", graph("Mul", is_largest, distances), axes=[dim], keepdims=int(keepdim))
-    )
 
 
 LAYERS: dict[str, Callable[..., Symbol | None]] = {

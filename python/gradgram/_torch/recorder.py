@@ -14,8 +14,8 @@ from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from .._graph import POINT, Graph, Symbol
 from .cells import Cells, Unsupported, address
-from .graph import POINT, Graph, Symbol
 from .layers import BIASES, LOOKUPS
 from .rules import COPIES, MOVES, RULES, Rule
 

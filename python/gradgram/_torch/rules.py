@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 import torch
 
+from .._graph import Graph, Symbol
 from .calls import undisturbed
-from .graph import Graph, Symbol
 from .layers import LAYERS
 
 Rule: TypeAlias = Callable[..., Symbol | None]

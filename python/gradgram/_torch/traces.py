@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from .. import _core
 from .._arrays import Array, Inputs, join_inputs, to_floats, to_numpy
+from .._graph import POINT
 from .._layout import Layout
 from .buffers import Buffers
 from .calls import PROBES, chosen, is_undisturbed, probes, recordable, undisturbed, width_of
 from .cells import Unsupported
 from .checks import LARGE, check_trace, gradient_misses
-from .graph import POINT
 from .recorder import EVAL, Branches, Recorder
 from .shapes import find_caller
 

@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .. import _core
-from .._arrays import Array
-from .._layout import Layout, Shape
+from . import _core
+from ._arrays import Array
+from ._layout import Layout, Shape
 
-#: The graph's one input: a row that holds all the module's inputs end to end.
+#: The graph's one input: a row that holds all the model's inputs end to end.
 POINT = "point"
 
 
@@ -24,6 +24,8 @@ class Graph:
         self.inputs = inputs
         self.literals: dict[str, Array] = {}
         self.nodes: list[dict[str, Any]] = []
+        #: The tensors that the nodes read in another order than their owner's: each element's place in that one.
+        self.rearranged: dict[str, Array] = {}
 
     def literal(self, values: Any) -> Symbol:
         name, array = f"%literal{len(self.literals)}", np.array(values, dtype=np.float64)
@@ -46,6 +48,19 @@ class Graph:
         constants = self.literals | {name: array.astype(np.float64) for name, array in fixed.items()}
 
         def build(tensors: dict[str, Array]) -> _core.Network:
+            tensors = tensors | {name: tensors[name].ravel()[places] for name, places in self.rearranged.items()}
             return _core.Network.lower(self.inputs, constants | tensors, set(tensors), self.nodes, output.name)
 
         return Layout.discover(build, trainable)
+
+
+def argmax(graph: Graph, x: Symbol, dim: int | None = None, keepdim: bool = False) -> Symbol | None:
+    """The first largest element has the greatest distance from the end."""
+    if dim is None:
+        return None
+    length, after = x.shape[dim], len(x.shape) - 1 - dim % len(x.shape)
+    distances = graph("Reshape", list(range(length, 0, -1)), [-1] + [1] * after)
+    is_largest = graph("Equal", x, graph("ReduceMax", x, axes=[dim], first=1))
+    return graph(
+        "Sub", length, graph("ReduceMax", graph("Mul", is_largest, distances), axes=[dim], keepdims=int(keepdim))
+    )
