@@ -38,6 +38,8 @@ class Graph:
             "" if each is None else (each if isinstance(each, Symbol) else self.literal(each)).name for each in operands
         ]
         name = f"%{len(self.nodes)}"
+        # The binding reads Python's own numbers, and not NumPy's.
+        attributes = {key: np.asarray(value).tolist() for key, value in attributes.items()}
         self.nodes.append({"operator": operator, "inputs": inputs, "outputs": [name], "attributes": attributes})
         return Symbol(name)
 

@@ -1,6 +1,6 @@
 """A feed-forward network with its weights."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cache
 from os import PathLike
@@ -27,7 +27,7 @@ NetworkLike: TypeAlias = Any
 class Network:
     """A feed-forward network, with a copy of its weights that never changes.
 
-    Make one with `from_torch`, `from_sklearn`, `from_arrays`, `load` or `mlp`. It can be pickled.
+    Make one with `from_torch`, `from_jax`, `from_sklearn`, `from_arrays`, `load` or `mlp`. It can be pickled.
     """
 
     _native: _core.Network
@@ -36,6 +36,8 @@ class Network:
     _example: Inputs | None = None
     #: The torch parameters that it was made from, by which an optimizer knows them.
     _origins: dict[str, Any] = field(default_factory=dict)
+    #: What `from_jax` has to say of the pytree. It is `None` for a network from anywhere else.
+    _pytree_notes: tuple[str, ...] | None = None
 
     @classmethod
     def from_torch(cls, module: "nn.Module", example: Points = None, *, part: int | str | None = None) -> "Network":
@@ -55,6 +57,26 @@ class Network:
         if not is_torch(module, "module"):
             raise TypeError(f"a torch.nn.Module is needed, not {type(module).__name__}")
         return convert(module, [] if example is None else [split_inputs(example)], part)
+
+    @classmethod
+    def from_jax(cls, apply: Callable[[Any, Any], Any], params: Any, example: Any) -> Self:
+        """The function `apply(params, point)`, traced through its jaxpr and checked against JAX.
+
+        Args:
+            apply: gives one array for one point. Arrays that it closes over are constants.
+            params: any pytree, such as Flax's variables or an NNX or Equinox module. Its floating arrays are trained,
+                but for those that Flax or Equinox marks as state. They are named by their key paths, joined with dots.
+            example: one point as `apply` takes it: an array, or a tuple or a dict of arrays.
+
+        Raises:
+            ValueError: if the function does something that a network cannot. The message names the primitive and its line.
+        """
+        if not callable(apply):
+            raise TypeError(f"apply must be a function of the parameters and a point, not {type(apply).__name__}")
+        from ._jax.traces import trace
+
+        traced = trace(apply, params, example)
+        return cls(traced.core, traced.layout, traced.example, _pytree_notes=traced.notes)
 
     @classmethod
     def from_sklearn(cls, estimator: Any) -> Self:
@@ -169,6 +191,19 @@ class Network:
 
         copy_weights(self._native, self.tensors, self._example or Inputs([np.empty((0, self.inputs))]), module)
 
+    def to_pytree(self, params: Any) -> Any:
+        """A copy of the pytree that `from_jax` was given, with this network's weights in place of the trained arrays.
+
+        Raises:
+            ValueError: if the pytree lacks one of the tensors, or the network is not from `from_jax`.
+        """
+        # A square matrix would fit its leaf whichever way round it was held.
+        if self._pytree_notes is None:
+            raise ValueError("only a network from from_jax knows how a pytree holds its weights; pickling keeps that")
+        from ._jax.parameters import Parameters
+
+        return Parameters(params).updated(self.tensors)
+
     def save(self, path: Path) -> None:
         """Writes a safetensors file that `load` and every command read with no other argument.
 
@@ -204,8 +239,8 @@ class Network:
 
     @property
     def notes(self) -> list[str]:
-        """What was assumed or left out when its file was read."""
-        return self._native.notes
+        """What was assumed or left out when its file or its pytree was read."""
+        return [*self._native.notes, *(self._pytree_notes or ())]
 
     def __getstate__(self) -> dict[str, Any]:
         """Without the torch parameters, so that a worker needs no torch."""

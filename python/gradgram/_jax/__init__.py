@@ -1,0 +1,1 @@
+"""All that needs JAX. Nothing imports it until `Network.from_jax` or `to_pytree` is called."""
