@@ -20,6 +20,8 @@ from oracle import assert_close, gram
 import gradgram
 from gradgram import Network
 
+# These tests spend most of their time compiling, and XLA's older code generator takes half as long.
+os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
 QUICKLY = {"xla_backend_optimization_level": 0}
 
 
@@ -196,6 +198,12 @@ def test_gradients_are_taken_before_a_final_softmax(ending):
     assert_close(network(points[1]).ravel(), ending(logits[1]).ravel())
 
 
+def test_a_softmax_that_is_not_recognised_is_warned_of():
+    params = filled({"w": shaped(3, 6), "b": shaped(6)})
+    with pytest.warns(UserWarning, match="return the logits"):
+        assert_matches(lambda params, x: jax.nn.softmax(dense(params, x), where=MASK), params, normal(POINTS, 3))
+
+
 def test_a_quotient_by_the_sums_of_other_lanes_is_no_softmax():
     assert_matches(*around(lambda z: jnp.exp(z.reshape(2, 2) / 4) / jnp.exp(z.reshape(2, 2) / 4).sum(axis=1), 4))
 
@@ -267,9 +275,10 @@ class Tied(nnx.Module):
 
 def test_an_nnx_module_trains_its_params_and_a_shared_one_once():
     module, points = Tied(), normal(POINTS, 3)
-    with pytest.raises(ValueError, match="training mode"):
-        Network.from_jax(call, module, points[0])
-    module.eval()
+    for layer, message in (module.dropout, "turn dropout off"), (module.norm, "training mode"):
+        with pytest.raises(ValueError, match=message):
+            Network.from_jax(call, module, points[0])
+        layer.eval()
     graph, params, rest = nnx.split(module, nnx.Param, ...)
     expected = kernel_of(jacobians(lambda own, x: nnx.merge(graph, own, rest)(x), params, points)[1])
     for apply, tree in (call, module), (lambda state, x: nnx.merge(graph, state)(x), nnx.state(module)):
@@ -370,6 +379,8 @@ HERE = r"at \S*test_jax.py:\d+"
         (lambda z: spike(z), f"custom_jvp_call of spike {HERE}"),
         (steep_at_zero, "at the point 0, .* the gradient by b"),
         (lambda z: jnp.log(-1 - z**2), "not finite"),
+        (lambda z: jnp.where(z > 9, jnp.nan, z), f"select_n {HERE} has a constant that is NaN"),
+        (lambda z: eqx.error_if(z, z[0] > 9, "too large"), f"{HERE} is not supported"),
         (jnp.ones_like, "must depend on the point"),
     ],
 )
@@ -393,6 +404,7 @@ def test_mistaken_arguments():
     statistics = params | {"mean": x, "var": x}
     for error, message, *arguments in [
         (ValueError, r"batch of 6 points.*points\[0\]", dense, params, normal(POINTS, 3)),
+        (ValueError, "batch of 6 points", lambda own, x: dense(own, x).squeeze(), params, normal(POINTS, 3)),
         (ValueError, "seems to be a batch", lambda own, x: own["w"].T @ x, params, normal(POINTS, 3)),
         (ValueError, r"example\[None\]", lambda own, x: dense(own, x)[:, 0], params, x),
         (ValueError, "also if the example is a tuple", lambda own, a, b: a, params, (x, x)),

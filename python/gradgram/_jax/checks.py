@@ -1,5 +1,6 @@
 """Whether a network has JAX's outputs and gradients."""
 
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TypeAlias
@@ -36,23 +37,34 @@ class Comparison:
         self._run = compiled(self._outputs_and_gradients)
 
     def check(self, probes: Mapping[str, list[Array]]) -> None:
-        compared = 0
+        compared = []
         for description, parts in probes.items():
+            row = np.concatenate(parts, axis=None, dtype=np.float64)
             try:
-                differences = self._differences(self._tensors, parts)
-            except (NotImplementedError, TypeError) as error:
-                raise ValueError(f"JAX cannot take the gradient of apply: {error}") from error
+                ours = self._core.predict(row[None], "reference")[0]
+            except (OverflowError, ValueError) as error:
+                if self._jaxs(self._tensors, parts, np.ones(self._core.outputs)) is None:
+                    continue
+                raise ValueError(f"the traced network fails at {description}: {error}") from error
+            differences = self._differences(self._tensors, parts, ours)
             # At some points float32 itself is that far off, as where a mask of −1e9 swallows every score.
-            if differences and self._differences_in_float64(parts) != []:
+            if differences and self._differences_in_float64(parts, ours) != []:
                 raise ValueError(
                     f"at {description}, the traced network differs from JAX in {', '.join(differences[:3])}. "
                     "A custom_jvp or custom_vjp must give the true derivative, also at a kink, and "
                     "apply must compute the same at each call"
                 )
-            compared += differences is not None
+            if differences is not None:
+                compared.append(ours)
         if not compared:
             raise ValueError(
                 "JAX's outputs or gradients are not finite at the example or near it, so the trace cannot be checked"
+            )
+        if not self._core.ends_in_softmax and _are_probabilities(np.array(compared)):
+            warnings.warn(
+                "apply gives probabilities or their logarithms, but does not end in a plain softmax or log_softmax, so "
+                "gradients are those of its outputs. To take them before the softmax, let apply return the logits",
+                stacklevel=4,
             )
 
     def _outputs_and_gradients(self, tensors: Mapping[str, Any], parts: Sequence[Any], weights: Any) -> Any:
@@ -74,38 +86,48 @@ class Comparison:
         is_live = outputs > (2 * FAINTEST if outputs.max() > 0 else -MASKED)
         return np.where(is_live, weights - weights[is_live].mean(), 0)
 
-    def _differences(self, tensors: Mapping[str, Array], parts: Sequence[Array]) -> list[str] | None:
-        """What differs at this point, or `None` if JAX's function is not defined there."""
-        row = np.concatenate(parts, axis=None, dtype=np.float64)
-        ours = np.full(self._core.outputs, np.nan)
-        if np.isfinite(row).all():
-            with suppress(OverflowError):
-                ours = self._core.predict(row[None], "reference")[0]
-        weights = self._weights(ours) if np.isfinite(ours).all() else np.ones(len(ours))
-        gradients, theirs = jax.device_get(self._run(tensors, parts, weights))
-        if np.isnan(theirs).any() or np.isposinf(theirs).any() or not np.isfinite(row).all():
+    def _jaxs(self, tensors: Mapping[str, Array], parts: Sequence[Array], weights: Array) -> Any:
+        """JAX's gradients and outputs, or `None` if its function is not defined at this point."""
+        try:
+            gradients, outputs = jax.device_get(self._run(tensors, parts, weights))
+        except NotImplementedError as error:
+            raise ValueError(f"JAX cannot take the gradient of apply: {error}") from error
+        is_defined = (outputs < np.inf).all() and all(np.isfinite(each).all() for each in gradients.values())
+        return (gradients, outputs) if is_defined else None
+
+    def _differences(self, tensors: Mapping[str, Array], parts: Sequence[Array], ours: Array) -> list[str] | None:
+        """What differs at this point, where the network's outputs are `ours`. It is `None` if JAX cannot say."""
+        weights = self._weights(ours)
+        if (found := self._jaxs(tensors, parts, weights)) is None:
             return None
+        gradients, theirs = found
         # A mask is infinite in JAX, and finite in the network.
-        counts = ~((ours < -MASKED) & (theirs < -MASKED))
+        counts = (ours > -MASKED) | (theirs > -MASKED)
         if not agree(ours[counts], theirs[counts], 1e-6):
             return ["its outputs"]
-        if not all(np.isfinite(each).all() for each in gradients.values()):
-            return None
+        row = np.concatenate(parts, axis=None, dtype=np.float64)
         total = self._core.weighted_gradient(row.tolist(), weights.tolist())
         # Behind a saturated unit, JAX's gradient is mostly rounding.
         traced, floor = self._layout.unflatten(total), 1e-6 * max(1.0, float(np.linalg.norm(total)))
         wrong = [name for name, own in gradients.items() if not agree(traced.get(name, 0 * own), own, floor)]
         return [f"the gradient by {name}" for name in wrong]
 
-    def _differences_in_float64(self, parts: Sequence[Array]) -> list[str] | None:
+    def _differences_in_float64(self, parts: Sequence[Array], ours: Array) -> list[str] | None:
         def doubled(array: Array) -> Array:
             return array.astype(np.float64) if array.dtype.kind == "f" else array
 
         # A function that has float32 built in may fail to run so.
         with jax.enable_x64(True), suppress(TypeError):
-            return self._differences(jax.tree.map(doubled, self._tensors), [doubled(part) for part in parts])
+            return self._differences(jax.tree.map(doubled, self._tensors), [doubled(part) for part in parts], ours)
         return None
 
 
 def agree(ours: Array, theirs: Array, floor: float) -> bool:
     return bool(np.linalg.norm(ours - theirs) <= TOLERANCE * np.linalg.norm(ours) + floor)
+
+
+def _are_probabilities(rows: Array) -> bool:
+    """Whether each row is several of them that add up to 1, or the logarithms of such."""
+    shares = np.exp(rows) if rows.max() <= 0 else rows
+    is_distribution = shares.min() >= 0 and np.allclose(shares.sum(axis=1), 1, rtol=0, atol=1e-9)
+    return bool(rows.shape[1] > 1 and is_distribution)

@@ -62,9 +62,9 @@ def _array(part: Any) -> Array:
 
 
 def _near(part: Array, random: np.random.Generator) -> Array:
-    """Whole numbers stay within the example's range, since they may be tokens."""
+    """A whole number may be a token, so it goes no further from 0 than the example's does, or than 1."""
     if part.dtype.kind != "f":
-        least, most = int(part.min(initial=0)), int(part.max(initial=1))
+        least, most = np.minimum(part, 0).astype(int), np.maximum(part, 1).astype(int)
         return np.asarray(random.integers(least, most, part.shape, endpoint=True), part.dtype)
     finite = np.where(np.isfinite(part), part, 0)
     return np.asarray(finite + random.normal(size=part.shape) * (abs(finite).max(initial=0) or 1), part.dtype)

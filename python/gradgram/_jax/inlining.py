@@ -20,9 +20,6 @@ CUSTOM_CALLS = ("custom_jvp_call", "custom_vjp_call")
 #: Those whose results are their operands.
 COPIES = ("copy", "device_put", "name", "optimization_barrier", "sharding_constraint")
 
-#: The term for a random key. It is never worked out, so that what is drawn with it is refused.
-KEY = "random_key"
-
 
 @dataclass(frozen=True)
 class CustomCall:
@@ -50,7 +47,8 @@ class Inliner:
         known = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*map(self._constant, constants), *arguments], strict=True))
 
         def read(atom: Any) -> Term:
-            return self._constant(np.asarray(atom.val, atom.aval.dtype)) if isinstance(atom, Literal) else known[atom]
+            declared = atom.aval
+            return self._constant(np.asarray(atom.val, declared.dtype)) if isinstance(atom, Literal) else known[atom]
 
         callers = self._sources
         for equation in jaxpr.eqns:
@@ -77,10 +75,11 @@ class Inliner:
             return [self._select(operands[0], cases) for cases in zip(*branches, strict=True)]
         if name == "select_n":
             return [self._select(operands[0], operands[1:])]
-        if all(each.primitive == CONSTANT for each in operands) and not is_random(name):
+        if all(each.primitive == CONSTANT for each in operands) and _can_be_worked_out(equation):
             return [self._constant(value) for value in _evaluate(equation, [each.params["value"] for each in operands])]
         if name == "convert_element_type" and _keeps_values(operands[0].dtype, params["new_dtype"]):
             return operands
+        # The rules that only move values apply the primitive itself. A view is left bare, to equal those of `_row`.
         params = {**params, "bind": equation.primitive.bind} if name not in VIEWS else params
         return [self._term(name, operands, params, own.shape, own.dtype, at) for at, own in enumerate(types)]
 
@@ -93,9 +92,9 @@ class Inliner:
         return self._terms.setdefault((primitive, at, *operands, *params.items()), term)
 
     def _constant(self, value: Any) -> Term:
-        if jax.dtypes.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key):
-            return Term(KEY, (), {}, value.shape, value.dtype, self._sources)
-        term = constant(value)
+        # NumPy has no random keys. Whatever is drawn with one is refused, so only its shape matters.
+        is_key = jnp.issubdtype(getattr(value, "dtype", float), jax.dtypes.prng_key)
+        term = constant(np.zeros(value.shape, np.uint32) if is_key else value)
         return term if term.shape else self._terms.setdefault((term.dtype, term.params["value"].tobytes()), term)
 
     def _select(self, index: Term, cases: Sequence[Term]) -> Term:
@@ -142,6 +141,12 @@ def _keeps_values(old: Any, new: Any) -> bool:
     """Whether a conversion changes nothing in a network, which keeps its own precision."""
     are_whole = jnp.issubdtype(old, jnp.integer) and jnp.issubdtype(new, jnp.integer)
     return bool(old == new or are_whole or {old, new} == set(NATIVE))
+
+
+def _can_be_worked_out(equation: JaxprEqn) -> bool:
+    """A callback may lie in a branch that is not taken, and raise an error."""
+    name = equation.primitive.name
+    return not (is_random(name) or name.endswith("callback") or equation.effects)
 
 
 def _evaluate(equation: JaxprEqn, values: list[Any]) -> Sequence[Any]:

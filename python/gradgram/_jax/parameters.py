@@ -35,30 +35,35 @@ class Parameters:
         self.statistics: set[str] = set()
         #: For each tensor that may be trained or not, why that is in doubt.
         self.doubts: dict[str, str] = {}
+        self._sort(tree, [(place, path) for place, (path, leaf) in enumerate(entries) if _is_floating(leaf)])
+        self._doubt_unmarked_statistics()
 
+    def _sort(self, tree: Any, paths: list[tuple[int, KeyPath]]) -> None:
+        """Names the leaves at these places and paths, and finds their roles from the nodes that hold them."""
         variables = _nodes(tree, _is_a("flax.nnx", "Variable"))
         of_nnx = _nodes(tree, _is_a("flax.nnx", "Module", "State", "Variable"))
         states = _nodes(tree, _is_a("equinox.nn", "State", "StateIndex"))
         of_linen = _nodes(tree, lambda node: isinstance(node, Mapping) and PARAMS in node)
         by_identity: dict[int, str] = {}
-        for place, (path, leaf) in enumerate(entries):
-            if not _is_floating(leaf):
-                continue
+        for place, path in paths:
+            # An NNX variable's array has the variable's name, without the `.value`.
             own_path = _holder(path, variables)
             variable = None if own_path is None else variables[own_path]
             keys = [_key(each) for each in (path if own_path is None else own_path)]
             name = self._unused(".".join(keys) or PARAMS)
-            name = self._names[place] = name if variable is None else by_identity.setdefault(id(variable), name)
+            if variable is not None:
+                name = by_identity.setdefault(id(variable), name)
+            self._names[place] = name
 
             if STATISTICS in keys or _is_a("flax.nnx", "BatchStat")(variable):
                 self.statistics.add(name)
             if _holder(path, of_nnx) is not None:
-                self.fixed |= set() if _is_a("flax.nnx", "Param")(variable) else {name}
+                if not _is_a("flax.nnx", "Param")(variable):
+                    self.fixed.add(name)
             elif name in self.statistics or _holder(path, states) is not None:
                 self.fixed.add(name)
             elif (top := _holder(path, of_linen)) is not None and keys[len(top)] != PARAMS:
                 self.doubts[name] = f"it lies beside '{PARAMS}', as Flax's untrained collections do"
-        self._doubt_unmarked_statistics()
 
     def _unused(self, name: str) -> str:
         """Different paths may be spelt alike, as `{"a.b": …}` and `{"a": {"b": …}}` are."""

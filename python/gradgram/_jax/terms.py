@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, Self
 
 import jax.numpy as jnp
 import numpy as np
-from jax.extend import source_info_util
 
 from .._arrays import Array
 from .._layout import Shape
+from .sources import where
 
 #: The kinds of term that are no primitive of JAX's. An input has a `start` in the point, a tensor has a `name`, and a
 #: constant has a `value`. A custom term is the result of a function that has its own derivative rule.
@@ -49,8 +49,7 @@ class Term:
     @property
     def where(self) -> str:
         """For a message: the user's line that made it, if JAX has kept that."""
-        lines = filter(None, map(source_info_util.summarize, self.sources))
-        return next((f" at {line}" for line in lines), "")
+        return where(self.sources)
 
 
 def constant(value: Any) -> Term:

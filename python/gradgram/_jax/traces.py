@@ -1,5 +1,6 @@
 """From a JAX function and its parameters to a network that has been checked against them."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from .inlining import Inliner
 from .parameters import Parameters
 from .plan import Plan
 from .terms import INPUT, TENSOR, Term
-from .writer import lower
+from .writer import write
 
 ONE_POINT = "give one point, such as points[0]"
 
@@ -42,6 +43,7 @@ def trace(apply: Callable[[Any, Any], Any], params: Any, point: Any) -> Traced:
         return apply(parameters.tree(own), example.point(parts))
 
     def function(own: Mapping[str, Any], parts: Sequence[Any]) -> Any:
+        """Of the free tensors alone. The fixed ones are traced by name too, to see which of them are read."""
         return of_all({name: jnp.asarray(tensors[name]) for name in parameters.fixed} | dict(own), parts)
 
     # On a GPU, JAX's products would otherwise keep too few digits to compare with.
@@ -50,9 +52,12 @@ def trace(apply: Callable[[Any, Any], Any], params: Any, point: Any) -> Traced:
         _check_is_one_point(function, free, example, jaxpr)
         inliner = Inliner()
         plan = Plan(inliner.call(jaxpr, _arguments(tensors, example))[0], parameters.fixed)
+        graph, output = write(plan, example.width)
         check_custom_derivatives(plan, inliner.custom_calls)
         _check_roles(plan, parameters)
-        core, layout = lower(plan, example.width, tensors)
+        shapes = {name: tensors[name].shape for name in plan.trained}
+        core, layout = graph.lower(output, shapes, {name: tensors[name] for name in plan.fixed})
+        core = core.with_weights([tensors[name] for name in layout.shapes], layout.places)
         Comparison(function, free, core, layout).check(example.probes())
     return Traced(core, layout, example.no_points(), _notes(plan, tensors))
 
@@ -60,9 +65,9 @@ def trace(apply: Callable[[Any, Any], Any], params: Any, point: Any) -> Traced:
 def _jaxpr(function: Function, tensors: Mapping[str, Array], example: Example) -> ClosedJaxpr:
     try:
         jaxpr, result = jax.make_jaxpr(function, return_shape=True)(tensors, example.parts)
-    except jax.errors.ConcretizationTypeError as error:
+    except (jax.errors.JAXTypeError, jax.errors.JAXIndexError) as error:
         raise ValueError(
-            f"apply must be traceable, as for jax.jit; in place of `if`, use jnp.where or lax.cond. JAX says: {error}"
+            f"apply must be traceable, as for jax.jit: use jnp and not NumPy, and jnp.where and not `if`. JAX says: {error}"
         ) from error
     except Exception as error:  # A function may object to a shape in any way that it likes.
         if example.rows and _result_shape(function, tensors, [part[0] for part in example.parts]) is not None:
@@ -95,7 +100,8 @@ def _check_is_one_point(function: Function, tensors: Mapping[str, Array], exampl
     rows, shape = example.rows or 0, jaxpr.out_avals[0].shape
     if rows < 2 or shape[:1] != (rows,):
         return
-    if _result_shape(function, tensors, [part[:1] for part in example.parts]) != (1, *shape[1:]):
+    of_one = _result_shape(function, tensors, [part[:1] for part in example.parts])
+    if of_one is None or rows * math.prod(of_one) != math.prod(shape):
         return
     run, first, second = compiled(function), example.parts, example.probes()["a random point"]
     outputs = np.asarray(run(tensors, first))

@@ -1,20 +1,16 @@
-"""From a plan's terms to a graph of operators, and so to a network."""
-
-from collections.abc import Mapping
+"""From a plan's terms to a graph of operators."""
 
 import jax.numpy as jnp
 import numpy as np
 
-from .. import _core
 from .._arrays import Array
 from .._graph import POINT, Graph, Symbol
-from .._layout import Layout
 from .inlining import is_random
-from .layers import LAYERS, filter_places
-from .lookups import LOOKUPS
-from .moves import MOVES, has_fixed_indices
 from .plan import Plan
-from .rules import ARITHMETIC
+from .rules.arithmetic import ARITHMETIC
+from .rules.layers import LAYERS, filter_places
+from .rules.lookups import LOOKUPS
+from .rules.moves import MOVES, has_fixed_indices
 from .terms import CONSTANT, INPUT, TENSOR, Elements, Term, is_narrow
 
 RULES = ARITHMETIC | LAYERS | MOVES
@@ -23,8 +19,8 @@ RULES = ARITHMETIC | LAYERS | MOVES
 HUGE = 0.5e30
 
 
-def lower(plan: Plan, inputs: int, tensors: Mapping[str, Array]) -> tuple[_core.Network, Layout]:
-    """The network, with its weights."""
+def write(plan: Plan, inputs: int) -> tuple[Graph, Symbol]:
+    """The graph, and its output."""
     graph, symbols = Graph(inputs), dict[Term, Symbol]()
     graph.rearranged = _filters(plan)
     has_gradient = plan.with_gradients_by(plan.trained.values())
@@ -34,10 +30,7 @@ def lower(plan: Plan, inputs: int, tensors: Mapping[str, Array]) -> tuple[_core.
             symbols[term] = operands[0]
         else:
             symbols[term] = Symbol(_write(graph, step, operands).name, term.shape)
-    shapes = {name: term.shape for name, term in plan.trained.items()}
-    output = graph("Reshape", symbols[plan.output], [1, -1])
-    core, layout = graph.lower(output, shapes, {name: tensors[name] for name in plan.fixed})
-    return core.with_weights([tensors[name] for name in layout.shapes], layout.places), layout
+    return graph, graph("Reshape", symbols[plan.output], [1, -1])
 
 
 def _filters(plan: Plan) -> dict[str, Array]:
@@ -85,6 +78,8 @@ def _check_kind(term: Term) -> None:
             f"apply draws random numbers{term.where}; turn dropout off (deterministic=True, model.eval() or "
             "eqx.nn.inference_mode), and draw any fixed random array outside apply"
         )
+    if any(each.primitive == CONSTANT and np.isnan(each.params["value"]).any() for each in term.operands):
+        raise ValueError(f"{term.primitive}{term.where} has a constant that is NaN, which a network cannot hold")
     if jnp.issubdtype(term.dtype, jnp.complexfloating):
         raise ValueError(f"{term.primitive}{term.where} gives complex numbers, which are not supported")
     if is_narrow(term.dtype) and term.primitive != CONSTANT:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from jax.lax import GatherScatterMode
 
-from .._graph import POINT, Graph, Symbol
-from .._layout import Shape
-from .rules import Rule
-from .terms import INPUT, Elements, Term, numbered
+from ..._graph import POINT, Graph, Symbol
+from ..._layout import Shape
+from ..terms import INPUT, Elements, Term, numbered
+from .arithmetic import Rule
 
 
 def dynamic_slice(graph: Graph, term: Term, table: Symbol, *starts: Symbol) -> Symbol:
@@ -34,7 +34,7 @@ def gather(graph: Graph, term: Term, table: Symbol, indices: Symbol) -> Symbol:
     starts: dict[int, Any] = {axis: graph("Gather", clipped, column, axis=-1) for axis, column in columns.items()}
     for axis, own in zip(numbers.operand_batching_dims, numbers.start_indices_batching_dims, strict=True):
         starts[axis] = np.indices(batch)[own]
-    if [sizes[axis] for axis in starts] == [1] and not fills and mode != GatherScatterMode.CLIP:
+    if [sizes[axis] for axis in starts] == [1] and not fills:
         for axis, column in columns.items():
             starts[axis] = _tokens(graph, _column(term.operands[1], column), table.shape[axis]) or starts[axis]
 

@@ -6,9 +6,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from .._graph import Graph, Symbol
-from .rules import Rule
-from .terms import CONSTANT, VIEWS, Term, aligned, numbered
+from ..._graph import Graph, Symbol
+from ..terms import CONSTANT, VIEWS, Term, aligned, numbered
+from .arithmetic import Rule
 
 #: For each primitive, the operands that hold the values. The others are indices.
 VALUES = {

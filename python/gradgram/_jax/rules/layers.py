@@ -7,10 +7,10 @@ from string import ascii_letters
 
 import numpy as np
 
-from .._arrays import Array
-from .._graph import Graph, Symbol
-from .rules import Rule
-from .terms import Term, numbered
+from ..._arrays import Array
+from ..._graph import Graph, Symbol
+from ..terms import Term, numbered
+from .arithmetic import Rule
 
 
 def dot_general(graph: Graph, term: Term, a: Symbol, b: Symbol) -> Symbol:

@@ -1,8 +1,4 @@
-"""JAX's arithmetic in ONNX's operators.
-
-A rule takes the graph, the term, and a symbol for each operand. It gives the result, or `None` if it does not cover
-the term's parameters.
-"""
+"""The rules for elementwise primitives and reductions."""
 
 import math
 from collections.abc import Callable
@@ -12,8 +8,8 @@ from typing import TypeAlias
 import jax.numpy as jnp
 from jax.lax import RoundingMethod
 
-from .._graph import POINT, Graph, Symbol, argmax
-from .terms import CUSTOM, Term
+from ..._graph import POINT, Graph, Symbol, argmax
+from ..terms import CUSTOM, Term
 
 Rule: TypeAlias = Callable[..., Symbol | None]
 
