@@ -104,7 +104,7 @@ fn the_bare_command_tells_the_story() {
     assert!(number(&summary["stages"]["least_interference"]["error"]) < 0.05);
     assert_eq!(
         (&summary["points"], &summary["parameters"], desk.table("story/points.csv").dim()),
-        (&64.into(), &141.into(), (64, 4))
+        (&64.into(), &141.into(), (64, 5))
     );
     assert!(desk.colour("story/interference.png") > 0.15);
 }

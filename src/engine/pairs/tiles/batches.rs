@@ -1,11 +1,11 @@
 //! Makes a job's factors batch by batch, and keeps those that fit.
 
-use std::iter::zip;
 use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::Array2;
 
+use super::lengths::Lengths;
 use crate::compile::factors::{Expansion, Factors};
 use crate::device::Device;
 use crate::device::pair::{Accuracy, Side};
@@ -152,54 +152,36 @@ impl<'a, D: Device> Tiles<'a, D> {
 
     /// Makes every point's factors, and finds its gradient's length. It answers a linear job, or keeps the factors that fit.
     pub fn measure_all(&mut self) -> Result<()> {
-        if let Some(linear) = self.job.linear {
-            return self.measure_linear(linear).map(|found| self.linear = found);
-        }
-        let mut spare = self.room_to_keep()?;
-        let mut lineups = Vec::from_iter((0..self.job.sets).map(|set| Lineup { set, order: None, slots: Vec::new() }));
+        self.job.watch.begin("gradients", self.job.each_set().map(|set| set.points.len()).sum());
         // Those of an earlier try need the memory.
         self.lineups.clear();
-        self.measure(self.runs().into_iter(), |_, set, places, batch, _| {
-            let kept = (places.len() <= spare).then_some(batch);
-            spare = spare.saturating_sub(places.len());
-            lineups[set].slots.push(Slot { places, kept });
-            Ok(())
-        })?;
-        (self.lineups, self.spare) = (lineups, spare);
-        Ok(())
-    }
-
-    /// Each set in turn, cut into batches.
-    pub(super) fn runs(&self) -> Vec<(usize, Range<usize>)> {
-        let of_set = |set| pieces(0..self.job.set(set).points.len(), self.size).map(move |run| (set, run));
-        (0..self.job.sets).flat_map(of_set).collect()
-    }
-
-    /// Makes the factors of these runs, which go through each set in its order. `take` is given each run's set, points,
-    /// factors and gradients' lengths.
-    pub(super) fn measure(
-        &mut self,
-        runs: impl Iterator<Item = (usize, Range<usize>)>,
-        mut take: impl FnMut(&Self, usize, Range<usize>, Arc<D::Batch>, &[f64]) -> Result<()>,
-    ) -> Result<()> {
-        let job = self.job.clone();
-        let (mut lengths, mut redone) = (vec![Vec::new(); job.sets], vec![Vec::new(); job.sets]);
-        let mut measured = Vec::new();
-        job.watch.begin("gradients", job.each_set().map(|set| set.points.len()).sum());
-        for (set, places, started) in one_ahead(runs.map(|(set, run)| (set, run.clone(), self.start(set, run)))) {
-            let (made, own) = (self.finish(set, places.clone(), started?)?, job.set(set));
-            lengths[set]
-                .extend(zip(&made.lengths, places.clone()).map(|(length, at)| length * own.cotangent_length(at)));
-            measured.extend(made.lengths);
-            redone[set].extend(made.redone);
-            take(self, set, places.clone(), made.batch.into(), &lengths[set][places.clone()])?;
-            job.watch.advance(places.len())?;
+        let found;
+        match self.job.linear {
+            Some(linear) => (self.linear, found) = self.measure_linear(linear)?,
+            None => (self.lineups, found) = self.measure_and_keep()?,
         }
-        (self.lengths, self.redone, self.measured) = (lengths, redone, Extremes::of(&measured));
+        self.measured = Extremes::of(found.iter().flat_map(|set| &set.unit));
+        (self.lengths, self.redone) = found.into_iter().map(|set| (set.whole, set.redone)).unzip();
         let Extremes { least, greatest } = self.extremes();
         let is_even = greatest <= EVEN_LENGTHS * least && self.factors.is_plain();
         self.accuracy = if is_even { Accuracy::Absolute } else { Accuracy::Relative };
         Ok(())
+    }
+
+    fn measure_and_keep(&mut self) -> Result<(Vec<Lineup<D::Batch>>, Vec<Lengths>)> {
+        let (mut spare, sets) = (self.room_to_keep()?, 0..self.job.sets);
+        let mut lineups = Vec::from_iter(sets.clone().map(|set| Lineup { set, order: None, slots: Vec::new() }));
+        let mut lengths = vec![Lengths::default(); sets.len()];
+        let runs = sets.flat_map(|set| pieces(0..self.job.set(set).points.len(), self.size).map(move |run| (set, run)));
+        for (set, places, started) in one_ahead(runs.map(|(set, run)| (set, run.clone(), self.start(set, run)))) {
+            let (batch, own) = self.finish(set, places.clone(), started?)?;
+            lengths[set].append(own);
+            let kept = (places.len() <= spare).then_some(batch);
+            spare = spare.saturating_sub(places.len());
+            lineups[set].slots.push(Slot { places, kept });
+        }
+        self.spare = spare;
+        Ok((lineups, lengths))
     }
 
     /// The factors of these of a set's points. Those that are kept are copied, and the others are made again.

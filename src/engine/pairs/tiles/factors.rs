@@ -8,6 +8,7 @@ use ndarray::Array2;
 use rayon::prelude::*;
 
 use super::batches::Tiles;
+use super::lengths::Lengths;
 use crate::device::Device;
 use crate::device::pair::Side;
 use crate::device::pending::Pending;
@@ -20,14 +21,6 @@ pub(super) const TRUSTED_LENGTHS: Range<f64> = 1e-25..1e25;
 
 /// A batch that the device is making, with its gradients' lengths. There is none if all is done in f64.
 pub(super) type Started<B> = Option<(B, Pending<Array2<f32>>)>;
-
-pub(super) struct Made<B> {
-    pub batch: B,
-    /// For cotangents of length 1. A loss's own cotangents can lie far outside f32.
-    pub lengths: Vec<f64>,
-    /// The points that the host made.
-    pub redone: Vec<usize>,
-}
 
 impl<D: Device> Tiles<'_, D> {
     pub(super) fn start(&self, set: usize, points: Range<usize>) -> Result<Started<D::Batch>> {
@@ -45,7 +38,7 @@ impl<D: Device> Tiles<'_, D> {
         set: usize,
         points: Range<usize>,
         started: Started<D::Batch>,
-    ) -> Result<Made<D::Batch>> {
+    ) -> Result<(Arc<D::Batch>, Lengths)> {
         let (batch, mut lengths) = match started {
             Some((batch, lengths)) => (Some(batch), lengths.wait()?.iter().map(|&x| x.into()).collect()),
             None => (None, vec![0.0; points.len()]),
@@ -54,7 +47,10 @@ impl<D: Device> Tiles<'_, D> {
             points.clone().filter(|point| !TRUSTED_LENGTHS.contains(&lengths[point - points.start])).collect();
         let (batch, exact) = self.mend(batch, self.job.set(set), points.clone(), &redone)?;
         zip(&redone, exact).for_each(|(point, exact)| lengths[point - points.start] = exact);
-        Ok(Made { batch, lengths, redone })
+        let own = self.job.set(set);
+        let whole = zip(&lengths, points.clone()).map(|(length, point)| length * own.cotangent_length(point)).collect();
+        self.job.watch.advance(points.len())?;
+        Ok((batch.into(), Lengths { unit: lengths, whole, redone }))
     }
 
     /// The factors of a run of points that have been measured. It waits for nothing.

@@ -1,32 +1,35 @@
-//! The jobs that need no tiles. Each takes a batch of factors as soon as it is made, so that none is kept or made twice.
+//! The jobs that need no tiles. Each uses a batch of factors as soon as it is made, so that none is kept or made twice.
+//!
+//! On the CPU a thread takes a small batch all the way, while it is in the cache.
 
 use std::iter::{once, zip};
 use std::ops::Range;
 use std::sync::Arc;
 
 use ndarray::{Array2, Axis};
+use rayon::prelude::*;
 
 use super::batches::Tiles;
+use super::lengths::Lengths;
 use crate::compile::factors::paired::paired;
 use crate::compile::program::Program;
 use crate::device::Device;
-use crate::device::pending::Pending;
 use crate::engine::pairs::job::Linear;
-use crate::engine::pairs::means::{SUMS, Sums};
+use crate::engine::pairs::means::{SUMS, Sums, Terms};
 use crate::error::Result;
 use crate::ranges::pieces;
 
-/// The factors' bytes in a batch, if it has more than the fewest points. They are then still in the cache when they are used.
-const BATCH_BYTES: usize = 1 << 22;
-const FEWEST_POINTS: usize = 768;
+/// The points in a CPU's batch.
+const POINTS: usize = 384;
+
+/// The most batches whose results wait to be taken in order.
+const WAITING: usize = 128;
 
 impl<D: Device> Tiles<'_, D> {
-    /// For each point felt at, what the job asks for.
-    pub(super) fn measure_linear(&mut self, linear: Linear) -> Result<Array2<f64>> {
-        // A GPU needs large batches to be kept busy.
+    /// For each point felt at, what the job asks for; and each set's lengths.
+    pub(super) fn measure_linear(&mut self, linear: Linear) -> Result<(Array2<f64>, Vec<Lengths>)> {
         if self.device.gpu_work().is_none() {
-            let cached = BATCH_BYTES / (self.factors.program.results * size_of::<f32>());
-            self.size = self.size.min(cached.max(FEWEST_POINTS).next_multiple_of(FEWEST_POINTS));
+            self.size = self.size.min(POINTS);
         }
         match linear {
             Linear::Paired => self.paired_cosines(),
@@ -34,58 +37,83 @@ impl<D: Device> Tiles<'_, D> {
         }
     }
 
-    fn paired_cosines(&mut self) -> Result<Array2<f64>> {
+    fn paired_cosines(&mut self) -> Result<(Array2<f64>, Vec<Lengths>)> {
         let programs = self.factors.parts().map(|blocks| paired(blocks).map(Arc::new)).collect::<Result<Vec<_>>>()?;
         for program in &programs {
             self.size = self.size.min(self.limits.batch(&self.device, program)?);
         }
         let prepare = |program: &Arc<Program>| self.device.prepare(program, &[], program.constants(&[]));
-        let (programs, count) = (Vec::from_iter(programs.iter().map(prepare)), self.job.set(0).points.len());
+        let programs = Vec::from_iter(programs.iter().map(prepare));
 
-        let (mut trained_at, mut sent) = (None, Vec::<(Range<usize>, Pending<_>)>::new());
-        let runs = pieces(0..count, self.size).flat_map(|run| [(0, run.clone()), (1, run)]);
-        self.measure(runs, |tiles, _, points, batch, _| {
-            let Some(other) = trained_at.take() else {
-                trained_at = Some(batch);
-                return Ok(());
-            };
-            for (program, parts) in zip(&programs, zip(tiles.parts(other), tiles.parts(batch))) {
-                let cosines = tiles.device.run(program, &[&*parts.0?, &*parts.1?])?;
-                sent.push((points.clone(), tiles.device.read(&cosines, 0..1)));
+        let of_batch = |points: Range<usize>| {
+            let [trained, felt] = [0, 1].map(|set| self.start(set, points.clone()));
+            let [(trained, own), (felt, others)] =
+                [self.finish(0, points.clone(), trained?)?, self.finish(1, points.clone(), felt?)?];
+            let mut cosines = Array2::zeros((points.len(), 1));
+            for (program, (trained, felt)) in zip(&programs, zip(self.parts(trained), self.parts(felt))) {
+                let part = self.device.run(program, &[&*trained?, &*felt?])?;
+                cosines.zip_mut_with(&self.device.read(&part, 0..1).wait()?, |sum, &term| *sum += f64::from(term));
             }
-            Ok(())
+            Ok((cosines, [own, others]))
+        };
+        let (mut cosines, mut lengths) = (Array2::zeros((0, 1)), vec![Lengths::default(); 2]);
+        self.each_batch_of(0, 0, of_batch, |(own, measured)| {
+            cosines.append(Axis(0), own.view()).expect("the rows are alike");
+            zip(&mut lengths, measured).for_each(|(all, own)| all.append(own));
         })?;
-        let mut cosines = Array2::zeros((count, 1));
-        for (points, part) in sent {
-            cosines
-                .slice_axis_mut(Axis(0), points.into())
-                .zip_mut_with(&part.wait()?, |sum, &own| *sum += f64::from(own));
-        }
-        Ok(cosines)
+        Ok((cosines, lengths))
     }
 
-    fn products_with_means(&mut self) -> Result<Array2<f64>> {
-        let (factors, count) = (self.factors.clone(), self.job.set(0).points.len() as f64);
-        let (mut sums, mut directions) = (Vec::from_iter(factors.parts().map(Sums::new)), Vec::new());
-        let (mut total_length, mut products) = (f64::MIN_POSITIVE, Array2::zeros((0, SUMS)));
-        self.measure(self.runs().into_iter(), |tiles, set, points, batch, lengths| {
-            let rows = once(factors.depth()).chain(factors.expansions.iter().map(|own| own.program.results));
-            let on_host = zip(tiles.parts(batch), rows).map(|(part, rows)| tiles.device.read(&*part?, 0..rows).wait());
-            if set == 0 {
-                let weights = Array2::from_shape_fn((points.len(), SUMS), |(point, sum)| [lengths[point], 1.0][sum]);
-                total_length += lengths.iter().sum::<f64>();
-                return zip(&mut sums, on_host)
-                    .try_for_each(|(sums, part)| part.map(|part| sums.add(part.view(), &weights)));
-            }
-            directions.extend(sums.drain(..).map(|sums| sums.finish([total_length, count])));
-            let mut own = Array2::zeros((points.len(), SUMS));
-            zip(&directions, on_host)
-                .try_for_each(|(sums, part)| part.map(|part| sums.project(part.view(), &mut own)))?;
-            products.append(Axis(0), own.view()).expect("the rows are alike");
-            Ok(())
+    fn products_with_means(&self) -> Result<(Array2<f64>, Vec<Lengths>)> {
+        let [mut trained, mut felt] = [(); 2].map(|()| Lengths::default());
+        let mut sums = Vec::from_iter(self.factors.parts().map(Sums::new));
+        let terms_of = |points: Range<usize>| {
+            let (batch, lengths) = self.finish(0, points.clone(), self.start(0, points.clone())?)?;
+            let weights = Array2::from_shape_fn((points.len(), SUMS), |(point, sum)| [lengths.whole[point], 1.0][sum]);
+            let of_part =
+                |(blocks, factors): (_, Result<Array2<f32>>)| Ok(Terms::new(blocks, factors?.view(), &weights));
+            Ok((zip(self.factors.parts(), self.on_host(batch)).map(of_part).collect::<Result<Vec<_>>>()?, lengths))
+        };
+        self.each_batch_of(0, sums.iter().map(Sums::len).sum(), terms_of, |(terms, lengths)| {
+            zip(&mut sums, terms).for_each(|(sums, terms)| sums.add(terms));
+            trained.append(lengths);
         })?;
-        products.column_mut(0).mapv_inplace(|product| product * (total_length / count));
-        Ok(products)
+
+        let (count, total) = (trained.whole.len() as f64, trained.whole.iter().sum::<f64>().max(f64::MIN_POSITIVE));
+        let directions = Vec::from_iter(sums.into_iter().map(|sums| sums.finish([total, count])));
+        let products_of = |points: Range<usize>| {
+            let (batch, lengths) = self.finish(1, points.clone(), self.start(1, points.clone())?)?;
+            let mut products = Array2::zeros((points.len(), SUMS));
+            for (directions, factors) in zip(&directions, self.on_host(batch)) {
+                directions.project(factors?.view(), &mut products);
+            }
+            Ok((products, lengths))
+        };
+        let mut products = Array2::zeros((0, SUMS));
+        self.each_batch_of(1, 0, products_of, |(own, lengths)| {
+            products.append(Axis(0), own.view()).expect("the rows are alike");
+            felt.append(lengths);
+        })?;
+        products.column_mut(0).mapv_inplace(|product| product * (total / count));
+        Ok((products, vec![trained, felt]))
+    }
+
+    /// Does the `work` for each batch of a set, and hands over the results in order. Each holds so many `numbers`.
+    fn each_batch_of<T: Send>(
+        &self,
+        set: usize,
+        numbers: usize,
+        work: impl Fn(Range<usize>) -> Result<T> + Sync,
+        mut take: impl FnMut(T),
+    ) -> Result<()> {
+        let bytes = (2 * self.size * self.factors.program.results + numbers) * size_of::<f32>();
+        // A GPU, and a program so large that it has an overhead, keep all their threads busy with one batch.
+        let is_shared = self.device.gpu_work().is_none() && self.device.overhead(&self.factors.program) == 0;
+        let at_once = if is_shared { (self.limits.memory / 2 / bytes).clamp(1, WAITING) } else { 1 };
+        for runs in Vec::from_iter(pieces(0..self.job.set(set).points.len(), self.size)).chunks(at_once) {
+            runs.par_iter().cloned().map(&work).collect::<Result<Vec<_>>>()?.into_iter().for_each(&mut take);
+        }
+        Ok(())
     }
 
     /// A batch for each of the factors' parts: this one, and then each slice that is written out from it.
@@ -94,5 +122,11 @@ impl<D: Device> Tiles<'_, D> {
             self.job.watch.check()?;
             self.device.run(expansion, &[&batch]).map(Arc::new)
         }))
+    }
+
+    /// The same, with a row for each point.
+    fn on_host(&self, batch: Arc<D::Batch>) -> impl Iterator<Item = Result<Array2<f32>>> {
+        let rows = once(self.factors.depth()).chain(self.factors.expansions.iter().map(|own| own.program.results));
+        zip(self.parts(batch), rows).map(|(part, rows)| self.device.read(&*part?, 0..rows).wait())
     }
 }

@@ -6,6 +6,7 @@ mod batches;
 mod check;
 mod duration;
 mod factors;
+mod lengths;
 mod linear;
 mod matrix;
 mod passes;
