@@ -115,7 +115,7 @@ impl Pointwise {
                 [network.inputs(), network.outputs() * count, count].map(|length| vec![Pair::ZERO; length]);
             Box::new(Pairs { tape: Tape::new(graph), tangents: Tangents::new(graph), point, gradients, product })
         });
-        set(point, zip(trained_at, felt_at).map(|(&trained, &felt)| Pair::new([trained, felt])));
+        set(point, zip(trained_at, felt_at).map(|(&trained, &felt)| Pair::from_array([trained, felt])));
         tape.forward(graph, parameters, &[point]);
         gradients.fill(Pair::ZERO);
         for output in 0..network.outputs() {
@@ -135,7 +135,7 @@ impl Pointwise {
             }
             for pair in &mut *direction {
                 let [trained, felt] = pair.to_array();
-                *pair = Pair::new([felt, trained]) + *pair * Pair::new([-2.0 * interference, 0.0]);
+                *pair = Pair::from_array([felt, trained]) + *pair * Pair::from_array([-2.0 * interference, 0.0]);
             }
             tangents.add_hessian_product(network, tape, direction, product);
         }

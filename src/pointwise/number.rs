@@ -41,7 +41,7 @@ impl Number for Pair {
     const POINTS: usize = 2;
 
     fn of_points(number: impl Fn(usize) -> f64) -> Self {
-        Self::new([number(0), number(1)])
+        Self::from_array([number(0), number(1)])
     }
 
     fn at(self, point: usize) -> f64 {
@@ -52,6 +52,6 @@ impl Number for Pair {
     fn spread(self, functions: impl Fn(f64) -> [f64; 3]) -> [Self; 3] {
         let [first, second] = self.to_array();
         let (first, second) = (functions(first), functions(second));
-        [0, 1, 2].map(|index| Self::new([first[index], second[index]]))
+        [0, 1, 2].map(|index| Self::from_array([first[index], second[index]]))
     }
 }
