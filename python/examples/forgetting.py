@@ -1,4 +1,4 @@
-"""Forecasts which of several new tasks will make a classifier of digits forget most, and then trains on each to see.
+"""Forecasts what each of several new tasks will do to a classifier of digits, and then trains on each to see.
 
 Give a file's name to have a picture drawn there.
 """
@@ -7,9 +7,9 @@ import copy
 import sys
 from collections.abc import Callable
 
+import pandas
 import torch
 from matplotlib import pyplot
-from scipy.stats import spearmanr
 from sklearn.datasets import load_digits
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
@@ -21,6 +21,8 @@ digits = load_digits()
 shuffled, pixels = torch.randperm(len(digits.target)), torch.randperm(64)
 old, fresh = torch.tensor(digits.images / 16).float()[shuffled].tensor_split(2)
 old_labels, fresh_labels = torch.tensor(digits.target)[shuffled].tensor_split(2)
+
+SMALL_RATE = 0.001
 
 TASKS: dict[str, Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]] = {
     "more of the same": lambda x, y: (x, y),
@@ -48,26 +50,36 @@ def trained(network: nn.Module, x: Tensor, y: Tensor, steps: int, rate: float) -
 network = trained(
     nn.Sequential(nn.Flatten(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10)), old, old_labels, 300, 0.3
 )
-rows = {}
+before, rows = cross_entropy(network(old), old_labels).item(), {}
 for name, change in TASKS.items():
     new, new_labels = change(fresh, fresh_labels)
     forecast = gradgram.Map(network, new, against=old, targets=(new_labels, old_labels)).forecast()
-    rise = cross_entropy(trained(network, new, new_labels, 50, 0.1)(old), old_labels).item() - forecast["mean_loss"]
-    rows[name] = forecast["mean_cosine"], forecast["mean_change"], cross_entropy(network(new), new_labels).item(), rise
-
-print(f"{'new task':<18}{'mean cosine':>12}{'mean change':>13}{'its loss':>10}{'forgetting':>12}")
-for name, (cosine, change_of_loss, loss, rise) in rows.items():
-    print(f"{name:<18}{cosine:>12.4f}{change_of_loss:>13.3f}{loss:>10.2f}{rise:>12.2f}")
-*signs, rises = zip(*rows.values(), strict=True)
-cosine, change_of_loss, loss = (spearmanr(own, rises).statistic for own in signs)
-print(f"{'rank correlation':<18}{cosine:>12.2f}{change_of_loss:>13.2f}{loss:>10.2f}")
+    small_step, long_run = (
+        cross_entropy(trained(network, new, new_labels, steps, rate)(old), old_labels).item() - before
+        for steps, rate in [(1, SMALL_RATE), (50, 0.1)]
+    )
+    rows[name] = {
+        "mean change": forecast["mean_change"],
+        "one step": small_step / SMALL_RATE,
+        "mean cosine": forecast["mean_cosine"],
+        "its loss": cross_entropy(network(new), new_labels).item(),
+        "50 steps": long_run,
+    }
+table = pandas.DataFrame(rows).T
+print(table.round(4))
+print("\nrank correlation with the rise after 50 steps")
+print(table.corr("spearman")["50 steps"][["mean change", "mean cosine", "its loss"]].round(2).to_string())
 
 if len(sys.argv) > 1:
-    figure, axes = pyplot.subplots(figsize=(7, 4.5), layout="constrained")
-    axes.scatter(signs[0], rises)
-    for name, (cosine, *_, rise) in rows.items():
-        axes.annotate(name, (cosine, rise), xytext=(5, 3), textcoords="offset points", fontsize=9)
-    axes.set(title="Forgetting against its forecast", xlabel="mean cosine between the two sets' loss gradients")
-    axes.set(ylabel="rise in the old loss after 50 steps")
-    axes.margins(0.15, 0.08)
-    figure.savefig(sys.argv[1], dpi=100)
+    figure, (near, far) = pyplot.subplots(1, 2, figsize=(11, 4.5), layout="constrained")
+    near.axline((0, 0), slope=1, color="grey", linestyle="--")
+    near.scatter(table["mean change"], table["one step"])
+    near.set(title="One small step", xlabel="forecast change of the old loss, per unit of rate", ylabel="real change")
+    far.scatter(table["mean cosine"], table["50 steps"])
+    for name, row in rows.items():
+        far.annotate(
+            name, (row["mean cosine"], row["50 steps"]), (0, 6), textcoords="offset points", ha="center", size=8
+        )
+    far.set(title="50 large steps", xlabel="mean cosine between the loss gradients", ylabel="rise in the old loss")
+    far.margins(0.12, 0.08)
+    figure.savefig(sys.argv[1], dpi=90)

@@ -23,6 +23,8 @@ use crate::running::{run, run_watched};
 /// What clustering or a few products with vectors add to the work on each pair.
 const PAIR_WORK: f64 = 100.0;
 
+type Column<'py, T> = Bound<'py, PyArray1<T>>;
+
 /// The order of a picture's rows: "given", "similar", or the points in turn.
 #[derive(FromPyObject)]
 enum RowOrder {
@@ -212,7 +214,7 @@ impl Map {
         table.into_py_dict(py)
     }
 
-    fn spectrum<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn spectrum<'py>(&self, py: Python<'py>, count: usize) -> PyResult<Column<'py, f64>> {
         Ok(self.view(py, |map| map.spectrum(count))?.into_pyarray(py))
     }
 
@@ -220,12 +222,12 @@ impl Map {
         &self,
         py: Python<'py>,
         count: usize,
-    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Bound<'py, PyArray2<f64>>)> {
+    ) -> PyResult<(Column<'py, f64>, Bound<'py, PyArray2<f64>>)> {
         let Eigenvectors { values, vectors } = self.view(py, |map| map.eigenvectors(count))?;
         Ok((values.into_pyarray(py), vectors.into_pyarray(py)))
     }
 
-    fn paired<'py>(&self, py: Python<'py>, measure: Option<&str>) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn paired<'py>(&self, py: Python<'py>, measure: Option<&str>) -> PyResult<Column<'py, f64>> {
         let measure = self.measure_or_usual(measure)?;
         let values = self.answer(py, |engine, network, points, options| {
             Ok(engine.paired(network, points, options)?.values(measure))
@@ -247,7 +249,7 @@ impl Map {
         &self,
         py: Python<'py>,
         of_points: Vec<usize>,
-    ) -> PyResult<(Bound<'py, PyArray1<f64>>, Bound<'py, PyArray1<usize>>)> {
+    ) -> PyResult<(Column<'py, f64>, Column<'py, usize>)> {
         let found = self.view(py, |map| map.suspects(&numbered(of_points)))?;
         Ok((
             PyArray1::from_iter(py, found.iter().map(|own| own.score)),
@@ -286,12 +288,7 @@ impl Map {
     }
 
     /// The measure over a grid, for training at its `at`. The map's own points play no part.
-    fn footprint<'py>(
-        &self,
-        py: Python<'py>,
-        grid: PyGrid,
-        measure: Option<&str>,
-    ) -> PyResult<Bound<'py, PyArray1<f64>>> {
+    fn footprint<'py>(&self, py: Python<'py>, grid: PyGrid, measure: Option<&str>) -> PyResult<Column<'py, f64>> {
         let (network, grid, measure) = (self.network.get(), Grid::from(grid), self.measure_or_usual(measure)?);
         let work = self.shape(py)?.0 as f64 * network.work();
         let values = run(py, &self.backend, work, |engine| {

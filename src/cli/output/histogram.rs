@@ -14,7 +14,7 @@ pub struct Histogram {
     pub subject: String,
     /// Of the values' axis.
     pub label: String,
-    /// The values that are marked by a dashed line.
+    /// The values that are marked by a dashed line, if they lie near the others.
     pub guides: &'static [f64],
 }
 
@@ -26,7 +26,9 @@ impl Histogram {
         let [least, low, high, greatest] = [0, count / ONE_IN, count - 1 - count / ONE_IN, count - 1].map(&mut ranked);
         let reach = (high - low) / 2.0;
         let ends = [least.max(low - reach), greatest.min(high + reach)];
-        let x = Axis::around(self.label, ends.into_iter().chain(self.guides.iter().copied()));
+        let is_near = |at: &f64| (low - 2.0 * reach..=high + 2.0 * reach).contains(at);
+        let guides = Vec::from_iter(self.guides.iter().copied().filter(is_near));
+        let x = Axis::around(self.label, ends.into_iter().chain(guides.iter().copied()));
 
         let bins = (2 * count.isqrt()).clamp(10, MOST_BINS);
         let (mut shares, width) = (vec![0.0; bins], (x.range.end - x.range.start) / bins as f64);
@@ -43,7 +45,7 @@ impl Histogram {
             band: corners.clone().map(|(_, share)| (0.0, share)).collect(),
             ..Curve::new("", Stroke::Solid(0), corners)
         }];
-        curves.extend(self.guides.iter().map(|&at| Curve::new("", Stroke::Guide, [(at, 0.0), (at, top)])));
+        curves.extend(guides.iter().map(|&at| Curve::new("", Stroke::Guide, [(at, 0.0), (at, top)])));
         let mut panel = curves_panel("", x, "share in each bin, %", false, curves);
         panel.y.range = 0.0..top;
 

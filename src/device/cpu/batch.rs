@@ -86,7 +86,7 @@ impl Batch {
 fn load<S: Simd>(simd: S, points: ArrayView2<f32>, panel: &mut [Row]) {
     let mut done = 0;
     if let Some(values) = points.as_slice().filter(|_| points.nrows() == LANES) {
-        for square in panel.chunks_exact_mut(LANES) {
+        for square in panel.as_chunks_mut::<LANES>().0 {
             transpose::<S, LANES>(simd, &values[done..], points.ncols(), bytemuck::cast_slice_mut(square), LANES);
             done += LANES;
         }
@@ -101,7 +101,7 @@ fn load<S: Simd>(simd: S, points: ArrayView2<f32>, panel: &mut [Row]) {
 fn unload<S: Simd>(simd: S, panel: &[Row], mut points: ArrayViewMut2<f32>) {
     let (mut done, is_full) = (0, points.nrows() == LANES);
     if let Some(values) = points.as_slice_mut().filter(|_| is_full) {
-        for square in panel.chunks_exact(LANES) {
+        for square in panel.as_chunks::<LANES>().0 {
             transpose::<S, LANES>(simd, bytemuck::cast_slice(square), LANES, &mut values[done..], panel.len());
             done += LANES;
         }

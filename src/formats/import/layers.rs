@@ -101,7 +101,7 @@ fn number(arguments: &[Argument], place: usize) -> Option<f64> {
 
 /// β. From a threshold of 15 up, torch's turn to a straight line is within float32's rounding.
 fn softplus_sharpness(arguments: &[Argument]) -> Option<f64> {
-    Some(number(arguments, 0).unwrap_or(1.0)).filter(|_| number(arguments, 1).is_none_or(|threshold| threshold >= 15.0))
+    number(arguments, 1).is_none_or(|threshold| threshold >= 15.0).then(|| number(arguments, 0).unwrap_or(1.0))
 }
 
 impl<'a> Layers<'a> {

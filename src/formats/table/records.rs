@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use crate::error::Result;
 
 /// What separates cells. A space stands for any run of spaces and tabs.
-pub(super) const SEPARATORS: [u8; 5] = [b'\t', b';', b'|', b',', b' '];
+pub(super) const SEPARATORS: [u8; 5] = *b"\t;|, ";
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Record {

@@ -153,13 +153,10 @@ impl<'a, D: Device> Tiles<'a, D> {
     /// Makes every point's factors, and finds its gradient's length. It answers a linear job, or keeps the factors that fit.
     pub fn measure_all(&mut self) -> Result<()> {
         self.job.watch.begin("gradients", self.job.each_set().map(|set| set.points.len()).sum());
-        // Those of an earlier try need the memory.
-        self.lineups.clear();
-        let found;
-        match self.job.linear {
-            Some(linear) => (self.linear, found) = self.measure_linear(linear)?,
-            None => (self.lineups, found) = self.measure_and_keep()?,
-        }
+        let found = match self.job.linear {
+            Some(linear) => self.measure_linear(linear)?,
+            None => self.measure_and_keep()?,
+        };
         self.measured = Extremes::of(found.iter().flat_map(|set| &set.unit));
         (self.lengths, self.redone) = found.into_iter().map(|set| (set.whole, set.redone)).unzip();
         let Extremes { least, greatest } = self.extremes();
@@ -168,7 +165,9 @@ impl<'a, D: Device> Tiles<'a, D> {
         Ok(())
     }
 
-    fn measure_and_keep(&mut self) -> Result<(Vec<Lineup<D::Batch>>, Vec<Lengths>)> {
+    fn measure_and_keep(&mut self) -> Result<Vec<Lengths>> {
+        // Those of an earlier try need the memory.
+        self.lineups.clear();
         let (mut spare, sets) = (self.room_to_keep()?, 0..self.job.sets);
         let mut lineups = Vec::from_iter(sets.clone().map(|set| Lineup { set, order: None, slots: Vec::new() }));
         let mut lengths = vec![Lengths::default(); sets.len()];
@@ -180,8 +179,8 @@ impl<'a, D: Device> Tiles<'a, D> {
             spare = spare.saturating_sub(places.len());
             lineups[set].slots.push(Slot { places, kept });
         }
-        self.spare = spare;
-        Ok((lineups, lengths))
+        (self.lineups, self.spare) = (lineups, spare);
+        Ok(lengths)
     }
 
     /// The factors of these of a set's points. Those that are kept are copied, and the others are made again.

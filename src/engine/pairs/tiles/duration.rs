@@ -30,9 +30,14 @@ impl<D: Device> Tiles<'_, D> {
         if minutes > LONG_MINUTES && self.job.gradient_size() > SMALL {
             let time =
                 if minutes < 120.0 { format!("{minutes:.0} minutes") } else { format!("{:.0} hours", minutes / 60.0) };
-            let more_room = if not_kept > 0.0 { format!(". So does a higher {MemoryLimit}") } else { String::new() };
+            let task = if self.job.linear.is_some() { "making the gradients" } else { "going through all pairs" };
+            let more_room = if not_kept > 0.0 && self.job.linear.is_none() {
+                format!(". So does a higher {MemoryLimit}")
+            } else {
+                String::new()
+            };
             self.job.watch.announce(format!(
-                "going through all pairs will take about {time}; {Sketch} makes a large network's pairs cheaper, and so does one output, with {OneOutput}{more_room}"
+                "{task} will take about {time}; {Sketch} makes a large network's pairs cheaper, and so does one output, with {OneOutput}{more_room}"
             ));
         }
         Ok(())

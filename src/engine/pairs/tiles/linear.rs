@@ -26,15 +26,17 @@ const POINTS: usize = 384;
 const WAITING: usize = 128;
 
 impl<D: Device> Tiles<'_, D> {
-    /// For each point felt at, what the job asks for; and each set's lengths.
-    pub(super) fn measure_linear(&mut self, linear: Linear) -> Result<(Array2<f64>, Vec<Lengths>)> {
+    /// Answers the job, and returns each set's lengths.
+    pub(super) fn measure_linear(&mut self, linear: Linear) -> Result<Vec<Lengths>> {
         if self.device.gpu_work().is_none() {
             self.size = self.size.min(POINTS);
         }
-        match linear {
-            Linear::Paired => self.paired_cosines(),
-            Linear::Means => self.products_with_means(),
-        }
+        let (answer, lengths) = match linear {
+            Linear::Paired => self.paired_cosines()?,
+            Linear::Means => self.products_with_means()?,
+        };
+        self.linear = answer;
+        Ok(lengths)
     }
 
     fn paired_cosines(&mut self) -> Result<(Array2<f64>, Vec<Lengths>)> {
