@@ -33,7 +33,7 @@ struct Case {
 impl Case {
     /// Every other one has convolutions, attention or tokens, and every third has a step size for each weight.
     fn drawn(random: &mut Random, seed: u64, counts: [usize; 2]) -> Self {
-        let (network, sets) = if seed % 2 == 0 {
+        let (network, sets) = if seed.is_multiple_of(2) {
             let shaped = random.shaped();
             let sets = counts.map(|count| random.points_for(&shaped, count));
             (shaped.network, sets)
@@ -42,7 +42,8 @@ impl Case {
             let sets = counts.map(|count| random.matrix(count, network.inputs(), 1.0));
             (network, sets)
         };
-        let sizes = (seed % 3 == 0).then(|| network.parameters().iter().map(|_| random.number(1.0).abs()).collect());
+        let sizes =
+            seed.is_multiple_of(3).then(|| network.parameters().iter().map(|_| random.number(1.0).abs()).collect());
         Self { network, sets, selection: Selection { step_sizes: sizes, ..Selection::default() } }
     }
 

@@ -118,7 +118,8 @@ fn read_outputs(option: &str, given: Option<&Path>, options: &TableOptions, coun
     if values.dim() != (points, 1) || values.iter().any(|&index| index < 0.0 || index.fract() != 0.0) {
         let hint =
             if counts.len() > 1 { ", for the points and then for --against; or give --against-output" } else { "" };
-        refuse!("{option}: {}: one column of {points} whole numbers from 0 up is needed{hint}", path.display());
+        let (rows, file) = (values.nrows(), path.display());
+        refuse!("{option}: {file} has {rows} rows, and one column of {points} whole numbers from 0 up is needed{hint}");
     }
     Ok(Outputs::PerPoint(values.iter().map(|&index| index as usize).collect()))
 }

@@ -129,5 +129,7 @@ fn check_widths(paths: &[PathBuf], widths: &[usize], source: &Path, model: &Mode
     let given = Vec::from_iter(zip(paths, widths).map(|(path, width)| format!("{} ({width})", path.display())));
     let inputs = Vec::from_iter(zip(&model.input_shapes, sizes).map(|((name, _), size)| format!("{name} ({size})")));
     let taken = if is_itemized { inputs.join(", then ") } else { format!("{} inputs", model.network.inputs()) };
-    refuse!("the columns are those of {}, but {} takes {taken}", given.join(", then "), source.display())
+    let hint =
+        if widths.iter().sum::<usize>() > model.network.inputs() { "; leave some out with --ignore" } else { "" };
+    refuse!("the columns are those of {}, but {} takes {taken}{hint}", given.join(", then "), source.display())
 }

@@ -105,7 +105,8 @@ function explorePairs() {
   byId("help").append("Point at a pair to read it. Click to see what its row's point helps and harms. ");
   if (blocks) {
     const [all, held] = [sides.map((side) => side.count), [trainedAt.length, feltAt.length]].map((counts) => counts.map(grouped).join(" × "));
-    byId("about").append(`The whole map of ${all} points is shown as blocks. Exact pairs and the tables are of a sample of ${held}, which includes the first of each table.`);
+    const included = trainedAt[0].score === null ? "the riskiest points" : "the riskiest points and the suspects";
+    byId("about").append(`The whole map of ${all} points is shown as blocks. Exact pairs and the tables are of a sample of ${held}, which includes ${included}.`);
   }
   show(blocks ?? exact);
   return choose;
