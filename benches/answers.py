@@ -45,7 +45,7 @@ def paired(model: nn.Sequential, x: Tensor, others: Tensor) -> Tensor:
     return torch.cat(parts)
 
 
-def loss_factors(model: nn.Sequential, x: Tensor, y: Tensor) -> Iterator[tuple[list[tuple[Tensor, Tensor]], Tensor]]:
+def loss_factors(model: Any, x: Tensor, y: Tensor) -> Iterator[tuple[list[tuple[Tensor, Tensor]], Tensor]]:
     """For each run: its layers' inputs and sensitivities, and what makes of those a loss's gradient and a unit one."""
     for rows, targets in zip(x.split(RUN), y.split(RUN), strict=True):
         last, layers = side = factors(model, rows)

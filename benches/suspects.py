@@ -36,7 +36,7 @@ def main() -> None:
         for done in range(1, max(REGIMES) + 1):
             for batch in torch.randperm(POINTS).chunk(20):
                 optimizer.zero_grad()
-                nn.functional.cross_entropy(network(x[batch]), y[batch]).backward()  # type: ignore[no-untyped-call]
+                nn.functional.cross_entropy(network(x[batch]), y[batch]).backward()
                 optimizer.step()
             if done in REGIMES:
                 outputs = network(x).detach()

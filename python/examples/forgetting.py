@@ -42,7 +42,7 @@ def trained(network: nn.Module, x: Tensor, y: Tensor, steps: int, rate: float) -
     optimizer = torch.optim.SGD(network.parameters(), rate)
     for _ in range(steps):
         optimizer.zero_grad()
-        cross_entropy(network(x), y).backward()  # type: ignore[no-untyped-call]
+        cross_entropy(network(x), y).backward()
         optimizer.step()
     return network
 

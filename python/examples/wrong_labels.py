@@ -23,7 +23,7 @@ optimizer = torch.optim.Adam(network.parameters(), 0.01)
 for _ in range(400):
     optimizer.zero_grad()
     losses = nn.functional.cross_entropy(network(images), torch.tensor(labels), reduction="none")
-    losses.mean().backward()  # type: ignore[no-untyped-call]
+    losses.mean().backward()
     optimizer.step()
 print(f"it gives the stated label for {(network(images).argmax(1).numpy() == labels).mean():.1%} of the images")
 

@@ -136,7 +136,7 @@ fn misses(outputs: &Array2<f64>, targets: &Array2<f64>, picked: Option<&Array2<f
     let wanted = (outputs.nrows(), if picked.is_some() { 1 } else { outputs.ncols() });
     ensure!(targets.dim() == wanted, "the targets' shape is {:?}, and must be {wanted:?}", targets.dim());
     ensure!(targets.iter().all(|target| target.is_finite()), "every target must be finite");
-    Ok(picked.into_iter().fold(outputs - targets, |misses, picked| misses * picked))
+    Ok(picked.into_iter().fold(outputs.clone() - targets, |misses, picked| misses * picked))
 }
 
 /// −ln p of the class, with all its digits even where p is nearly 1.
