@@ -3,7 +3,8 @@
     python benches/online_peers.py
 
 The JAX step of least interference is the bare formula on fixed anchors, with the layerwise
-identity. gradgram's also keeps its anchors, follows the stream's units and checks each step.
+identity. gradgram's also keeps up to 2,048 anchors to draw them from, follows the stream's units,
+calibrates a spread and checks each step.
 """
 
 import json
@@ -76,7 +77,7 @@ def main() -> None:
     for seeds in (1, 32):
         peer, own = localizing_steps_per_second(seeds), ours["localizing_steps_per_second"][str(seeds)]
         print(f"Eq. 11, {seeds:>2} seeds    steps/s: jax {peer:,.0f}; gradgram {own:,.0f} ({own / peer:.1f}x)")
-    peer, own = least_interference_seconds() * 1e6, ours["least_interference_microseconds"]["2-16-16-1"]
+    peer, own = least_interference_seconds() * 1e6, ours["least_interference_microseconds"]["2-16-16-1"]["mean"]
     print(f"least interference  µs a step: jax {peer:.1f}; gradgram {own:.1f} ({peer / own:.1f}x)")
 
 

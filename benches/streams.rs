@@ -95,7 +95,7 @@ impl Stream {
     fn ours(&self, method: Method) -> Network {
         let mut learner =
             Learner::new(self.network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
-        self.samples.iter().for_each(|(x, y)| learner.update(x, &[*y]).unwrap());
+        self.samples.iter().for_each(|(x, y)| _ = learner.update(x, &[*y]).unwrap());
         learner.network().unwrap()
     }
 

@@ -33,7 +33,7 @@ fn wander(step: usize) -> ([f64; 2], [f64; 2]) {
 }
 
 fn learn(learner: &mut Learner, steps: std::ops::Range<usize>) {
-    steps.map(wander).for_each(|(x, y)| learner.update(&x, &y).unwrap());
+    steps.map(wander).for_each(|(x, y)| _ = learner.update(&x, &y).unwrap());
 }
 
 /// The mean absolute error after one slow pass over a sine, in units of its amplitude. The steps are
@@ -45,7 +45,7 @@ fn slow_pass(options: &LearnOptions, place: impl Fn(f64) -> f64, (centre, amplit
             .map(|step| (f64::from(step) + 0.4 * f64::from(step * step).sin()) / 1500.0)
             .map(|t| (place(t), centre + amplitude * (TAU * t).sin()))
     };
-    samples().for_each(|(x, y)| learner.update(&[x], &[y]).unwrap());
+    samples().for_each(|(x, y)| _ = learner.update(&[x], &[y]).unwrap());
     samples().map(|(x, y)| (learner.predict(&[x]).unwrap()[0] - y).abs() / amplitude / 1501.0).sum()
 }
 
@@ -116,7 +116,7 @@ fn no_stream_makes_it_diverge() {
 fn swing(options: &LearnOptions, sample: impl Fn(usize, f64) -> (f64, f64)) -> f64 {
     let mut learner = Learner::new(network(1, 1, 0), options).unwrap();
     let samples = |steps: std::ops::Range<usize>| steps.map(|step| sample(step, (step as f64 / 100.0).sin()));
-    samples(0..6000).for_each(|(x, y)| learner.update(&[x], &[y]).unwrap());
+    samples(0..6000).for_each(|(x, y)| _ = learner.update(&[x], &[y]).unwrap());
     samples(6000..6628).map(|(x, y)| (learner.predict(&[x]).unwrap()[0] - y).abs() / 628.0).sum()
 }
 
@@ -126,6 +126,140 @@ fn one_glitch_does_not_wipe_out_what_was_learned() {
         let error = swing(&LearnOptions::default(), |step, x| if step == 3000 { glitch } else { (x, (4.0 * x).sin()) });
         assert!(error < 0.02, "{glitch:?}: {error}");
     }
+}
+
+/// Points drawn evenly from [−1, 1] on each input.
+fn scattered(inputs: usize, count: usize, seed: u64) -> Vec<Vec<f64>> {
+    Random::new(seed).matrix(count, inputs, 1.0).rows().into_iter().map(|row| row.to_vec()).collect()
+}
+
+fn new_learner(inputs: usize, outputs: usize) -> Learner {
+    let network = Network::mlp(&Learner::sizes(inputs, outputs), Function::Tanh, Init::FanIn, 0).unwrap();
+    Learner::new(network, &LearnOptions::default()).unwrap()
+}
+
+fn teach(learner: &mut Learner, points: &[Vec<f64>], mut target: impl FnMut(&[f64]) -> f64) {
+    points.iter().for_each(|x| _ = learner.update(x, &[target(x)]).unwrap());
+}
+
+/// The mean absolute error.
+fn error_at(learner: &mut Learner, points: &[Vec<f64>], truth: impl Fn(&[f64]) -> f64) -> f64 {
+    points.iter().map(|x| (learner.predict(x).unwrap()[0] - truth(x)).abs()).sum::<f64>() / points.len() as f64
+}
+
+/// A plant of eight inputs, of which the last plays no part.
+fn plant(x: &[f64]) -> f64 {
+    (2.0 * x[0] + x[1]).sin() + x[2] * x[3] + 0.5 * (x[4] - x[5]).abs() + 0.3 * x[6]
+}
+
+#[test]
+fn a_row_that_widens_an_inputs_range_costs_little() {
+    let (mut learner, tests) = (new_learner(8, 1), scattered(8, 1000, 1));
+    teach(&mut learner, &scattered(8, 5000, 0), plant);
+    let before = error_at(&mut learner, &tests, plant);
+    assert!(before < 0.05, "{before}");
+    for far in [3.0, 7.0, 100.0, 1e100] {
+        let mut learner = reloaded(&learner).1;
+        for points in [vec![[&tests[0][..7], &[far]].concat()], scattered(8, 50, 2), scattered(8, 300, 3)] {
+            teach(&mut learner, &points, plant);
+            let after = error_at(&mut learner, &tests, plant);
+            assert!(after < 1.2 * before, "{far}: {after} against {before}");
+        }
+    }
+}
+
+#[test]
+fn an_early_glitch_leaves_no_trace() {
+    let (points, truth) = (scattered(1, 3000, 0), |x: &[f64]| (3.0 * x[0]).sin());
+    let error = |glitch: usize| {
+        let (mut learner, mut rows) = (new_learner(1, 1), 0..);
+        teach(&mut learner, &points, |x| if rows.next() == Some(glitch) { 9999.0 } else { truth(x) });
+        error_at(&mut learner, &points, truth)
+    };
+    let clean = error(usize::MAX);
+    assert!(clean < 1e-3, "{clean}");
+    for row in [0, 1, 50, 2900] {
+        assert!(error(row) < 2.0 * clean, "row {row}: {} against {clean}", error(row));
+    }
+}
+
+#[test]
+fn a_shift_of_the_whole_plant_is_carried_to_where_the_stream_has_not_been_since() {
+    let (mut learner, points) = (new_learner(8, 1), scattered(8, 2400, 0));
+    let (near, far): (Vec<_>, Vec<_>) = points[2000..].iter().cloned().partition(|x| x[0] > 0.0);
+    teach(&mut learner, &points[..2000], plant);
+    teach(&mut learner, &near, |x| plant(x) + 1.0);
+    assert!(error_at(&mut learner, &far, |x| plant(x) + 1.0) < 0.1);
+}
+
+#[test]
+fn a_second_task_with_another_level_is_no_shift() {
+    let task =
+        |switch: f64, seed| Vec::from_iter(scattered(8, 1500, seed).iter().map(|x| [&x[..7], &[switch]].concat()));
+    let (mut learner, truth) = (new_learner(8, 1), |x: &[f64]| plant(x) + x[7]);
+    teach(&mut learner, &task(0.0, 0), truth);
+    teach(&mut learner, &task(1.0, 1), truth);
+    for switch in [0.0, 1.0] {
+        assert!(error_at(&mut learner, &task(switch, 2), truth) < 0.1, "task {switch}");
+    }
+}
+
+#[test]
+fn later_samples_overrule_those_that_they_contradict() {
+    for inputs in [1, 3] {
+        let truth = |x: &[f64]| (2.0 * x.iter().sum::<f64>() / inputs as f64).sin();
+        let mut learner = new_learner(inputs, 1);
+        teach(&mut learner, &scattered(inputs, 2000, 0), truth);
+        teach(&mut learner, &scattered(inputs, 2000, 1), |x| -truth(x));
+        let error = error_at(&mut learner, &scattered(inputs, 500, 2), |x| -truth(x));
+        assert!(error < 0.1, "{inputs} inputs: {error}");
+    }
+}
+
+#[test]
+fn the_spread_covers_nine_targets_in_ten_and_grows_away_from_the_data() {
+    let (mut learner, mut random) = (new_learner(2, 1), Random::new(9));
+    assert_eq!(learner.predict_with_spread(&[0.0, 0.0]).unwrap().1, [f64::INFINITY]);
+    let mut noisy = |x: &[f64]| 500.0 + 100.0 * (x[0] * x[1] + random.vector(12, 0.05).sum());
+    teach(&mut learner, &scattered(2, 3000, 0), &mut noisy);
+    let is_covered = |x: &&Vec<f64>| {
+        let (mean, spread) = learner.predict_with_spread(x).unwrap();
+        (noisy(x) - mean[0]).abs() < 1.645 * spread[0]
+    };
+    let covered = scattered(2, 1000, 1).iter().filter(is_covered).count();
+    assert!((800..=970).contains(&covered), "{covered}");
+    let [inside, outside, far] = [0.5, 2.0, 10.0].map(|x| learner.predict_with_spread(&[x, 0.0]).unwrap().1[0]);
+    assert!(3.0 * inside < outside && 3.0 * outside < far);
+
+    let mut backprop = Learner::new(network(1, 1, 0), &options(Method::Backprop, 1)).unwrap();
+    assert!(backprop.predict_with_spread(&[0.0]).unwrap_err().to_string().contains("least interference"));
+}
+
+#[test]
+fn an_update_returns_its_prediction_and_a_row_without_targets_teaches_nothing() {
+    for method in METHODS {
+        let mut learner = Learner::new(network(2, 2, 0), &options(method, 2)).unwrap();
+        learn(&mut learner, 0..50);
+        let ((x, y), before) = (wander(50), Model::try_from(&learner).unwrap());
+        let predicted = learner.predict(&x).unwrap().to_vec();
+        assert_eq!(learner.update(&x, &[f64::NAN; 2]).unwrap(), predicted);
+        assert_eq!(Model::try_from(&learner).unwrap(), before);
+        assert_eq!(learner.update(&x, &y).unwrap(), predicted);
+        assert_ne!(learner.predict(&x).unwrap(), predicted);
+    }
+}
+
+/// With room for 16 anchors, nearly every sample is merged away.
+#[test]
+fn its_memory_does_not_grow() {
+    let mut learner = Learner::new(network(2, 2, 0), &LearnOptions { anchors: 16, ..LearnOptions::default() }).unwrap();
+    let [early, late] = [0..100, 100..3000].map(|steps| {
+        learn(&mut learner, steps);
+        let mut bytes = Vec::new();
+        Model::try_from(&learner).unwrap().write(&mut bytes).unwrap();
+        bytes.len() as f64
+    });
+    assert!(late < 1.05 * early);
 }
 
 /// Once the errors are down to rounding, the safeguard must not mistake that for trouble.
@@ -138,14 +272,17 @@ fn the_rule_stays_local_when_there_is_nothing_left_to_learn() {
     }
 }
 
+/// The change is too small to stand out from the noise.
 #[test]
 fn a_shorter_memory_follows_a_change_sooner() {
     let error = |memory| {
-        swing(&LearnOptions { memory, ..LearnOptions::default() }, |step, x| {
-            (x, (4.0 * x).sin() + f64::from(step > 3000) * x * x)
-        })
+        let options = LearnOptions { memory, ..LearnOptions::default() };
+        let (mut learner, mut random) = (Learner::new(network(1, 1, 0), &options).unwrap(), Random::new(0));
+        teach(&mut learner, &scattered(1, 6000, 1), |x| x[0] + random.number(0.2));
+        teach(&mut learner, &scattered(1, 2000, 2), |x| 1.2 * x[0] + random.number(0.2));
+        error_at(&mut learner, &scattered(1, 500, 3), |x| 1.2 * x[0])
     };
-    assert!(error(10) < 0.2 * error(200));
+    assert!(error(5) < 0.5 * error(200), "{} against {}", error(5), error(200));
 }
 
 #[test]
@@ -153,7 +290,7 @@ fn constant_columns_and_targets_are_harmless() {
     let mut learner = Learner::new(network(2, 2, 0), &LearnOptions::default()).unwrap();
     (0..500)
         .map(|step| (f64::from(step) / 40.0).sin())
-        .for_each(|x| learner.update(&[7.0, x], &[x * x, -3.0]).unwrap());
+        .for_each(|x| _ = learner.update(&[7.0, x], &[x * x, -3.0]).unwrap());
     let outputs = learner.predict(&[7.0, 0.5]).unwrap();
     assert_close(outputs[0], 0.25, 0.02, "the varying target");
     assert_eq!(outputs[1], -3.0);
@@ -167,7 +304,7 @@ fn protected_points_keep_a_trained_networks_outputs() {
         let mut learner =
             Learner::from_trained(trained.clone(), &LearnOptions { protect, ..LearnOptions::default() }).unwrap();
         let (before, goal) = (learner.predict(&[-0.33]).unwrap()[0], learner.predict(&[0.9]).unwrap()[0] + 1.0);
-        (0..300).for_each(|_| learner.update(&[0.9], &[goal]).unwrap());
+        (0..300).for_each(|_| _ = learner.update(&[0.9], &[goal]).unwrap());
         assert_close(learner.predict(&[0.9]).unwrap()[0], goal, 0.05, "the new sample");
         (learner.predict(&[-0.33]).unwrap()[0] - before).abs()
     };
@@ -188,7 +325,7 @@ fn any_network_learns() {
                 Learner::from_trained(network.clone(), &LearnOptions { method, ..LearnOptions::default() }).unwrap();
             let error = |learner: &mut Learner| (&aview1(learner.predict(&x).unwrap()) - &aview1(&y)).pow2().sum();
             let before = error(&mut learner);
-            (0..20).for_each(|_| learner.update(&x, &y).unwrap());
+            (0..20).for_each(|_| _ = learner.update(&x, &y).unwrap());
             assert!(error(&mut learner) <= 0.9 * before, "seed {seed}, {method:?}");
         }
     }
@@ -265,7 +402,7 @@ fn each_rules_map_is_what_a_small_step_does() {
             rate: Some(1e-7),
             nu: 0.3,
             pairs,
-            protect: Some(points.clone()).filter(|_| pairs > 1),
+            protect: (pairs > 1).then(|| points.clone()),
             ..LearnOptions::default()
         };
         let mut learner = Learner::from_trained(
@@ -276,7 +413,7 @@ fn each_rules_map_is_what_a_small_step_does() {
         if method == Method::LeastInterference {
             (0..200)
                 .map(|step| (f64::from(step) / 9.0).sin())
-                .for_each(|x| learner.update(&[0.6 * x], &[x * x]).unwrap());
+                .for_each(|x| _ = learner.update(&[0.6 * x], &[x * x]).unwrap());
         }
         let map = learner.interference(&engine, &points).unwrap();
         let plain = engine.interference(&learner.network().unwrap(), &points).unwrap().mapv(f64::from);
@@ -286,7 +423,7 @@ fn each_rules_map_is_what_a_small_step_does() {
             let output = learner.predict(&[x]).unwrap()[0];
             let after = |target: Option<f64>| {
                 let mut copy = reloaded(&learner).1;
-                target.iter().for_each(|&target| copy.update(&[x], &[target]).unwrap());
+                target.iter().for_each(|&target| _ = copy.update(&[x], &[target]).unwrap());
                 points.column(0).mapv(|felt_at| copy.predict(&[felt_at]).unwrap()[0])
             };
             let change = after(Some(output - error)) - after((method == Method::LeastInterference).then_some(output));
@@ -334,7 +471,7 @@ fn a_bad_sample_or_divergence_leaves_the_learner_as_it_was() {
     }
     let mut learner =
         Learner::new(network(2, 2, 0), &LearnOptions { rate: Some(100.0), ..options(Method::Backprop, 2) }).unwrap();
-    let error = (0..1000).map(wander).try_for_each(|(x, y)| learner.update(&x, &y)).unwrap_err();
+    let error = (0..1000).map(wander).try_for_each(|(x, y)| learner.update(&x, &y).map(drop)).unwrap_err();
     assert!(error.to_string().contains("diverged"));
     assert!(learner.network().unwrap().parameters().iter().all(|weight| weight.is_finite()));
 }
@@ -362,7 +499,8 @@ static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn updates_do_not_allocate() {
-    for options in METHODS.map(|method| options(method, 2)).into_iter().chain([LearnOptions::default()]) {
+    let full = LearnOptions { anchors: 100, ..LearnOptions::default() };
+    for options in METHODS.map(|method| options(method, 2)).into_iter().chain([LearnOptions::default(), full]) {
         let at_first = ALLOCATIONS.get();
         let mut learner = Learner::new(network(2, 2, 0), &options).unwrap();
         learn(&mut learner, 0..1);

@@ -1,6 +1,7 @@
 """Learning from a stream without forgetting."""
 
-from typing import Any, Literal, Self
+from collections.abc import Callable
+from typing import Any, Literal, Self, overload
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class OnlineLearner:
         rate: α, for backprop and the localizing rule. The default is ½ / the greatest |g|² so far.
         nu: the localizing rule's weight on the error. The default is 0.97.
         pairs: the pairs that it draws at each step. The default is 1.
-        anchors: the earlier inputs that least interference keeps. The default is 64.
+        anchors: the most earlier samples that least interference keeps. The default is 2,048.
         memory: the most samples that an anchor stands for; fewer follow a changing function
             sooner. The default is 200.
         seed: fixes the localizing rule's pairs.
@@ -63,6 +64,11 @@ class OnlineLearner:
         }
         self._native = _core.Learner.start(self._start._native, trained, settings)
 
+    @staticmethod
+    def sizes(inputs: int, outputs: int = 1) -> list[int]:
+        """The layers' sizes that `gradgram learn` would choose, for `Network.mlp`."""
+        return _core.Learner.sizes(inputs, outputs)
+
     @classmethod
     def load(cls, path: Path) -> Self:
         """Goes on from what `save` or `gradgram learn` wrote, as if it had never stopped."""
@@ -71,13 +77,23 @@ class OnlineLearner:
         learner._native = _core.Learner.resume(learner._start._native)
         return learner
 
-    def update(self, x: Points, y: Any) -> None:
-        """Learns one sample, or each row in turn. After an error or Ctrl-C, the earlier rows stay learned."""
+    def update(self, x: Points, y: Any) -> Array:
+        """Learns one sample, or each row in turn, and returns what was predicted for each before it was learned.
+
+        A row whose targets are all NaN is only predicted. After an error or Ctrl-C, the earlier rows stay learned.
+        """
         if not (isinstance(x, np.ndarray) and isinstance(y, np.ndarray | float)):
             self._learn_names(x, y)
             inputs, outputs = self._start._native.names
             x, y = by_name(x, inputs), by_name(y, outputs)
-        self._native.update(to_doubles(to_rows(x, self._start.inputs)), to_doubles(to_rows(y, self._start.outputs)))
+        points, shaped = self._points(x)
+        return shaped(self._native.update(points, to_doubles(to_rows(y, self._start.outputs))))
+
+    def _points(self, x: Points) -> tuple[Array, Callable[[Array], Array]]:
+        """Rows of points, and what gives a result for each row their shape: a vector, if `x` is one point."""
+        parts = split_inputs(x)
+        points = to_doubles(join_inputs(parts, self._start.inputs))
+        return points, lambda rows: rows[0] if len(rows) == 1 and parts[0].ndim < 2 else rows
 
     def _learn_names(self, x: Points, y: Any) -> None:
         """The first DataFrames name the inputs and the outputs, unless the network has names already."""
@@ -86,11 +102,20 @@ class OnlineLearner:
         if names != known:
             self._start = self._start._named(*names)
 
-    def predict(self, x: Points) -> Array:
-        """The outputs, in float64: a vector for one point, and a row each for rows of points."""
-        parts = split_inputs(by_name(x, self._start.input_names))
-        rows = self._native.predict(to_doubles(join_inputs(parts, self._start.inputs)), self._start.outputs)
-        return rows[0] if len(rows) == 1 and parts[0].ndim < 2 else rows
+    @overload
+    def predict(self, x: Points, return_std: Literal[False] = False) -> Array: ...
+    @overload
+    def predict(self, x: Points, return_std: Literal[True]) -> tuple[Array, Array]: ...
+    def predict(self, x: Points, return_std: bool = False) -> Array | tuple[Array, Array]:
+        """The outputs, in float64: a vector for one point, and a row each for rows of points.
+
+        With `return_std`, their spreads too: the standard deviations of the targets about them, which grow away from the data.
+        """
+        points, shaped = self._points(by_name(x, self._start.input_names))
+        if not return_std:
+            return shaped(self._native.predict(points, self._start.outputs))
+        mean, spread = self._native.predict_with_spread(points, self._start.outputs)
+        return shaped(mean), shaped(spread)
 
     def interference(self, x: Points, backend: Backend = "auto") -> Array:
         """The interference between the points under this learner's own rule, as it now stands."""

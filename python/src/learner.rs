@@ -1,11 +1,10 @@
 //! A network that learns from a stream.
 
-use std::iter::zip;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use gradgram::formats::Model;
-use gradgram::ndarray::Array2;
+use gradgram::ndarray::{Array2, aview1};
 use gradgram::{LearnOptions, Result};
 use numpy::{IntoPyArray, PyArray2, PyReadonlyArray2};
 use pyo3::exceptions::PyValueError;
@@ -17,6 +16,8 @@ use crate::running::{UNKNOWN, run};
 
 /// How long rows are taken between two looks for Ctrl-C.
 const STINT: Duration = Duration::from_millis(50);
+
+type Matrix<'py> = Bound<'py, PyArray2<f64>>;
 
 /// [`LearnOptions`], with `None` for each that keeps its default.
 #[derive(FromPyObject)]
@@ -105,25 +106,47 @@ impl Learner {
         Ok(Self(saved.or_raise()?.into()))
     }
 
-    fn update(&self, py: Python, x: PyReadonlyArray2<f64>, y: PyReadonlyArray2<f64>) -> PyResult<()> {
-        let (x, y) = (x.as_array(), y.as_array());
+    #[staticmethod]
+    fn sizes(inputs: usize, outputs: usize) -> [usize; 4] {
+        gradgram::Learner::sizes(inputs, outputs)
+    }
+
+    fn update<'py>(&self, x: PyReadonlyArray2<'py, f64>, y: PyReadonlyArray2<f64>) -> PyResult<Matrix<'py>> {
+        let (py, x, y) = (x.py(), x.as_array(), y.as_array());
         if x.nrows() != y.nrows() {
             return Err(PyValueError::new_err(format!("there are {} targets for {} points", y.nrows(), x.nrows())));
         }
-        self.each_row(py, x.nrows(), |learner, row| learner.update(&x.row(row).to_vec(), &y.row(row).to_vec()))
+        let mut before = Array2::zeros(y.dim());
+        self.each_row(py, x.nrows(), |learner, row| {
+            before.row_mut(row).assign(&aview1(learner.update(&x.row(row).to_vec(), &y.row(row).to_vec())?));
+            Ok(())
+        })?;
+        Ok(before.into_pyarray(py))
     }
 
-    fn predict<'py>(&self, x: PyReadonlyArray2<'py, f64>, outputs: usize) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn predict<'py>(&self, x: PyReadonlyArray2<'py, f64>, outputs: usize) -> PyResult<Matrix<'py>> {
         let (py, x) = (x.py(), x.as_array());
         let mut y = Array2::zeros((x.nrows(), outputs));
         self.each_row(py, x.nrows(), |learner, row| {
-            zip(y.row_mut(row), learner.predict(&x.row(row).to_vec())?).for_each(|(out, &value)| *out = value);
+            y.row_mut(row).assign(&aview1(learner.predict(&x.row(row).to_vec())?));
             Ok(())
         })?;
         Ok(y.into_pyarray(py))
     }
 
-    fn interference<'py>(&self, points: &Bound<'py, PyAny>, backend: &str) -> PyResult<Bound<'py, PyArray2<f64>>> {
+    fn predict_with_spread<'py>(&self, x: PyReadonlyArray2<'py, f64>, outputs: usize) -> PyResult<[Matrix<'py>; 2]> {
+        let (py, x) = (x.py(), x.as_array());
+        let mut both = [(); 2].map(|()| Array2::zeros((x.nrows(), outputs)));
+        self.each_row(py, x.nrows(), |learner, row| {
+            let (mean, spread) = learner.predict_with_spread(&x.row(row).to_vec())?;
+            both[0].row_mut(row).assign(&aview1(mean));
+            both[1].row_mut(row).assign(&aview1(spread));
+            Ok(())
+        })?;
+        Ok(both.map(|rows| rows.into_pyarray(py)))
+    }
+
+    fn interference<'py>(&self, points: &Bound<'py, PyAny>, backend: &str) -> PyResult<Matrix<'py>> {
         let (py, rows) = (points.py(), Rows::of(points)?);
         let points = rows.points();
         Ok(run(py, backend, UNKNOWN, |engine| self.lock().interference(engine, points))?.into_pyarray(py))

@@ -44,6 +44,22 @@ def test_a_saved_learner_goes_on_as_if_it_had_never_stopped(method, tmp_path):
         np.testing.assert_array_equal(copy.predict(x), learner.predict(x))
 
 
+def test_an_update_returns_what_was_predicted_before_it():
+    x = np.random.default_rng(0).uniform(-1, 1, (300, 2))
+    y = np.column_stack([x.prod(axis=1), x.sum(axis=1)])
+    y[100] = np.nan
+    whole, single = (OnlineLearner(Network.mlp(OnlineLearner.sizes(2, 2)), trained=False) for _ in range(2))
+    for point, targets, before in zip(x, y, whole.update(x, y), strict=True):
+        np.testing.assert_array_equal(single.predict(point), before)
+        np.testing.assert_array_equal(single.update(point, targets), before)
+    assert whole.steps == 299
+
+    mean, spread = whole.predict([[0, 0], [9, 0]], return_std=True)
+    np.testing.assert_array_equal(mean, whole.predict([[0, 0], [9, 0]]))
+    np.testing.assert_array_equal(whole.predict([9, 0], return_std=True)[1], spread[1])
+    assert (spread[1] > 10 * spread[0]).all()
+
+
 def test_a_bad_row_is_named_and_the_earlier_ones_stay_learned():
     learner = OnlineLearner(Network.mlp([1, 4, 1]))
     with pytest.raises(ValueError, match="row 2"):

@@ -20,10 +20,12 @@ use crate::device::cpu::panels::Panels;
 use crate::error::Result;
 use crate::network::{Network, Rate};
 
-/// J is the Jacobian by θ, with row `p O + o` for output o at point p. It is held as factors.
+/// J is the Jacobian by θ, with a row for one output at one point. It is held as factors.
 pub(crate) struct Linearization {
     level: Level,
     outputs: usize,
+    /// Each row's output.
+    picked: Vec<usize>,
     forward: Runner,
     backward: Runner,
     /// How the backward program's results multiply out to a row of J.
@@ -69,13 +71,13 @@ impl Runner {
 }
 
 impl Linearization {
-    /// Makes room for up to `points` points.
-    pub fn new(network: &Network, points: usize) -> Result<Self> {
-        Self::on(Cpu::new(), network, points)
+    /// Makes room for up to so many rows.
+    pub fn new(network: &Network, rows: usize) -> Result<Self> {
+        Self::on(Cpu::new(), network, rows)
     }
 
-    pub(super) fn on(cpu: Cpu, network: &Network, points: usize) -> Result<Self> {
-        let (outputs, rows) = (network.outputs(), points * network.outputs());
+    pub(super) fn on(cpu: Cpu, network: &Network, rows: usize) -> Result<Self> {
+        let outputs = network.outputs();
         let mut derivation = Derivation::new(&network.graph);
         let sweeps = [Cotangent::Given.sweep(&mut derivation, network.output, 0)?];
         let terms = plain_terms(&mut derivation.graph, &sweeps, &Rate::all(network))?;
@@ -84,15 +86,13 @@ impl Linearization {
             OuterProducts::new(derivation.graph, &sweeps[0], None, &wanted)?;
 
         // Each row of J is a point of the backward program, whose second input picks the row's output.
-        let mut backward = Runner::new(cpu, program, &[network.inputs(), outputs], rows);
-        for row in 0..rows {
-            backward.panels.set(1, row, (0..outputs).map(|output| f64::from(output == row % outputs)));
-        }
+        let backward = Runner::new(cpu, program, &[network.inputs(), outputs], rows);
         let forward = Program::new(network.graph.clone(), &[network.output])?;
         let column = || vec![0.0; padded(rows).end];
         Ok(Self {
             level: cpu.level,
             outputs,
+            picked: vec![0; rows],
             outers,
             values: extras.remove(0),
             terms: Term::blocks(&terms, extras),
@@ -104,28 +104,27 @@ impl Linearization {
             ridge: column(),
             solution: column(),
             scratch: column(),
-            forward: Runner::new(cpu, forward.into(), &[network.inputs()], points),
+            forward: Runner::new(cpu, forward.into(), &[network.inputs()], rows),
             backward,
         })
     }
 
-    pub fn set_point(&mut self, index: usize, x: impl Iterator<Item = f64> + Clone) {
-        self.forward.set_point(index, x.clone());
-        for output in 0..self.outputs {
-            self.backward.set_point(index * self.outputs + output, x.clone());
-        }
+    pub fn set_row(&mut self, row: usize, x: impl Iterator<Item = f64> + Clone, output: usize) {
+        self.forward.set_point(row, x.clone());
+        self.backward.set_point(row, x);
+        self.backward.panels.set(1, row, (0..self.outputs).map(|other| f64::from(other == output)));
+        self.picked[row] = output;
     }
 
-    /// Fills `values` with the outputs at the first points, in the order of J's rows.
+    /// Fills `values` with the first rows' outputs.
     pub fn evaluate(&mut self, parameters: &[f64], values: &mut [f64]) {
-        self.forward.run(parameters, values.len() / self.outputs);
-        for output in 0..self.outputs {
-            zip(values[output..].iter_mut().step_by(self.outputs), self.forward.panels.row(output).flatten())
-                .for_each(|(out, &value)| *out = value.into());
+        self.forward.run(parameters, values.len());
+        for (row, (value, &output)) in zip(values, &self.picked).enumerate() {
+            *value = self.forward.panels.get(output, row).into();
         }
     }
 
-    /// The same, and finds J there. Returns the mean of |g|² over its rows.
+    /// The same, and finds J there. Returns the median of |g|² over its rows.
     pub fn differentiate(&mut self, parameters: &[f64], values: &mut [f64]) -> f64 {
         let (rows, results) = (padded(values.len()), self.backward.program.results);
         self.backward.run(parameters, rows.len());
@@ -139,10 +138,11 @@ impl Linearization {
             }
             self.factors.gram(simd, &self.terms, &rows, &mut self.gram);
         });
-        for (row, (value, column)) in zip(rows.clone(), zip(values, self.values.clone().cycle())) {
-            *value = self.factors.column(column)[row];
+        for (row, (value, output)) in zip(rows.clone(), zip(values, &self.picked)) {
+            *value = self.factors.column(self.values.start + output)[row];
+            self.scratch[row] = self.gram.column(row)[row];
         }
-        rows.clone().map(|row| self.gram.column(row)[row]).sum::<f64>() / rows.len() as f64
+        *self.scratch[rows.clone()].select_nth_unstable_by(rows.len() / 2, f64::total_cmp).1
     }
 
     /// Replaces `residuals` by the c for which (J Jᵀ + diag(`ridge`)) c is them, and writes Jᵀ c to

@@ -71,8 +71,8 @@ fn every_vector_width_solves_the_small_systems() {
     let reference = Engine::new(Backend::Reference).unwrap();
     for (cpu, count) in Cpu::every_level().into_iter().flat_map(|cpu| [1, 4, 13, 30].map(|count| (cpu, count))) {
         let points = Array2::from_shape_fn((count, 3), |(row, column)| ((row * 37 + column * 11) as f64).sin());
-        let mut linear = super::Linearization::on(cpu, &network, 30).unwrap();
-        points.rows().into_iter().enumerate().for_each(|(index, x)| linear.set_point(index, x.iter().copied()));
+        let mut linear = super::Linearization::on(cpu, &network, 60).unwrap();
+        (0..2 * count).for_each(|row| linear.set_row(row, points.row(row / 2).into_iter().copied(), row % 2));
         linear.differentiate(network.parameters(), &mut vec![0.0; 2 * count]);
         let [residuals, ridge] =
             [0.0, 1.5].map(|shift| (0..2 * count).map(|row| shift + (row as f64).cos()).collect::<Vec<_>>());

@@ -328,6 +328,42 @@ fn a_bad_row_is_named_and_what_came_before_it_is_saved() {
     assert_eq!(desk.bytes("saved/model.safetensors"), desk.bytes("expected/model.safetensors"));
 }
 
+#[test]
+fn rows_without_a_target_are_only_predicted_and_bad_ones_may_be_skipped() {
+    let desk = Desk::new();
+    desk.stream("good", 0..100);
+    let odd = b"5100,\n5100,NaN\n5100,oops\n,1\n5100,1,2,3\n".to_vec();
+    desk.folder.write("bad", [desk.bytes("good"), odd].concat());
+    desk.run("learn --data good --target force --out expected");
+    desk.run("learn --data bad --target force --skip-bad-rows --predictions guesses.csv --spread --out saved");
+    assert_eq!(desk.bytes("saved/model.safetensors"), desk.bytes("expected/model.safetensors"));
+    let summary = desk.json("saved/summary.json");
+    assert_eq!([&summary["rows"], &summary["rows_without_target"], &summary["skipped_rows"]], [100, 2, 3]);
+    let guesses = String::from_utf8(desk.bytes("guesses.csv")).unwrap();
+    let lines: Vec<_> = guesses.lines().collect();
+    assert_eq!((lines[0], &lines[103..]), ("output_0,spread_0", &["NaN,NaN"; 3][..]));
+
+    desk.folder.write(
+        "blank",
+        [desk.bytes("good").split_inclusive(|&byte| byte == b'\n').next().unwrap(), b"5100,\n"].concat(),
+    );
+    desk.run("learn --data blank --target force --model saved/model.safetensors --predictions again.csv --spread --out saved");
+    assert_eq!(String::from_utf8(desk.bytes("again.csv")).unwrap().lines().nth(1), Some(lines[101]));
+}
+
+#[test]
+fn the_summary_sets_the_error_beside_that_of_repeating_the_last_row() {
+    let desk = Desk::new();
+    desk.stream("rows", 0..200);
+    desk.run("learn --data rows --target force --predictions guesses.csv --out learned");
+    let (targets, guesses) = (desk.table("rows").column(1).to_vec(), desk.table("guesses.csv").column(0).to_vec());
+    let later = gradgram::ndarray::aview1(&targets[1..]);
+    for (key, guesses) in [("next_row", &guesses[1..]), ("last_value", &targets[..199])] {
+        let expected = (&later - &gradgram::ndarray::aview1(guesses)).pow2().mean().unwrap() / later.var(0.0);
+        assert!((number(&desk.json("learned/summary.json")["share_of_variance"][key]) / expected - 1.0).abs() < 1e-9);
+    }
+}
+
 #[cfg(unix)]
 #[test]
 fn a_live_stream_is_answered_row_by_row_and_ctrl_c_saves() {

@@ -23,8 +23,9 @@ pub struct Learn {
     /// The folder for model.safetensors, summary.json and the pictures
     #[arg(long, value_name = "DIR")]
     pub(super) out: PathBuf,
-    /// A new network's hidden layers; its activation is tanh unless another is given
-    #[arg(long, value_name = "N,N", value_delimiter = ',', default_value = "16,16", conflicts_with = "model")]
+    /// A new network's hidden layers; its activation is tanh unless another is given [default: two, whose
+    /// width grows with the inputs and targets]
+    #[arg(long, value_name = "N,N", value_delimiter = ',', conflicts_with = "model")]
     pub(super) hidden: Vec<usize>,
     /// A network to go on from. One that `learn` saved goes on as if it had never stopped
     #[arg(long, value_name = "FILE")]
@@ -37,6 +38,12 @@ pub struct Learn {
     /// Writes each row's prediction, made before the row is learned; - for standard output
     #[arg(long, value_name = "FILE|-")]
     pub(super) predictions: Option<PathBuf>,
+    /// Adds each prediction's spread to those: the standard deviation of the target about it
+    #[arg(long, requires = "predictions")]
+    pub(super) spread: bool,
+    /// Goes on past a row that cannot be read, and counts such rows
+    #[arg(long)]
+    pub(super) skip_bad_rows: bool,
     /// Also saves the model after every N rows
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
     pub(super) save_every: Option<u64>,
@@ -80,7 +87,7 @@ pub struct RuleArgs {
     /// The rate of backprop and the localizing rule [default: ½ / the greatest |g|² so far]
     #[arg(long, value_name = "A", value_parser = positive)]
     pub(super) rate: Option<f64>,
-    /// The earlier inputs that least interference keeps [default: 64]
+    /// The most earlier rows that least interference keeps [default: 2048]
     #[arg(long, value_name = "N")]
     pub(super) anchors: Option<usize>,
     /// The most rows that one anchor stands for; fewer follow a changing function sooner [default: 200]

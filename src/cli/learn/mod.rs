@@ -5,6 +5,7 @@ mod history;
 mod interrupt;
 mod rule;
 mod session;
+mod shares;
 
 use std::io::{LineWriter, Write};
 use std::path::{Path, PathBuf};
@@ -12,16 +13,16 @@ use std::time::Instant;
 
 pub use self::arguments::Learn;
 use self::arguments::{Columns, Names};
-use self::history::{History, Sample};
+use self::history::{History, Sample, has_targets};
 use self::interrupt::{interrupt, interrupted, session};
 use self::session::{Ending, MAP, MODEL, PICTURE, Session};
 use super::common::Common;
 use super::options::arguments::check_width;
 use super::output::folder::Folder;
 use super::output::inputs::{Inputs, resolved};
-use super::output::report::{grouped, notes, progress, refuse, write_output_names};
+use super::output::report::{grouped, notes, output_names, progress, refuse};
 use crate::formats::{Column, Row, Table};
-use crate::{Error, Result};
+use crate::{Error, Method, Result};
 
 impl Learn {
     pub fn run(self, common: Common) -> Result<()> {
@@ -37,6 +38,9 @@ impl Learn {
             targets: table.headers(&columns.targets).or(known.targets),
         };
         let learner = self.learner(model, &columns, names.inputs.as_deref(), seed)?;
+        if self.spread && learner.method() != Method::LeastInterference {
+            refuse!("only least interference gives a spread; leave out --spread, or give that --method");
+        }
         let test = self.test.as_ref().map(|path| self.test_rows(path, &columns, &names)).transpose()?;
 
         folder.probe()?;
@@ -50,11 +54,16 @@ impl Learn {
             Some(path) => Some(Box::new(folder.files.create(path)?)),
             None => None,
         };
+        let mut header = output_names("output", columns.targets.len());
+        if self.spread {
+            header.extend(output_names("spread", columns.targets.len()));
+        }
         if let Some(out) = &mut predictions {
-            write_output_names(out, columns.targets.len())?;
+            writeln!(out, "{}", header.join(","))?;
         }
         *session() = Some(Session {
             learner,
+            has_model: self.model.is_some(),
             history: History::new(test, seed),
             engine,
             names,
@@ -63,7 +72,10 @@ impl Learn {
             save_every: self.save_every,
             predictions,
             on_stdout,
-            predicted: Vec::new(),
+            predicted: vec![0.0; header.len()],
+            with_spread: self.spread,
+            unlabelled: 0,
+            skipped: 0,
             began: Instant::now(),
         });
         ctrlc::set_handler(interrupt).map_err(std::io::Error::other)?;
@@ -71,10 +83,10 @@ impl Learn {
         let streamed = self.stream(&mut table, &columns);
         let mut guard = session();
         let Some(session) = guard.take() else { return streamed };
-        let rows = session.history.rows;
+        let (rows, has_result) = (session.history.rows, session.has_result());
         session.finish(if streamed.is_ok() { Ending::Complete } else { Ending::Failed })?;
         match streamed {
-            Ok(()) if rows == 0 => refuse!("{} has no rows", self.data.display()),
+            Ok(()) if !has_result => refuse!("{} has no rows to learn", self.data.display()),
             Err(error) if rows > 0 && !matches!(error, Error::Io(_)) => {
                 refuse!("{error}; what was learned from the {} rows before it is saved", grouped(rows))
             }
@@ -107,13 +119,21 @@ impl Learn {
                 bar.set_position((table.progress().unwrap_or(0.0) * 1000.0) as u64);
                 bar.set_message(format!("{} rows", grouped(count)));
             }
-            let Some(row) = table.next_row(&numbers)? else { break };
-            self.read(row, columns, &mut sample)?;
-            if let Some(session) = session().as_mut() {
-                session
-                    .learn(&sample)
-                    .map_err(|error| Error::Invalid(format!("{}: {error}", row.place())).in_file(&self.data))?;
-                session.report_row()?;
+            let Some(row) = table.next_row_or_fault(&numbers)? else { break };
+            let row = row.and_then(|row| self.read(row, columns, &mut sample).map(|()| row));
+            let mut guard = session();
+            let Some(session) = guard.as_mut() else { break };
+            match row {
+                Ok(row) => {
+                    let placed = |error| Error::Invalid(format!("{}: {error}", row.place())).in_file(&self.data);
+                    session.learn(&sample).map_err(placed)?;
+                    session.report_row(has_targets(&sample))?;
+                }
+                Err(fault) if self.skip_bad_rows => {
+                    session.skip(&fault);
+                    session.report_row(false)?;
+                }
+                Err(fault) => return Err(fault),
             }
         }
         Ok(())
@@ -142,6 +162,10 @@ impl Learn {
         y.clear();
         row.append(inputs, x)?;
         x.iter_mut().for_each(|x| *x /= self.table.divide_by);
+        if targets.iter().all(|&column| row.is_missing(column)) {
+            y.resize(targets.len(), f64::NAN);
+            return Ok(());
+        }
         row.append(targets, y)
     }
 
@@ -152,7 +176,7 @@ impl Learn {
         while let Some(row) = table.next_row(&numbers)? {
             let mut sample = Sample::default();
             self.read(row, &columns, &mut sample)?;
-            rows.push(sample);
+            rows.extend(Some(sample).filter(has_targets));
         }
         Ok(rows)
     }

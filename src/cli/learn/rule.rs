@@ -40,7 +40,10 @@ impl Learn {
             if self.weights.output_activation.is_some() {
                 refuse!("a new network's output is linear; --output-activation describes the file of --model");
             }
-            let sizes = [&[inputs.len()], &self.hidden[..], &[targets.len()]].concat();
+            let sizes = match &self.hidden[..] {
+                [] => Learner::sizes(inputs.len(), targets.len()).to_vec(),
+                hidden => [&[inputs.len()], hidden, &[targets.len()]].concat(),
+            };
             return Learner::new(
                 Network::mlp(&sizes, self.weights.activation.unwrap_or(Function::Tanh), Init::FanIn, seed)?,
                 &options,

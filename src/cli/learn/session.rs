@@ -8,13 +8,13 @@ use ndarray::{Array2, Axis as Dimension};
 use serde_json::json;
 
 use super::arguments::Names;
-use super::history::{History, Sample};
+use super::history::{Errors, History, Sample, has_targets};
 use crate::cli::output::folder::Folder;
 use crate::cli::output::pictures;
 use crate::cli::output::report::{grouped, note, write_outputs};
 use crate::formats::Model;
 use crate::plot::{Figure, short};
-use crate::{Engine, Grid, Learner, MapOptions, Measure, Result};
+use crate::{Engine, Error, Grid, Learner, MapOptions, Measure, Result};
 
 pub const MODEL: &str = "model.safetensors";
 pub const PICTURE: &str = "learning.png";
@@ -33,6 +33,8 @@ pub enum Ending {
 
 pub struct Session {
     pub learner: Learner,
+    /// Whether the learner started from `--model`.
+    pub has_model: bool,
     pub history: History,
     pub engine: Engine,
     pub names: Names,
@@ -43,26 +45,53 @@ pub struct Session {
     pub predictions: Option<Box<dyn Write + Send>>,
     /// Whether the predictions go to standard output. The summary then goes to standard error.
     pub on_stdout: bool,
+    /// The last row's predictions and then, `with_spread`, their spreads.
     pub predicted: Vec<f64>,
+    pub with_spread: bool,
+    /// The rows that had no target, and those that could not be read.
+    pub unlabelled: u64,
+    pub skipped: u64,
     pub began: Instant,
 }
 
 impl Session {
+    /// Predicts a row, and learns it if it has targets.
     pub fn learn(&mut self, sample: &Sample) -> Result<()> {
-        self.learner.predict(&sample.0)?.clone_into(&mut self.predicted);
-        self.learner.update(&sample.0, &sample.1)?;
-        self.history.record(&mut self.learner, sample, &self.predicted)
+        let (x, y) = sample;
+        if self.with_spread {
+            self.predicted[y.len()..].copy_from_slice(self.learner.predict_with_spread(x)?.1);
+        }
+        self.predicted[..y.len()].copy_from_slice(self.learner.update(x, y)?);
+        if !has_targets(sample) {
+            self.unlabelled += 1;
+            return Ok(());
+        }
+        self.history.record(&mut self.learner, sample, &self.predicted[..y.len()])
     }
 
-    /// Writes what is due after a row.
-    pub fn report_row(&mut self) -> Result<()> {
+    /// Passes over a row that cannot be read. It still gets a line among the predictions, to keep them in step.
+    pub fn skip(&mut self, fault: &Error) {
+        if self.skipped == 0 {
+            note(format_args!("{fault}; this and any other such rows are skipped"));
+        }
+        self.skipped += 1;
+        self.predicted.fill(f64::NAN);
+    }
+
+    /// Writes what is due after a row, which may have been `learned`.
+    pub fn report_row(&mut self, learned: bool) -> Result<()> {
         if let Some(out) = &mut self.predictions {
             write_outputs(out, &self.predicted)?;
         }
-        if self.save_every.is_some_and(|rows| self.history.rows.is_multiple_of(rows)) {
+        if learned && self.save_every.is_some_and(|rows| self.history.rows.is_multiple_of(rows)) {
             self.model()?.save(self.unfinished.clone().unwrap_or_else(|| self.folder.join(MODEL)))?;
         }
         Ok(())
+    }
+
+    /// Whether a row was learned, or a given model predicted one.
+    pub fn has_result(&self) -> bool {
+        self.history.rows > 0 || (self.has_model && self.unlabelled > 0)
     }
 
     fn model(&self) -> Result<Model> {
@@ -73,7 +102,7 @@ impl Session {
 
     /// Saves what has been learned, if anything has.
     pub fn finish(mut self, ending: Ending) -> Result<()> {
-        if self.history.rows == 0 {
+        if !self.has_result() {
             return Ok(());
         }
         let (model, seconds) = (self.model()?, self.began.elapsed().as_secs_f64());
@@ -83,7 +112,7 @@ impl Session {
             note(format_args!("this run did not finish, so {} is left as it was; wrote {path}", earlier.display()));
             return Ok(());
         }
-        let (next, past, test) = self.history.errors(&mut self.learner)?;
+        let [next, last, past, test] = self.history.errors(&mut self.learner)?;
         let method = json!(self.learner.method());
         let subtitle =
             format!("{}, {} rows", method.as_str().unwrap_or_default().replace('-', " "), grouped(self.history.rows));
@@ -91,23 +120,34 @@ impl Session {
             "method": method,
             "rows": self.history.rows,
             "total_rows": self.learner.steps(),
+            "rows_without_target": self.unlabelled,
+            "skipped_rows": self.skipped,
             "ending": ending,
             "parameters": model.network.parameters().len(),
-            "next_row_error": next,
-            "past_rows_error": past,
-            "test_error": test,
+            "next_row_error": next.mean_absolute,
+            "last_value_error": last.mean_absolute,
+            "past_rows_error": past.mean_absolute,
+            "test_error": test.mean_absolute,
+            "share_of_variance": {
+                "next_row": next.share_of_variance,
+                "last_value": last.share_of_variance,
+                "past_rows": past.share_of_variance,
+                "test": test.share_of_variance,
+            },
             "seconds": seconds,
         });
         self.folder.write(MODEL, |out| model.write(out))?;
-        self.folder.write(PICTURE, |out| self.history.figure(subtitle.clone()).write(out))?;
-        match self.own_map(&model, &subtitle) {
-            Ok(figure) => self.folder.write(MAP, |out| figure.write(out))?,
-            Err(error) => note(format_args!("the learner's own map was not drawn: {error}")),
+        if self.history.rows > 0 {
+            self.folder.write(PICTURE, |out| self.history.figure(subtitle.clone()).write(out))?;
+            match self.own_map(&model, &subtitle) {
+                Ok(figure) => self.folder.write(MAP, |out| figure.write(out))?,
+                Err(error) => note(format_args!("the learner's own map was not drawn: {error}")),
+            }
         }
         if let Some(mut out) = self.predictions.filter(|_| !self.on_stdout) {
             out.flush()?;
         }
-        let paths = self.folder.commit("learn", &[MAP], summary)?;
+        let paths = self.folder.commit("learn", &[PICTURE, MAP], summary)?;
         // This run wrote it, and has now written the whole model.
         if let Some(path) = self.unfinished.filter(|_| self.save_every.is_some_and(|rows| rows <= self.history.rows)) {
             _ = std::fs::remove_file(path);
@@ -115,12 +155,13 @@ impl Session {
 
         let mut out: Box<dyn Write> =
             if self.on_stdout { Box::new(std::io::stderr()) } else { Box::new(std::io::stdout()) };
-        writeln!(out, "{subtitle} in {} s\nmean absolute error", short(seconds))?;
-        for (name, error) in
-            [("on each next row", Some(next)), ("on past rows, at the end", Some(past)), ("on the test rows", test)]
-        {
-            error.map_or(Ok(()), |error| writeln!(out, "  {name:<26}{}", short(error)))?;
+        writeln!(out, "{subtitle} in {} s", short(seconds))?;
+        for (what, rows) in [("rows without a target", self.unlabelled), ("rows skipped", self.skipped)] {
+            if rows > 0 {
+                writeln!(out, "{what}: {}", grouped(rows))?;
+            }
         }
+        write_errors(&mut out, [next, last, past, test])?;
         Ok(paths.iter().try_for_each(|path| writeln!(out, "wrote {}", path.display()))?)
     }
 
@@ -148,4 +189,17 @@ impl Session {
             size: 768,
         })
     }
+}
+
+fn write_errors(out: &mut dyn Write, errors: [Errors; 4]) -> Result<()> {
+    if errors.iter().any(|errors| errors.mean_absolute.is_some()) {
+        writeln!(out, "{:<30}{:<15}squared, as a share of the variance", "error", "mean absolute")?;
+    }
+    let names = ["on each next row", "of repeating the last row", "on past rows, at the end", "on the test rows"];
+    for (name, Errors { mean_absolute, share_of_variance }) in names.into_iter().zip(errors) {
+        if let Some(error) = mean_absolute {
+            writeln!(out, "  {name:<28}{:<15}{}", short(error), share_of_variance.map_or("-".into(), short))?;
+        }
+    }
+    Ok(())
 }

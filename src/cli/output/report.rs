@@ -115,9 +115,14 @@ pub fn write_points(out: &mut dyn Write, points: &[PointSummary], order: Option<
     })
 }
 
+/// The headers of a CSV file's columns, one for each of a network's outputs.
+pub fn output_names(what: &str, outputs: usize) -> Vec<String> {
+    (0..outputs).map(|output| format!("{what}_{output}")).collect()
+}
+
 /// The header of a CSV file of a network's outputs.
 pub fn write_output_names(out: &mut dyn Write, outputs: usize) -> Result<()> {
-    Ok(writeln!(out, "{}", (0..outputs).map(|output| format!("output_{output}")).collect::<Vec<_>>().join(","))?)
+    Ok(writeln!(out, "{}", output_names("output", outputs).join(","))?)
 }
 
 /// One row of that file.

@@ -121,7 +121,9 @@ fn most_typical(ways: &[Vec<Outcome>]) -> usize {
 fn steps_per_second(engine: &Engine) -> Result<f64> {
     let (mut learner, count) = (Way::Localizing.learner(engine, 0)?, 200_000);
     let start = Instant::now();
-    (0..count).map(|step| sweep::input(step, PERIOD)).try_for_each(|x| learner.update(&[x], &[sweep::target(x)]))?;
+    (0..count)
+        .map(|step| sweep::input(step, PERIOD))
+        .try_for_each(|x| learner.update(&[x], &[sweep::target(x)]).map(drop))?;
     Ok(count as f64 / start.elapsed().as_secs_f64())
 }
 

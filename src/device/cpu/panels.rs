@@ -41,8 +41,8 @@ impl Panels {
         }
     }
 
-    /// One row of the results, panel by panel.
-    pub fn row(&self, row: usize) -> impl Iterator<Item = &[f32; LANES]> {
-        self.results.iter().map(move |panel| &panel[row].0)
+    /// One row of the results, at one point.
+    pub fn get(&self, row: usize, point: usize) -> f32 {
+        self.results[point / LANES][row].0[point % LANES]
     }
 }

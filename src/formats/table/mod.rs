@@ -154,11 +154,17 @@ impl Table {
     /// The next row, or `None` at the end. `numbers` are the columns that will be read as numbers, by
     /// which a row that was commented out is told.
     pub fn next_row(&mut self, numbers: &[usize]) -> Result<Option<Row<'_>>> {
+        self.next_row_or_fault(numbers)?.transpose()
+    }
+
+    /// The same, where the inner error is a fault of that row alone, after which more can be read.
+    pub fn next_row_or_fault(&mut self, numbers: &[usize]) -> Result<Option<Result<Row<'_>>>> {
         let found = match &mut self.source {
-            Source::Binary(binary) => binary.advance(),
-            Source::Text(text) => text.advance(numbers.contains(&0)),
+            Source::Binary(binary) => binary.advance().map(|found| found.then_some(Ok(()))),
+            Source::Text(text) => text.advance(numbers.contains(&0)).map(|found| found.then(|| text.check_row())),
         };
-        Ok(found.map_err(|error| explain(error, &self.path))?.then_some(Row(self)))
+        let checked = found.map_err(|error| explain(error, &self.path))?;
+        Ok(checked.map(|checked| checked.map(|()| Row(self)).map_err(|error| error.in_file(&self.path))))
     }
 }
 
@@ -181,6 +187,14 @@ impl Row<'_> {
             Ok(value) if value.is_finite() => Ok(value),
             Ok(value) => Err(self.fault(column, invalid!("is {value}; every value must be finite"))),
             Err(error) => Err(self.fault(column, error)),
+        }
+    }
+
+    /// Whether a cell is blank, NaN, or a word such as `NA`.
+    pub fn is_missing(self, column: usize) -> bool {
+        match &self.0.source {
+            Source::Binary(binary) => binary.row[column].is_nan(),
+            Source::Text(text) => numbers::is_missing(text.cell(column)),
         }
     }
 

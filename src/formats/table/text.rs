@@ -57,21 +57,24 @@ impl Text {
     /// Moves to the next row, if there is one. `first_is_number` says that the first column is read as numbers.
     pub fn advance(&mut self, first_is_number: bool) -> Result<bool> {
         while self.records.read(&mut self.record)? {
-            let (line, cells, width) = (self.record.line, self.record.cells.len(), self.dialect.width);
             let is_row = match Line::of(&self.record, &self.dialect.numeric) {
                 Line::Row => true,
                 Line::Comment => false,
                 Line::MarkedRow => !first_is_number,
             };
-            if line >= self.dialect.first_line && is_row {
-                ensure!(cells <= width, "line {line} has {cells} cells, but the table has {width} columns");
-                let stray = self.dialect.blank.iter().find(|&&column| !self.cell(column).is_empty());
-                return stray.map_or(Ok(true), |column| {
-                    Err(invalid!("line {line} has a value in column {column}, which is empty above"))
-                });
+            if self.record.line >= self.dialect.first_line && is_row {
+                return Ok(true);
             }
         }
         Ok(false)
+    }
+
+    /// Refuses a row with cells where the table has none.
+    pub fn check_row(&self) -> Result<()> {
+        let (line, cells, width) = (self.record.line, self.record.cells.len(), self.dialect.width);
+        ensure!(cells <= width, "line {line} has {cells} cells, but the table has {width} columns");
+        let stray = self.dialect.blank.iter().find(|&&column| !self.cell(column).is_empty());
+        stray.map_or(Ok(()), |column| Err(invalid!("line {line} has a value in column {column}, which is empty above")))
     }
 
     pub fn cell(&self, column: usize) -> &str {

@@ -1,107 +1,191 @@
-//! A fixed number of inputs that stand for everywhere a stream has been.
+//! A bounded number of samples that stand for everywhere a stream has been.
+//!
+//! Inputs and targets are in the user's units. A gap is a squared distance, in which each input
+//! counts by its radius among the anchors.
 
 use std::iter::zip;
 
+use fearless_simd::{Level, dispatch};
 use serde::{Deserialize, Serialize};
 
-use super::units::Unit;
+use super::units::{Unit, Units};
 
-/// What an input adds to its anchor's count. Being below 1, it lets later samples outweigh the
-/// early ones, which met a network that could not yet fit them.
-const GROWTH: f64 = 0.7;
+/// Anchors with less of a gap between them are merged, even while there is room.
+pub(super) const CLOSE: f64 = 0.04 * 0.04;
 
-/// Everything here is in the user's units. All vectors have their full size from the start.
+/// The gap of an anchor that has no neighbour. Infinity could not be saved.
+const ALONE: f64 = 1e30;
+
+/// A target is doubted when the output is this many of its spreads away, and this share of a radius more.
+const DOUBT_SPREADS: f64 = 4.0;
+const DOUBT_RADII: f64 = 0.05;
+
+/// What an anchor knows of one output.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Value {
+    pub target: f64,
+    /// What the last step that took this anchor meant the output to be.
+    pub held: f64,
+    /// The spread that the learner gave its prediction of the target, in radii.
+    pub spread: f64,
+}
+
+impl Value {
+    /// The way from the output to the target. It is next to nothing if the target is too far away to
+    /// be believed: then the target is a glitch, or later samples have contradicted it.
+    pub fn residual(self, extent: Unit) -> f64 {
+        let residual = self.target - self.held;
+        residual / (1.0 + (residual * extent.scale() / (DOUBT_SPREADS * self.spread + DOUBT_RADII)).powi(8))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Anchors {
-    pub inputs: usize,
-    pub outputs: usize,
-    /// The anchors in use.
-    pub len: usize,
-    /// This many first anchors were given by the user. They never move or merge.
+    pub capacity: usize,
+    /// This many first anchors were given by the user. They never move, and are never doubted.
     pub permanent: usize,
-    pub points: Vec<f64>,
-    /// What the learner meant its outputs to be at each, after its last step.
-    pub values: Vec<f64>,
-    /// The inputs that each stands for, up to `max_count`.
+    /// A column for each input, with an entry for each anchor.
+    pub inputs: Vec<Vec<f64>>,
+    /// The same for each output.
+    pub outputs: Vec<Vec<Value>>,
+    /// The samples that each stands for, up to `max_count`.
     pub counts: Vec<f64>,
     pub max_count: f64,
-    /// The two that are closest and their squared distance, if that is known.
-    #[serde(skip)]
-    closest: Option<(usize, usize, f64)>,
+    /// From each to its nearest neighbour, when that was last measured.
+    gaps: Vec<f64>,
+    /// Where the inputs and the targets lie.
+    pub extents: Units,
 }
 
 impl Anchors {
     pub fn new(inputs: usize, outputs: usize, capacity: usize, max_count: f64) -> Self {
-        let (points, values, counts) =
-            (vec![0.0; capacity * inputs], vec![0.0; capacity * outputs], vec![0.0; capacity]);
-        Self { inputs, outputs, len: 0, permanent: 0, points, values, counts, max_count, closest: None }
+        Self {
+            capacity,
+            permanent: 0,
+            inputs: vec![Vec::new(); inputs],
+            outputs: vec![Vec::new(); outputs],
+            counts: Vec::new(),
+            max_count,
+            gaps: Vec::new(),
+            extents: Units::all(Unit::UNKNOWN, inputs, outputs),
+        }
     }
 
-    pub fn capacity(&self) -> usize {
+    pub fn len(&self) -> usize {
         self.counts.len()
     }
 
-    pub fn point(&self, anchor: usize) -> &[f64] {
-        &self.points[anchor * self.inputs..][..self.inputs]
+    /// Whether every size agrees, which in a damaged file it may not.
+    pub fn fits(&self, sizes: [usize; 2]) -> bool {
+        let lengths = self.inputs.iter().map(Vec::len).chain(self.outputs.iter().map(Vec::len));
+        [[self.inputs.len(), self.outputs.len()], self.extents.sizes()] == [sizes; 2]
+            && lengths.chain([self.gaps.len()]).all(|length| length == self.len())
+            && (self.permanent..=self.capacity).contains(&self.len())
+            && self.permanent < self.capacity
     }
 
-    pub fn put(&mut self, anchor: usize, x: &[f64], value: &[f64], count: f64) {
-        self.points[anchor * self.inputs..][..self.inputs].copy_from_slice(x);
-        self.values[anchor * self.outputs..][..self.outputs].copy_from_slice(value);
-        self.counts[anchor] = count;
-        self.len = self.len.max(anchor + 1);
-        self.closest = None;
+    /// Allocates all that it will need. A sample is held beyond the capacity while it is learned.
+    pub fn reserve(&mut self) {
+        let more = self.capacity + 1 - self.len();
+        self.inputs.iter_mut().chain([&mut self.counts, &mut self.gaps]).for_each(|column| column.reserve_exact(more));
+        self.outputs.iter_mut().for_each(|column| column.reserve_exact(more));
     }
 
-    /// To be called when distances are measured in other units.
-    pub fn forget_distances(&mut self) {
-        self.closest = None;
+    pub fn point(&self, anchor: usize) -> impl Iterator<Item = f64> + Clone {
+        self.inputs.iter().map(move |column| column[anchor])
     }
 
-    /// Takes in an input. It becomes an anchor if there is room, or if it is farther from all than
-    /// the closest two are from each other, which then merge. Otherwise the nearest counts it.
-    /// Returns whether any anchor has a new place.
-    pub fn absorb(&mut self, x: &[f64], value: &[f64], units: &[Unit]) -> bool {
-        let gaps = (0..self.len).map(|anchor| (anchor, distance(x, self.point(anchor), units)));
-        let (nearest, gap) =
-            gaps.fold((0, f64::INFINITY), |nearest, other| if other.1 < nearest.1 { other } else { nearest });
-        if gap > 0.0 && self.len < self.capacity() {
-            self.put(self.len, x, value, 1.0);
-            return true;
-        }
-        let (kept, freed, closest) = self.closest.unwrap_or_else(|| self.closest_pair(units));
-        self.closest = Some((kept, freed, closest));
-        if gap > closest {
-            self.merge(kept, freed);
-            self.put(freed, x, value, 1.0);
-        } else {
-            self.counts[nearest] = (self.counts[nearest] + GROWTH).min(self.max_count);
-        }
-        gap > closest
+    pub fn push(&mut self, x: &[f64], values: impl Iterator<Item = Value>, count: f64, gap: f64) {
+        zip(&mut self.inputs, x).for_each(|(column, &x)| column.push(x));
+        zip(&mut self.outputs, values).for_each(|(column, value)| column.push(value));
+        self.counts.push(count);
+        self.gaps.push(gap.min(ALONE));
     }
 
-    fn closest_pair(&self, units: &[Unit]) -> (usize, usize, f64) {
-        let mut closest = (0, 0, f64::INFINITY);
-        for later in self.permanent..self.len {
-            for earlier in 0..later {
-                let gap = distance(self.point(earlier), self.point(later), units);
-                closest = if gap < closest.2 { (earlier, later, gap) } else { closest };
+    /// The anchor nearest to `x`, and the gap. `gaps` is filled with those to all of them.
+    pub fn nearest(&self, x: impl Iterator<Item = f64>, gaps: &mut Vec<f64>) -> (usize, f64) {
+        gaps.clear();
+        gaps.resize(self.len(), 0.0);
+        dispatch!(Level::new(), _ => {
+            for (x, (column, extent)) in zip(x, zip(&self.inputs, &self.extents.inputs)) {
+                let scale = extent.scale();
+                if scale > 0.0 {
+                    zip(&mut *gaps, column).for_each(|(gap, own)| *gap += ((own - x) * scale).powi(2));
+                } else {
+                    // An input that has not yet been seen to vary is a whole radius away when it does.
+                    zip(&mut *gaps, column).for_each(|(gap, &own)| *gap += f64::from(own != x));
+                }
             }
-        }
-        closest
+        });
+        least(gaps)
     }
 
-    /// The one that stands for more stays where it is, so every anchor is a place that was visited.
-    fn merge(&mut self, kept: usize, freed: usize) {
-        if kept >= self.permanent && self.counts[freed] > self.counts[kept] {
-            self.points.copy_within(freed * self.inputs..(freed + 1) * self.inputs, kept * self.inputs);
-            self.values.copy_within(freed * self.outputs..(freed + 1) * self.outputs, kept * self.outputs);
+    /// Measures the extents again, of the columns that are `due`. The inputs come first.
+    pub fn measure(&mut self, due: impl Fn(usize) -> bool, values: &mut Vec<f64>) {
+        let extents = self.extents.inputs.iter_mut().chain(&mut self.extents.outputs);
+        for (column, extent) in extents.enumerate().filter(|&(column, _)| due(column)) {
+            values.clear();
+            match column.checked_sub(self.inputs.len()) {
+                None => values.extend(&self.inputs[column]),
+                Some(output) => values.extend(self.outputs[output].iter().map(|value| value.target)),
+            }
+            *extent = Unit::of(values);
         }
-        self.counts[kept] = (self.counts[kept] + self.counts[freed]).min(self.max_count);
+    }
+
+    /// Merges two anchors if they are close, or if there are too many. `turn` picks the one to look
+    /// at when neither the newest nor a lack of room calls for another.
+    pub fn thin(&mut self, turn: u64, gaps: &mut Vec<f64>) {
+        let (newest, is_full) = (self.len() - 1, self.len() > self.capacity);
+        let anchor = match self.gaps[newest] {
+            ..CLOSE => newest,
+            _ if is_full => self.permanent + least(&self.gaps[self.permanent..]).0,
+            _ => self.permanent + (turn % (self.len() - self.permanent) as u64) as usize,
+        };
+        self.nearest(self.point(anchor), gaps);
+        gaps[anchor] = f64::INFINITY;
+        let (neighbour, gap) = least(gaps);
+        self.gaps[anchor] = gap;
+        if gap < CLOSE || is_full {
+            let neighbour = if neighbour == anchor { usize::from(anchor == 0) } else { neighbour };
+            let stays = neighbour >= self.permanent && self.counts[anchor] > self.counts[neighbour];
+            let (kept, freed) = if stays { (anchor, neighbour) } else { (neighbour, anchor) };
+            gaps[neighbour] = f64::INFINITY;
+            self.gaps[kept] = least(gaps).1;
+            self.merge(kept, freed);
+        }
+    }
+
+    /// The two lie at different places, so it is their residuals that are averaged, not their targets.
+    fn merge(&mut self, kept: usize, freed: usize) {
+        let is_permanent = kept < self.permanent;
+        // Where the errors have grown since an anchor's samples came, those count for less.
+        let growth = self.outputs.iter().map(|column| column[freed].spread / column[kept].spread).fold(0.0, f64::max);
+        let most = if is_permanent { self.max_count } else { (self.max_count * (2.0 / growth).powi(2)).max(1.0) };
+        let count = self.counts[kept].min(most) + self.counts[freed];
+        let share = self.counts[freed] / count;
+        for (column, &extent) in zip(&mut self.outputs, &self.extents.outputs) {
+            let (own, other) = (column[kept], column[freed]);
+            let residual = if is_permanent { own.target - own.held } else { own.residual(extent) };
+            column[kept].target = own.held + residual + share * (other.residual(extent) - residual);
+            column[kept].spread += share * (other.spread - own.spread);
+            column.swap_remove(freed);
+        }
+        self.counts[kept] = count.min(self.max_count);
+        for column in self.inputs.iter_mut().chain([&mut self.counts, &mut self.gaps]) {
+            column.swap_remove(freed);
+        }
     }
 }
 
-/// The squared distance, in the network's units.
-pub(super) fn distance(a: &[f64], b: &[f64], units: &[Unit]) -> f64 {
-    zip(zip(a, b), units).map(|((a, b), unit)| ((a - b) * unit.scale()).powi(2)).sum()
+/// The place and the size of the least gap.
+fn least(gaps: &[f64]) -> (usize, f64) {
+    let mut least = (0, ALONE);
+    for (index, &gap) in gaps.iter().enumerate() {
+        if gap < least.1 {
+            std::hint::cold_path();
+            least = (index, gap);
+        }
+    }
+    least
 }

@@ -64,18 +64,16 @@ impl Work {
 }
 
 impl Descent {
-    /// `x` is in the network's units. The pairs follow from the seed and `steps` alone.
+    /// `pointwise` has just found the `outputs`. The pairs follow from the seed and `steps` alone.
     pub fn update(
         &mut self,
         network: &mut Network,
         pointwise: &mut Pointwise,
         work: &mut Work,
-        x: &[f64],
-        y: &[f64],
+        [outputs, y]: [&[f64]; 2],
         steps: u64,
     ) -> Result<()> {
-        zip(&mut work.errors, zip(pointwise.forward(network, x), y))
-            .for_each(|(error, (output, target))| *error = output - target);
+        zip(&mut work.errors, zip(outputs, y)).for_each(|(error, (output, target))| *error = output - target);
         pointwise.backward(network, &work.errors, &mut work.gradient);
         let (mut steepest, square) = (self.steepest, dot(&work.gradient, &work.gradient));
         let rate = self.rate.unwrap_or_else(|| {

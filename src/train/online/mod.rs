@@ -2,27 +2,30 @@
 
 mod anchors;
 mod descent;
+mod first_format;
 mod least;
 mod options;
 mod own_map;
+mod shift;
 mod solver;
+mod spread;
 mod units;
 
 use std::iter::zip;
 
 use serde::{Deserialize, Serialize};
 
-use self::descent::{Descent, Domain, Work};
+use self::descent::{Descent, Domain};
+use self::first_format::FirstFormat;
 use self::least::LeastInterference;
 pub use self::options::{LearnOptions, Method};
-use self::solver::Solver;
 use self::units::Units;
-use crate::error::{Result, ensure};
+use crate::error::{Result, ensure, invalid};
 use crate::network::Network;
 use crate::pointwise::Pointwise;
 
-/// The most rows, anchors times outputs, in least interference's system of equations.
-const MAX_ROWS: usize = 4096;
+/// The most anchors, with the permanent ones.
+const MAX_ANCHORS: usize = (1 << 20) + 1024;
 
 /// All that a learner knows besides its weights. It is part of the model file format.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -33,15 +36,39 @@ pub(crate) struct State {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[serde(rename_all = "kebab-case", try_from = "SavedRule")]
 enum Rule {
     Descent(Descent),
+    #[serde(rename = "anchored")]
     LeastInterference(LeastInterference),
 }
 
+/// A rule as any release has saved it.
+#[derive(Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum SavedRule {
+    Descent(Descent),
+    Anchored(LeastInterference),
+    LeastInterference(FirstFormat),
+}
+
+impl TryFrom<SavedRule> for Rule {
+    type Error = &'static str;
+
+    fn try_from(saved: SavedRule) -> Result<Self, Self::Error> {
+        Ok(match saved {
+            SavedRule::Descent(descent) => Self::Descent(descent),
+            SavedRule::Anchored(least) => Self::LeastInterference(least),
+            SavedRule::LeastInterference(first) => {
+                Self::LeastInterference(first.upgrade().ok_or("the anchors' sizes disagree")?)
+            }
+        })
+    }
+}
+
 enum Room {
-    Descent(Work),
-    LeastInterference(Box<Solver>),
+    Descent(descent::Work),
+    LeastInterference(Box<least::Work>),
 }
 
 /// A network that learns from a stream. Its memory is fixed, and an update allocates nothing.
@@ -49,7 +76,7 @@ enum Room {
 /// ```
 /// use gradgram::{Function, Init, LearnOptions, Learner, Network};
 ///
-/// let network = Network::mlp(&[1, 16, 16, 1], Function::Tanh, Init::FanIn, 0)?;
+/// let network = Network::mlp(&Learner::sizes(1, 1), Function::Tanh, Init::FanIn, 0)?;
 /// let mut learner = Learner::new(network, &LearnOptions::default())?;
 /// for step in 0..1000 {
 ///     let x = f64::from(step) / 200.0; // one slow pass, never to return
@@ -66,9 +93,16 @@ pub struct Learner {
     room: Room,
     point: Vec<f64>,
     outputs: Vec<f64>,
+    spreads: Vec<f64>,
 }
 
 impl Learner {
+    /// The layers' sizes of a perceptron that suits so many inputs and outputs.
+    pub fn sizes(inputs: usize, outputs: usize) -> [usize; 4] {
+        let width = 16 * ((inputs as f64 + 4.0 * outputs as f64) / 6.0).sqrt().ceil().min(8.0) as usize;
+        [inputs, width, width, outputs]
+    }
+
     /// A learner that starts from nothing: the network's weights are only a random start. Least
     /// interference then fits its own units to the stream, whatever their scale and offset.
     pub fn new(network: Network, options: &LearnOptions) -> Result<Self> {
@@ -82,52 +116,71 @@ impl Learner {
         Self::resume(network, state)
     }
 
-    pub(crate) fn resume(network: Network, state: State) -> Result<Self> {
+    pub(crate) fn resume(network: Network, mut state: State) -> Result<Self> {
         network.check()?;
         ensure!(state.fits(&network), "the learner's saved state does not fit its network");
-        let room = match &state.rule {
+        let room = match &mut state.rule {
             Rule::Descent(descent) => {
                 let pairs = descent.localizing.as_ref().map_or(1, |rule| rule.pairs);
                 ensure!((1..=100_000).contains(&pairs), "a step draws {pairs} pairs; the limits are 1 and 100000");
-                Room::Descent(Work::new(&network))
+                Room::Descent(descent::Work::new(&network))
             }
             Rule::LeastInterference(least) => {
-                let mut solver = Solver::new(&network, least.anchors.capacity() + 1)?;
-                least.place(&state.units, &mut solver);
-                Room::LeastInterference(Box::new(solver))
+                least.anchors.reserve();
+                Room::LeastInterference(Box::new(least::Work::new(&network, &least.anchors)?))
             }
         };
         let (point, outputs) = (vec![0.0; network.inputs()], vec![0.0; network.outputs()]);
-        Ok(Self { pointwise: Pointwise::new(&network), network, state, room, point, outputs })
+        Ok(Self { pointwise: Pointwise::new(&network), network, state, room, point, spreads: outputs.clone(), outputs })
     }
 
-    /// Learns that the outputs at `x` should be `y`. After an error the learner is as it was.
-    pub fn update(&mut self, x: &[f64], y: &[f64]) -> Result<()> {
+    /// Learns that the outputs at `x` should be `y`, and returns what they were before. If every
+    /// target is NaN, nothing is learned. After an error the learner is as it was.
+    pub fn update(&mut self, x: &[f64], y: &[f64]) -> Result<&[f64]> {
+        if y.len() == self.outputs.len() && y.iter().all(|target| target.is_nan()) {
+            return self.predict(x);
+        }
         check("input", x, self.point.len())?;
         check("target", y, self.outputs.len())?;
+        self.forward(x);
         let State { units, rule, steps } = &mut self.state;
         match (rule, &mut self.room) {
             (Rule::Descent(descent), Room::Descent(work)) => {
-                zip(&mut self.point, units.point(x)).for_each(|(own, x)| *own = x);
-                descent.update(&mut self.network, &mut self.pointwise, work, &self.point, y, *steps)?;
+                descent.update(&mut self.network, &mut self.pointwise, work, [&self.outputs, y], *steps)?;
             }
-            (Rule::LeastInterference(least), Room::LeastInterference(solver)) => {
-                least.update(self.network.parameters_mut(), units, solver, x, y, &mut self.outputs);
+            (Rule::LeastInterference(least), Room::LeastInterference(work)) => {
+                check("output", &self.outputs, y.len())?;
+                least.update(self.network.parameters_mut(), units, work, [x, y, &self.outputs], *steps);
             }
             _ => unreachable!("the room is made for the rule"),
         }
         *steps = steps.saturating_add(1);
-        Ok(())
+        Ok(&self.outputs)
     }
 
     /// The outputs at `x`.
     pub fn predict(&mut self, x: &[f64]) -> Result<&[f64]> {
         check("input", x, self.point.len())?;
+        self.forward(x);
+        Ok(&self.outputs)
+    }
+
+    /// The outputs at `x`, and their spreads: the standard deviations of the targets about them. A
+    /// spread grows with the distance from where the stream has been.
+    pub fn predict_with_spread(&mut self, x: &[f64]) -> Result<(&[f64], &[f64])> {
+        self.predict(x)?;
+        let (Rule::LeastInterference(least), Room::LeastInterference(work)) = (&self.state.rule, &mut self.room) else {
+            return Err(invalid!("only least interference gives a spread; learn with that method"));
+        };
+        zip(&mut self.spreads, least.spreads(x, work)).for_each(|(out, spread)| *out = spread);
+        Ok((&self.outputs, &self.spreads))
+    }
+
+    fn forward(&mut self, x: &[f64]) {
         let units = &self.state.units;
         zip(&mut self.point, units.point(x)).for_each(|(own, x)| *own = x);
         let outputs = zip(self.pointwise.forward(&self.network, &self.point), &units.outputs);
         zip(&mut self.outputs, outputs).for_each(|(out, (&value, unit))| *out = unit.outward(value));
-        Ok(&self.outputs)
     }
 
     /// The network as it now is, with any scaling built in, so that it takes and gives the user's units.
@@ -173,15 +226,8 @@ impl State {
                 Domain::Box(ranges) => ranges.len() == inputs,
                 Domain::Points(points) => !points.is_empty() && points.iter().all(|point| point.len() == inputs),
             }),
-            Rule::LeastInterference(LeastInterference { anchors, origin, .. }) => {
-                let capacity = anchors.capacity();
-                [anchors.inputs, anchors.outputs, anchors.points.len(), anchors.values.len()]
-                    == [inputs, outputs, capacity * inputs, capacity * outputs]
-                    && anchors.permanent <= anchors.len
-                    && (anchors.len.max(1)..MAX_ROWS / outputs).contains(&capacity)
-                    && origin.as_ref().is_none_or(|origin| origin.len() == network.parameters().len())
-            }
+            Rule::LeastInterference(least) => least.fits([inputs, outputs]) && least.anchors.capacity <= MAX_ANCHORS,
         };
-        rule && (self.units.inputs.len(), self.units.outputs.len()) == (inputs, outputs)
+        rule && self.units.sizes() == [inputs, outputs]
     }
 }

@@ -1,14 +1,16 @@
 //! How a learner is set up.
 
+use std::iter::zip;
 use std::ops::Range;
 
 use ndarray::Array2;
 
-use super::anchors::{Anchors, distance};
+use super::anchors::{Anchors, Value};
 use super::descent::{Descent, Domain, Localizing};
 use super::least::LeastInterference;
+use super::spread::FIRST_SCALE;
 use super::units::{Unit, Units};
-use super::{MAX_ROWS, Rule, State};
+use super::{MAX_ANCHORS, Rule, State};
 use crate::error::{Result, ensure, invalid};
 use crate::network::Network;
 use crate::points::Points;
@@ -16,7 +18,10 @@ use crate::pointwise::Pointwise;
 use crate::setting::Setting::{InputRanges, ProtectedPoints};
 
 /// The most protected points that become anchors.
-const PROTECTED: usize = 192;
+const PROTECTED: usize = 1024;
+
+/// The anchors that least interference keeps by default.
+pub(super) const ANCHORS: usize = 2048;
 
 /// A rule for learning from one sample at a time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, serde::Serialize)]
@@ -39,7 +44,7 @@ pub struct LearnOptions {
     /// Each input's bounds, if they are known.
     pub ranges: Vec<Range<f64>>,
     /// Points where locality matters. They supply the localizing rule's pairs, in place of
-    /// `ranges`. For least interference, up to 192 of them, well spread, become permanent anchors.
+    /// `ranges`. Least interference keeps a trained network's outputs at up to 1,024 of them, well spread.
     pub protect: Option<Array2<f64>>,
     /// α, for backprop and the localizing rule. By default it is ½ / the greatest |g|² so far.
     pub rate: Option<f64>,
@@ -49,7 +54,7 @@ pub struct LearnOptions {
     pub pairs: usize,
     /// Fixes those pairs.
     pub seed: u64,
-    /// The earlier inputs that least interference keeps.
+    /// The most earlier samples that least interference keeps.
     pub anchors: usize,
     /// The cap on an anchor's count of samples. A higher one averages out more noise; a lower one follows a
     /// changing function sooner.
@@ -66,7 +71,7 @@ impl Default for LearnOptions {
             nu: 0.97,
             pairs: 1,
             seed: 0,
-            anchors: 64,
+            anchors: ANCHORS,
             memory: 200,
         }
     }
@@ -86,7 +91,7 @@ impl LearnOptions {
 
         let follows = !trained && self.method == Method::LeastInterference;
         let unit = if follows { Unit::UNKNOWN } else { Unit::SAME };
-        let mut units = Units { inputs: vec![unit; inputs], outputs: vec![unit; outputs] };
+        let mut units = Units::all(unit, inputs, outputs);
         let bounds = if self.ranges.is_empty() { bounding_box(&protected) } else { self.ranges.clone() };
         if !trained && !bounds.is_empty() {
             let spanning = |range| Some(Unit::spanning(range)).filter(|own| own.radius > 0.0).unwrap_or(unit);
@@ -95,9 +100,9 @@ impl LearnOptions {
 
         let rule = match self.method {
             Method::LeastInterference => {
-                let anchors = self.first_anchors(network, protected, trained)?;
-                let origin = follows.then(|| network.parameters().to_vec());
-                Rule::LeastInterference(LeastInterference { anchors, damping: 0.1, origin, bounds })
+                // An untrained network has nothing to keep.
+                let anchors = self.first_anchors(network, if trained { protected } else { Vec::new() })?;
+                Rule::LeastInterference(LeastInterference::new(anchors, follows.then_some(bounds)))
             }
             Method::Backprop | Method::Localizing => {
                 ensure!(self.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()), "the rate must be above 0");
@@ -124,22 +129,21 @@ impl LearnOptions {
         Ok(Localizing { nu: self.nu, pairs: self.pairs, domain, seed: self.seed })
     }
 
-    /// The protected points. An untrained network has nothing to keep there until the stream comes by.
-    fn first_anchors(&self, network: &Network, protected: Vec<Vec<f64>>, trained: bool) -> Result<Anchors> {
-        let (outputs, most) = (network.outputs(), (MAX_ROWS / network.outputs()).saturating_sub(1));
+    fn first_anchors(&self, network: &Network, protected: Vec<Vec<f64>>) -> Result<Anchors> {
+        let most = MAX_ANCHORS - PROTECTED;
         ensure!(
             (2..=most).contains(&self.anchors),
-            "there are {} anchors; with {outputs} outputs there may be from 2 to {most}",
+            "there are {} anchors; there may be from 2 to {most}",
             self.anchors
         );
         ensure!(self.memory > 0, "an anchor must stand for at least one sample");
-        let protected = spread_out(protected, PROTECTED.min(most - self.anchors));
-        let (mut anchors, mut pointwise) = (
-            Anchors::new(network.inputs(), outputs, protected.len() + self.anchors, self.memory.into()),
-            Pointwise::new(network),
-        );
-        for (index, x) in protected.iter().enumerate() {
-            anchors.put(index, x, pointwise.forward(network, x), if trained { anchors.max_count } else { 0.0 });
+        let (protected, mut pointwise) = (spread_out(protected, PROTECTED), Pointwise::new(network));
+        let mut anchors =
+            Anchors::new(network.inputs(), network.outputs(), protected.len() + self.anchors, self.memory.into());
+        for x in &protected {
+            let outputs = pointwise.forward(network, x).iter();
+            let values = outputs.map(|&held| Value { target: held, held, spread: FIRST_SCALE });
+            anchors.push(x, values, anchors.max_count, f64::INFINITY);
         }
         anchors.permanent = protected.len();
         Ok(anchors)
@@ -155,13 +159,16 @@ fn bounding_box(points: &[Vec<f64>]) -> Vec<Range<f64>> {
 
 /// Up to `count` of the points, each in turn the farthest from those before it.
 fn spread_out(points: Vec<Vec<f64>>, count: usize) -> Vec<Vec<f64>> {
-    let units: Vec<_> = bounding_box(&points).iter().map(Unit::spanning).collect();
+    let scales: Vec<_> = bounding_box(&points).iter().map(|range| Unit::spanning(range).scale()).collect();
     let (mut gaps, mut chosen) = (vec![f64::INFINITY; points.len()], Vec::new());
     while let Some(next) = (0..points.len())
         .max_by(|&a, &b| gaps[a].total_cmp(&gaps[b]))
         .filter(|&next| gaps[next] > 0.0 && chosen.len() < count)
     {
-        gaps.iter_mut().zip(&points).for_each(|(gap, x)| *gap = gap.min(distance(x, &points[next], &units)));
+        for (gap, x) in zip(&mut gaps, &points) {
+            let ways = zip(zip(x, &points[next]), &scales).map(|((a, b), scale)| ((a - b) * scale).powi(2));
+            *gap = gap.min(ways.sum());
+        }
         chosen.push(points[next].clone());
     }
     chosen

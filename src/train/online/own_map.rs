@@ -7,8 +7,8 @@ use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
 use super::descent::{Domain, Localizing};
-use super::solver::Solver;
-use super::{Learner, Rule};
+use super::least::Work;
+use super::{Learner, Rule, State};
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::points::Points;
@@ -23,7 +23,8 @@ const DOMAIN_SAMPLE: usize = 4096;
 impl Learner {
     /// Interference under this learner's own rule, as it now stands (Eq. 3): g(x″)·H(x′) / g(x′)·H(x′),
     /// where H is the direction of its step for an error of 1. Row = x′. With several outputs, both
-    /// products are summed over them. A random rule's H is its expected value.
+    /// products are summed over them. The localizing rule's H is its expected value, and least
+    /// interference's is that of its next batch of anchors.
     pub fn interference<'p>(&self, engine: &Engine, points: impl Into<Points<'p>>) -> Result<Array2<f64>> {
         let (points, network) = (points.into(), &self.network);
         points.check(network.inputs())?;
@@ -56,17 +57,15 @@ impl Learner {
                     .for_each(|(entry, pull)| *entry = nu * *entry + (1.0 - nu) * pull);
             }
             Rule::LeastInterference(least) => {
-                let mut solver = Solver::new(network, least.anchors.len + 1)?;
-                least.place(&self.state.units, &mut solver);
-                for (point, directions) in directions.chunks_mut(outputs * count).enumerate() {
-                    least.load(&self.state.units, &mut solver, Some((&points.point(point), &self.outputs)));
-                    let typical = solver.linearize(network.parameters());
-                    for (output, direction) in directions.chunks_mut(count).enumerate() {
-                        solver.aim_at_unit_error(least.anchors.len * outputs + output);
-                        let solved = solver.solve(least.damping * typical);
-                        zip(direction, &solver.step)
-                            .for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
-                    }
+                let (State { units, steps, .. }, mut work) = (&self.state, Work::new(network, &least.anchors)?);
+                for (row, direction) in directions.chunks_mut(count).enumerate() {
+                    let sample = (&points.point(row / outputs)[..], row % outputs, 0.0);
+                    least.load(units, &mut work, least.anchors.len(), sample, *steps);
+                    let typical = work.solver.linearize(network.parameters());
+                    work.solver.aim_at_unit_error();
+                    let solved = work.solver.solve(least.damping() * typical);
+                    zip(direction, &work.solver.step)
+                        .for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
                 }
             }
         }

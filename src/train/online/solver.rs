@@ -1,4 +1,4 @@
-//! Damped Gauss–Newton steps on a few weighted points, solved in the points' space.
+//! Damped Gauss–Newton steps on a few weighted outputs, solved in their own space.
 //!
 //! With residuals r and weights w, the step that minimizes Σ w (J Δθ − r)² + λ |Δθ|² is Δθ = Jᵀ c,
 //! where (J Jᵀ + diag(λ / w)) c = r.
@@ -10,15 +10,25 @@ use crate::error::Result;
 use crate::network::Network;
 use crate::train::vector::{norm, step_from};
 
-/// Stands in for a weight of 0, whose reciprocal is needed.
-const NO_WEIGHT: f64 = 1e-12;
+/// The rows of a system: one for the sample, and the rest for anchors. More gain little, and cost their cube.
+pub(super) const ROWS: usize = 64;
+
+/// The longest step, as a share of the length of θ.
+const LONGEST_STEP: f64 = 0.1;
 
 /// The error of outputs in f32, as a share of the largest, with room to spare.
 const ROUNDING: f64 = 4e-6;
 
+/// What one output at a point should be, in the network's units.
+pub(super) struct Goal {
+    pub output: usize,
+    pub target: f64,
+    pub weight: f64,
+}
+
 pub(super) struct Solver {
     linear: Linearization,
-    /// The rows in use: one for each output at each point.
+    /// The rows in use.
     rows: usize,
     weights: Vec<f64>,
     targets: Vec<f64>,
@@ -34,40 +44,35 @@ pub(super) struct Solver {
 }
 
 impl Solver {
-    pub fn new(network: &Network, points: usize) -> Result<Self> {
-        let [weights, targets, values, predicted, reached, ridge, coefficients] =
-            [(); 7].map(|()| vec![0.0; points * network.outputs()]);
+    pub fn new(network: &Network) -> Result<Self> {
+        let [weights, targets, values, predicted, reached, ridge, coefficients] = [(); 7].map(|()| vec![0.0; ROWS]);
         let [step, trial] = [(); 2].map(|()| network.parameters().to_vec());
-        let linear = Linearization::new(network, points)?;
+        let linear = Linearization::new(network, ROWS)?;
         Ok(Self { linear, rows: 0, weights, targets, values, predicted, reached, ridge, coefficients, step, trial })
     }
 
-    pub fn set_point(&mut self, index: usize, x: impl Iterator<Item = f64> + Clone) {
-        self.linear.set_point(index, x);
-    }
-
-    /// Sets each point's targets and weight, and so how many points are in use.
-    pub fn set_targets<T: Iterator<Item = f64>>(&mut self, points: impl Iterator<Item = (T, f64)>) {
+    pub fn clear(&mut self) {
         self.rows = 0;
-        for (targets, weight) in points {
-            for target in targets {
-                (self.targets[self.rows], self.weights[self.rows]) = (target, weight.max(NO_WEIGHT));
-                self.rows += 1;
-            }
-        }
     }
 
-    /// Finds the outputs and the Jacobian at θ. Returns the mean of |g|² over the rows.
+    /// Adds a row.
+    pub fn push(&mut self, x: impl Iterator<Item = f64> + Clone, Goal { output, target, weight }: Goal) {
+        self.linear.set_row(self.rows, x, output);
+        (self.targets[self.rows], self.weights[self.rows]) = (target, weight);
+        self.rows += 1;
+    }
+
+    /// Finds the outputs and the Jacobian at θ. Returns the median of |g|² over the rows.
     pub fn linearize(&mut self, parameters: &[f64]) -> f64 {
         let typical = self.linear.differentiate(parameters, &mut self.values[..self.rows]);
         self.predicted.copy_from_slice(&self.values);
         typical
     }
 
-    /// Makes the present outputs the targets, but for one row's, which is 1 less.
-    pub fn aim_at_unit_error(&mut self, row: usize) {
+    /// Makes the present outputs the targets, but for the first row's, which is 1 less.
+    pub fn aim_at_unit_error(&mut self) {
         self.targets.copy_from_slice(&self.values);
-        self.targets[row] -= 1.0;
+        self.targets[0] -= 1.0;
     }
 
     /// The weighted sum of squared errors of some outputs.
@@ -75,11 +80,6 @@ impl Solver {
         zip(zip(&self.targets[..self.rows], values), &self.weights)
             .map(|((target, value), weight)| weight * (target - value).powi(2))
             .sum()
-    }
-
-    /// The weighted mean squared error that the last step was predicted to leave.
-    pub fn mean_cost(&self) -> f64 {
-        self.cost_of(&self.predicted) / self.weights[..self.rows].iter().sum::<f64>()
     }
 
     /// Finds the step for this λ. False if rounding left the system without a solution.
@@ -90,10 +90,10 @@ impl Solver {
         self.linear.solve(ridge, residuals, &mut self.step)
     }
 
-    /// Tries the step that was solved for, no longer than `longest`, and takes it if it lowers the
-    /// cost. Returns the fall in the cost as a share of what was predicted.
-    pub fn try_step(&mut self, parameters: &mut [f64], longest: f64) -> f64 {
-        let share = (longest / norm(&self.step)).min(1.0);
+    /// Tries the step that was solved for, and takes it if it lowers the cost. Returns the fall in
+    /// the cost as a share of what was predicted.
+    pub fn try_step(&mut self, parameters: &mut [f64]) -> f64 {
+        let share = (LONGEST_STEP * norm(parameters).max(1.0) / norm(&self.step)).min(1.0);
         step_from(parameters, share, &self.step, &mut self.trial);
         self.linear.evaluate(&self.trial, &mut self.reached[..self.rows]);
         // By the system that was solved, J Δθ = r − (λ / w) c.

@@ -5,9 +5,11 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A value is far if it lies this many radii from the centre, and rare below this share of all.
-const FAR: f64 = 8.0;
-const RARE: f64 = 0.01;
+/// A stray value lies beyond the middle nine tenths by this many times their width.
+const STRAY: f64 = 4.0;
+
+/// A unit stays as it is while it is within this share of its radius from the best one.
+const SLACK: f64 = 0.25;
 
 /// A value is `centre` + `radius` × the network's. With a radius of 0 nothing but the centre has
 /// been seen, and the network's value plays no part.
@@ -21,34 +23,44 @@ impl Unit {
     pub const SAME: Self = Self { centre: 0.0, radius: 1.0 };
     pub const UNKNOWN: Self = Self { centre: 0.0, radius: 0.0 };
 
-    /// The unit in which the range runs from −1 to 1. A range that is all rounding error counts as a point.
-    pub fn spanning(range: &Range<f64>) -> Self {
-        let (centre, radius) = (range.start.midpoint(range.end), 0.5 * range.end - 0.5 * range.start);
+    /// A radius that is all rounding error counts as 0.
+    fn new(centre: f64, radius: f64) -> Self {
         Self { centre, radius: if radius > 1e-13 * centre.abs() && radius.is_normal() { radius } else { 0.0 } }
     }
 
-    /// The range of some values, each with its count, and of any bounds. Values far outside this
-    /// unit are left out while they are rare, so that one glitch does not squeeze all else to a point.
-    pub fn range_of(self, values: impl Iterator<Item = (f64, f64)>, bounds: Option<&Range<f64>>) -> Option<Range<f64>> {
-        let mut near = bounds.cloned().unwrap_or(f64::MAX..f64::MIN);
-        let (mut all, mut total, mut far) = (near.clone(), 0.0, 0.0);
-        for (value, count) in values.filter(|&(_, count)| count > 0.0) {
-            all = all.start.min(value)..all.end.max(value);
-            total += count;
-            if self.radius > 0.0 && (value - self.centre).abs() > FAR * self.radius {
-                far += count;
-            } else {
-                near = near.start.min(value)..near.end.max(value);
-            }
-        }
-        Some(if far < RARE * total { near } else { all }).filter(|range| range.start <= range.end)
+    /// The unit in which the range runs from −1 to 1.
+    pub fn spanning(range: &Range<f64>) -> Self {
+        Self::new(range.start.midpoint(range.end), 0.5 * range.end - 0.5 * range.start)
     }
 
-    /// Whether the range is neither far outside this unit's nor a small part of it.
-    pub fn suits(self, range: &Range<f64>) -> bool {
-        let wanted = Self::spanning(range);
-        let reach = (wanted.centre - self.centre).abs() + wanted.radius;
-        reach <= (1.5 * self.radius).max(1e-13 * self.centre.abs()) && wanted.radius >= 0.25 * self.radius
+    /// The values' mean, and twice their standard deviation. Strays are left out, so that a glitch
+    /// does not squeeze all else to a point. There must be a value, and they are put in another order.
+    pub fn of(values: &mut [f64]) -> Self {
+        let tail = (values.len() + 12) / 20;
+        let [low, high] =
+            [tail, values.len() - 1 - tail].map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1);
+        let reach = if high > low { STRAY * (high - low) } else { f64::INFINITY };
+        let kept = || values.iter().filter(|value| (low - reach..=high + reach).contains(*value));
+        let count = kept().count() as f64;
+        let mean = low + kept().map(|value| value - low).sum::<f64>() / count;
+        Self::new(mean, 2.0 * (kept().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
+    }
+
+    /// The unit that spans both this one and the bounds.
+    pub fn widened(self, bounds: &Range<f64>) -> Self {
+        Self::spanning(&(bounds.start.min(self.outward(-1.0))..bounds.end.max(self.outward(1.0))))
+    }
+
+    /// Moves toward the `best` unit, by at most `pace` times its own radius.
+    pub fn approach(&mut self, best: Self, pace: f64) {
+        let way = (best.centre - self.centre).abs() + (best.radius - self.radius).abs();
+        if self.radius == 0.0 || best.radius == 0.0 || pace >= 1.0 {
+            *self = best;
+        } else if way > SLACK * self.radius {
+            let share = (way - SLACK * self.radius).min(pace * self.radius) / way;
+            self.centre += share * (best.centre - self.centre);
+            self.radius += share * (best.radius - self.radius);
+        }
     }
 
     pub fn scale(self) -> f64 {
@@ -71,6 +83,14 @@ pub(super) struct Units {
 }
 
 impl Units {
+    pub fn all(unit: Unit, inputs: usize, outputs: usize) -> Self {
+        Self { inputs: vec![unit; inputs], outputs: vec![unit; outputs] }
+    }
+
+    pub fn sizes(&self) -> [usize; 2] {
+        [self.inputs.len(), self.outputs.len()]
+    }
+
     pub fn point<'a>(&'a self, x: &'a [f64]) -> impl Iterator<Item = f64> + Clone + 'a {
         zip(&self.inputs, x).map(|(unit, &x)| unit.inward(x))
     }

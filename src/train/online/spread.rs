@@ -1,0 +1,68 @@
+//! How far a target is likely to be from its prediction: a standard deviation, in radii of the targets.
+//!
+//! It has two parts. One is a scale that is nudged after each sample, so that nine targets in ten
+//! fall within 1.645 spreads. The other grows with the distance from the nearest anchor.
+
+use std::iter::zip;
+
+use serde::{Deserialize, Serialize};
+
+use super::anchors::CLOSE;
+
+/// The interval that is kept calibrated, in spreads, and the share of targets that should miss it.
+const INTERVAL: f64 = 1.645;
+const MISSES: f64 = 0.1;
+
+/// The rise in the logarithm of a scale after a miss, plus its fall after a hit.
+const NUDGE: f64 = 0.1;
+
+/// A scale starts at the targets' standard deviation, and does not fall below the rounding of f32.
+pub(super) const FIRST_SCALE: f64 = 0.5;
+const LEAST_SCALE: f64 = 1e-6;
+const GREATEST_SCALE: f64 = 1e30;
+
+/// The samples over which the usual gap is averaged.
+const GAPS: u64 = 200;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Spread {
+    /// For each output, the spread at an anchor.
+    pub scales: Vec<f64>,
+    /// From a new sample to the nearest anchor.
+    usual_gap: f64,
+}
+
+impl Spread {
+    pub fn new(outputs: usize) -> Self {
+        Self { scales: vec![FIRST_SCALE; outputs], usual_gap: CLOSE }
+    }
+
+    /// Each output's spread, at this gap from the nearest anchor. Beyond twice the usual distance,
+    /// a target is taken to move by about a radius for each radius that the inputs do.
+    pub fn at(&self, gap: f64) -> impl Iterator<Item = f64> {
+        let (growth, beyond) = self.shape(gap);
+        self.scales.iter().map(move |scale| (scale * scale * growth + beyond).sqrt())
+    }
+
+    fn shape(&self, gap: f64) -> (f64, f64) {
+        let usual = self.usual_gap.max(CLOSE);
+        (1.0 + 0.5 * gap / usual, (gap.sqrt() - 2.0 * usual.sqrt()).max(0.0).powi(2))
+    }
+
+    /// Learns from a sample's errors, in radii. An output whose targets have not varied has none.
+    pub fn calibrate(&mut self, gap: f64, errors: impl Iterator<Item = Option<f64>>, steps: u64) {
+        let (growth, beyond) = self.shape(gap);
+        for (scale, error) in zip(&mut self.scales, errors) {
+            let Some(error) = error else { continue };
+            let missed = (error / INTERVAL).powi(2) > *scale * *scale * growth + beyond;
+            *scale = (*scale * (NUDGE * (f64::from(missed) - MISSES)).exp()).clamp(LEAST_SCALE, GREATEST_SCALE);
+        }
+        let gap = gap.min(10.0 * self.usual_gap + CLOSE);
+        self.usual_gap += (gap - self.usual_gap) / (steps.min(GAPS) + 1) as f64;
+    }
+
+    /// The root mean square of the scales.
+    pub fn typical(&self) -> f64 {
+        (self.scales.iter().map(|scale| scale * scale).sum::<f64>() / self.scales.len() as f64).sqrt()
+    }
+}
