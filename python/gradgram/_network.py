@@ -207,8 +207,11 @@ class Network:
     def save(self, path: Path) -> None:
         """Writes a safetensors file that `load` and every command read with no other argument.
 
+        If the name ends in .onnx, it writes an ONNX file instead, whose `input` and `output` have a row for each point.
+        They are float32, unless that is too coarse for the network's units. A warning then says which is float64.
+
         Raises:
-            ValueError: if the name ends like another format's, such as .onnx or .pt.
+            ValueError: if the name ends like another format's, such as .pt, or if ONNX cannot hold the network.
         """
         self._native.save(path)
 

@@ -1,15 +1,17 @@
 //! A network with its weights. It never changes, so any number of jobs may read it at once.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::CString;
 use std::iter::zip;
 use std::ops::ControlFlow;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use gradgram::formats::export::save_onnx;
 use gradgram::formats::{LoadOptions, Model, StepSizes};
 use gradgram::operators::{Array, Input, Node, OperatorGraph};
 use gradgram::{Activation, Builder, Init, LocalizeOptions, Pointwise, Preserve};
 use numpy::{PyArray1, PyReadonlyArray1, PyReadonlyArray2, PyReadonlyArrayDyn};
-use pyo3::exceptions::PyValueError;
+use pyo3::exceptions::{PyUserWarning, PyValueError};
 use pyo3::prelude::*;
 use pythonize::depythonize;
 
@@ -51,6 +53,19 @@ fn chain(inputs: usize, layers: Vec<Dense>) -> gradgram::Result<gradgram::Networ
 pub fn to_bytes(model: &Model) -> PyResult<Vec<u8>> {
     let mut bytes = Vec::new();
     model.write(&mut bytes).or_raise().map(|()| bytes)
+}
+
+pub fn is_onnx(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"))
+}
+
+/// Writes an ONNX file. Each note becomes a warning at the line that called the package's `save`.
+pub fn export(py: Python, model: &Model, path: &Path) -> PyResult<()> {
+    for note in py.detach(|| save_onnx(model, path)).or_raise()? {
+        let message = CString::new(format!("{}: {note}", path.display()))?;
+        PyErr::warn(py, &py.get_type::<PyUserWarning>(), &message, 2)?;
+    }
+    Ok(())
 }
 
 #[pymethods]
@@ -143,7 +158,7 @@ impl Network {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        py.detach(|| self.0.save(path)).or_raise()
+        if is_onnx(&path) { export(py, &self.0, &path) } else { py.detach(|| self.0.save(path)).or_raise() }
     }
 
     #[getter]

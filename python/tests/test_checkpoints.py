@@ -202,7 +202,7 @@ def test_a_learners_file_does_not_pass_for_a_plain_module(tmp_path):
     assert_close(module(x).detach(), Network.load(tmp_path / "True.safetensors")(x))
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.PT", "m.npz"])
+@pytest.mark.parametrize("name", ["m.h5", "m.PT", "m.npz"])
 def test_a_model_is_not_saved_under_another_formats_name(name, tmp_path):
     with pytest.raises(ValueError, match="end the name in .safetensors"):
         Network.mlp([1, 1]).save(tmp_path / name)

@@ -4,6 +4,7 @@ mod classifier;
 mod common;
 mod devices;
 mod experiments;
+mod export;
 mod inspect;
 mod learn;
 mod localization;
@@ -78,6 +79,7 @@ enum Command {
     Classifier(classifier::Classifier),
     Predict(predict::Predict),
     Inspect(inspect::Inspect),
+    Export(export::Export),
     Reproduce(reproduce::Reproduce),
     /// Times the CPU and the GPU, and checks both against the reference
     #[command(after_help = "Examples:\n  gradgram benchmark\n  gradgram benchmark critic --points 16384 --backend gpu")]
@@ -116,6 +118,7 @@ fn dispatch(command: Command, common: Common, backend: Backend) -> Result<()> {
         Command::Reproduce(reproduce) => reproduce.run(common),
         Command::Predict(predict) => predict.run(common),
         Command::Inspect(inspect) => inspect.run(),
+        Command::Export(export) => export.run(common),
         Command::Benchmark(comparison) => comparison.run(backend, &mut std::io::stdout()),
         Command::Devices => devices::run(),
         Command::Tune => tune::run(common),

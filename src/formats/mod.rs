@@ -1,6 +1,7 @@
 //! Reading and writing files: models, tables of points, and results.
 
 mod arrays;
+pub mod export;
 mod import;
 mod model;
 mod output;

@@ -4,6 +4,7 @@ mod answers;
 mod classifier;
 #[path = "../common/mod.rs"]
 mod common;
+mod export;
 mod faults;
 mod files;
 mod gpu;

@@ -4,6 +4,7 @@ mod command;
 #[path = "../common/mod.rs"]
 mod common;
 mod damage;
+mod export;
 mod onnx;
 mod operators;
 mod own_files;

@@ -4,7 +4,7 @@ mod chain;
 mod layers;
 mod module;
 mod nature_cnn;
-mod onnx;
+pub mod onnx;
 mod optimizer;
 pub mod options;
 mod ownership;

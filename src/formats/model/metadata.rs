@@ -30,7 +30,9 @@ pub(crate) fn parse_metadata(text: &str) -> Result<serde_json::Value> {
 pub(crate) fn check_name(path: &Path) -> Result<()> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
     if OTHER_FORMATS.contains(&&*extension) {
-        let error = invalid!("models are saved as safetensors, not as .{extension}; end the name in .safetensors");
+        let then = if extension == "onnx" { ", and convert that file with `gradgram export`" } else { "" };
+        let error =
+            invalid!("models are saved as safetensors, not as .{extension}; end the name in .safetensors{then}");
         return Err(error.in_file(path));
     }
     Ok(())

@@ -1,7 +1,8 @@
 //! ONNX files, as graphs of operators.
 
 mod older;
-mod proto;
+pub mod own;
+pub mod proto;
 mod record;
 mod restore;
 mod tensor;
@@ -11,9 +12,10 @@ use std::path::Path;
 
 use prost::Message;
 
+use self::own::OwnRecord;
 use self::record::Record;
 use self::tensor::Tensors;
-use crate::error::{Result, invalid};
+use crate::error::{Error, Result, invalid};
 use crate::formats::{LoadOptions, Model};
 use crate::operators::{Attribute, Input, Lowered, Node, OperatorGraph};
 use crate::setting::Setting::AsExported;
@@ -36,7 +38,10 @@ impl Loss {
 }
 
 pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<Model> {
-    let (mut graph, mut losses, way_out) = decode(bytes, path)?;
+    let mut file = proto::Model::decode(bytes).map_err(damaged)?;
+    let metadata = std::mem::take(&mut file.metadata_props);
+    let own = OwnRecord::of(&metadata)?;
+    let (mut graph, mut losses, way_out) = trained_graph(file, own.as_ref(), path)?;
     let part = options.part.as_deref();
     let output = graph.choose_output(part)?;
     let needed = graph.ancestors(&output).1;
@@ -56,16 +61,26 @@ pub(super) fn read(bytes: &[u8], path: &Path, options: &LoadOptions) -> Result<M
         None => {}
     }
     notes.extend(options.unused_activations());
-    Ok(Model { notes, parts, input_shapes, ..network.into() })
+    let mut model = Model { notes, parts, input_shapes, ..network.into() };
+    if let Some(own) = own {
+        own.name(&mut model, &metadata, graph.outputs.contains(&output))?;
+    }
+    Ok(model)
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    invalid!("this ONNX file is cut short or damaged ({cause})")
 }
 
 /// The graph as it was trained, what of it could not be recovered, and how to export it better.
-fn decode(bytes: &[u8], path: &Path) -> Result<(OperatorGraph, Vec<Loss>, &'static str)> {
-    let damaged = |cause: &dyn std::fmt::Display| invalid!("this ONNX file is cut short or damaged ({cause})");
-    let model = proto::Model::decode(bytes).map_err(|cause| damaged(&cause))?;
-    let source = model.graph.ok_or_else(|| damaged(&"it has no graph"))?;
+fn trained_graph(
+    model: proto::Model,
+    own: Option<&OwnRecord>,
+    path: &Path,
+) -> Result<(OperatorGraph, Vec<Loss>, &'static str)> {
+    let source = model.graph.ok_or_else(|| damaged("it has no graph"))?;
     if model.opset_import.is_empty() {
-        return Err(damaged(&"it names no operator set"));
+        return Err(damaged("it names no operator set"));
     }
     let own_set = model.opset_import.iter().find(|set| DEFAULT_DOMAINS.contains(&&*set.domain));
     let mut graph = OperatorGraph { opset: own_set.map(|set| set.version), ..OperatorGraph::default() };
@@ -79,6 +94,12 @@ fn decode(bytes: &[u8], path: &Path) -> Result<(OperatorGraph, Vec<Loss>, &'stat
     graph.nodes = source.node.into_iter().map(|each| node(each, &mut tensors)).collect::<Result<_>>()?;
     graph.outputs = source.output.into_iter().map(|output| output.name).collect();
 
+    if let Some(own) = own {
+        let reason = own.restore(&mut graph);
+        let results = graph.nodes.iter().flat_map(|node| &node.outputs);
+        let losses = results.filter_map(|result| Some(Loss::new(result, reason.as_ref()?))).collect();
+        return Ok((graph, losses, "use the model as it was trained"));
+    }
     let is_torch = model.producer_name == "pytorch";
     let (losses, way_out) = match record {
         Some(record) => (restore::restore(&mut graph, &record), "export it with optimize=False"),

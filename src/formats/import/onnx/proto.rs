@@ -1,16 +1,22 @@
-//! The fields of ONNX's protocol buffers that a feed-forward graph needs. The others are skipped.
+//! The fields of ONNX's protocol buffers that a feed-forward graph needs, to be read or written. The others are skipped.
 
 use prost::Message;
 use prost::bytes::Bytes;
 
 #[derive(Message)]
 pub struct Model {
+    #[prost(int64, tag = "1")]
+    pub ir_version: i64,
     #[prost(string, tag = "2")]
     pub producer_name: String,
+    #[prost(string, tag = "3")]
+    pub producer_version: String,
     #[prost(message, optional, tag = "7")]
     pub graph: Option<Graph>,
     #[prost(message, repeated, tag = "8")]
     pub opset_import: Vec<OperatorSet>,
+    #[prost(message, repeated, tag = "14")]
+    pub metadata_props: Vec<Entry>,
 }
 
 #[derive(Message)]
@@ -25,6 +31,8 @@ pub struct OperatorSet {
 pub struct Graph {
     #[prost(message, repeated, tag = "1")]
     pub node: Vec<Node>,
+    #[prost(string, tag = "2")]
+    pub name: String,
     #[prost(message, repeated, tag = "5")]
     pub initializer: Vec<Tensor>,
     #[prost(message, repeated, tag = "11")]
@@ -133,6 +141,8 @@ pub struct Type {
 
 #[derive(Message)]
 pub struct TensorType {
+    #[prost(int32, tag = "1")]
+    pub elem_type: i32,
     #[prost(message, optional, tag = "2")]
     pub shape: Option<Shape>,
 }
@@ -148,4 +158,7 @@ pub struct Dimension {
     /// 0 or less if the length is free.
     #[prost(int64, tag = "1")]
     pub dim_value: i64,
+    /// A free length's name.
+    #[prost(string, tag = "2")]
+    pub dim_param: String,
 }
