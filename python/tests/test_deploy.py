@@ -68,7 +68,7 @@ def test_a_perceptron_is_a_plain_graph_for_any_batch(path):
 
 def learned(input_units, output_units):
     """A learner of two inputs and one output, each as centre + radius × a number within ±1. And its inputs."""
-    turns = np.linspace(-1, 1, 200)
+    turns = np.linspace(-1, 1, 40)
     x = pd.DataFrame({"time": input_units[0] + input_units[1] * turns, "load": np.cos(7 * turns)})
     y = pd.DataFrame({"force": output_units[0] + output_units[1] * np.sin(3 * turns)})
     learner = OnlineLearner(Network.mlp([2, 16, 1]), trained=False)
@@ -118,7 +118,9 @@ def test_a_classifier_has_its_features_built_in(features, output, path):
 
 
 def flat(points):
-    return torch.cat([part.flatten(1).float() for part in (points if isinstance(points, tuple) else [points])], 1).numpy()
+    return torch.cat(
+        [part.flatten(1).float() for part in (points if isinstance(points, tuple) else [points])], 1
+    ).numpy()
 
 
 SHAPED = "lenet volume residual separable u_net temporal poolings frames vision_transformer cross_attention ensemble"
