@@ -132,15 +132,11 @@ fn combine(writer: &mut Writer, operator: &str, neutral: f64, a: &Array, b: &Arr
 
 /// The rows of a table that have these numbers.
 fn lookup(writer: &mut Writer, table: &Array, numbers: &Array) -> Array {
-    let (count, shape) = (table.shape[0], [numbers.len(), table.shape[1]]);
-    if !table.is_batched {
-        let indices = writer.cast(numbers, Element::Int64);
-        return writer.node("Gather", &[table, &indices], &[], shape);
+    let indices = writer.cast(numbers, Element::Int64);
+    if table.is_batched {
+        return writer.gather_own(table, &indices);
     }
-    // Each point has a table of its own, from which a matrix of zeros and ones picks.
-    let all = Array::fixed(Vec::from_iter((0..count).map(|row| row as f64)), numbers.element);
-    let choices = writer.test("Equal", &numbers.reshaped([numbers.len(), 1]), &all);
-    writer.node("MatMul", &[&choices, table], &[], shape)
+    writer.node("Gather", &[table, &indices], &[], [numbers.len(), table.shape[1]])
 }
 
 fn no_layer(value: Value) -> Error {

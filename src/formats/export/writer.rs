@@ -179,12 +179,26 @@ impl Writer {
         if vector.is_batched {
             return vector.clone();
         }
-        let points = self.push("Shape", vec![INPUT.into()], &[("end", Attribute::Integer(1))]);
+        let points = self.batch_size();
         let width = self.operand(&Array::integers([vector.len()]));
         let shape = self.push("Concat", vec![points, width], &[("axis", Attribute::Integer(0))]);
         let inputs = vec![self.operand(vector), shape];
         let source = Source::Named(self.push("Expand", inputs, &[]), vector.shape.clone());
         Array { source, is_batched: true, ..vector.clone() }
+    }
+
+    /// Rows of each point's own table. The tables are put end to end, and each point's indices are moved to its own.
+    pub fn gather_own(&mut self, table: &Array, indices: &Array) -> Array {
+        let (rows, columns, size) = (table.shape[0], table.shape[1], self.batch_size());
+        let [zero, one, rows] = [0.0, 1.0, rows as f64].map(|number| self.operand(&indices.scalar(number)));
+        let count = self.push("Squeeze", vec![size], &[]);
+        let points = self.push("Range", vec![zero, count, one], &[]);
+        let starts = self.push("Mul", vec![points, rows], &[]);
+        let (starts, tables) = (self.as_rows(starts, 1), self.operand(&table.flat()));
+        let inputs = vec![self.operand(indices), starts];
+        let inputs = vec![self.as_rows(tables, columns), self.push("Add", inputs, &[])];
+        let shape = vec![indices.len(), columns];
+        Array { source: Source::Named(self.push("Gather", inputs, &[]), shape.clone()), shape, ..table.clone() }
     }
 
     /// The graph that gives this vector, without the nodes and arrays that it does not need.
@@ -217,6 +231,17 @@ impl Writer {
     /// The `Cast` node itself.
     pub fn converted(&mut self, x: &Array, element: Element) -> Array {
         Array { element, ..self.node("Cast", &[x], &[("to", Attribute::Integer(element as i64))], x.shape.clone()) }
+    }
+
+    /// The name of a vector that holds the number of points.
+    fn batch_size(&mut self) -> String {
+        self.push("Shape", vec![INPUT.into()], &[("end", Attribute::Integer(1))])
+    }
+
+    /// The name of a matrix that has all of an array's numbers, in as many rows of this length as they fill.
+    fn as_rows(&mut self, name: String, length: usize) -> String {
+        let shape = self.operand(&Array::fixed([-1.0, length as f64], Element::Int64));
+        self.push("Reshape", vec![name, shape], &[])
     }
 
     /// The name of the array in its present shape.
