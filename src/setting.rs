@@ -20,10 +20,11 @@ pub enum Setting {
     OneOutput,
     Sketch,
     MemoryLimit,
+    ImageShape,
 }
 
 impl Setting {
-    const ALL: [Self; 14] = [
+    const ALL: [Self; 15] = [
         Self::OutputActivation,
         Self::HiddenActivation,
         Self::Part,
@@ -38,6 +39,7 @@ impl Setting {
         Self::OneOutput,
         Self::Sketch,
         Self::MemoryLimit,
+        Self::ImageShape,
     ];
 
     /// A message, with each setting in it spelled as a command or another language does.
@@ -65,6 +67,7 @@ impl fmt::Display for Setting {
             Self::OneOutput => "`Selection::outputs`",
             Self::Sketch => "`Engine::sketched`",
             Self::MemoryLimit => "`Limits::memory`",
+            Self::ImageShape => "`ClassifierOptions::image`",
         })
     }
 }

@@ -1,5 +1,6 @@
 """The classifiers, as scikit-learn estimators."""
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Self, TypeAlias
 
@@ -15,10 +16,19 @@ from ._names import by_name
 from ._network import Network, Path, names_of
 
 Priors: TypeAlias = Literal["balanced"] | Mapping[Any, float] | Sequence[float] | None
-Features: TypeAlias = Literal["kl", "standard", "log", "raw"] | None
+Features: TypeAlias = Literal["kl", "upright", "standard", "log", "raw"] | None
 
 #: NaN stands for a missing value.
 INPUTS: dict[str, Any] = {"dtype": np.float64, "ensure_all_finite": "allow-nan"}
+
+
+def flattened(X: Any) -> tuple[Any, tuple[int, ...]]:
+    """The rows with one axis each, and the shape that each had, not counting axes of length 1."""
+    if getattr(X, "ndim", 2) <= 2:
+        return X, ()
+    rows = np.asarray(X)
+    shape = tuple(length for length in rows.shape[1:] if length != 1)
+    return rows.reshape(len(rows), math.prod(shape)), shape
 
 
 class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
@@ -33,7 +43,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     backend: Backend
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Trains on the rows, in their own units. NaN is a missing value."""
+        """Trains on the rows, in their own units. NaN is a missing value. Rows with two axes are images."""
+        X, shape = flattened(X)
         X, y = validate_data(self, X, y, ensure_min_samples=2, **INPUTS)
         check_classification_targets(y)
         self.classes_, of_points = np.unique(y, return_inverse=True)
@@ -41,7 +52,11 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         seed = settings.get("random_state", 0)
         settings["seed"] = seed if isinstance(seed, int | np.integer) else check_random_state(seed).randint(2**31)
         settings["priors"] = self._prior_of_each_class()
-        for listed in settings.keys() & {"hidden", "regularization"}:
+        if settings["image"] is None:
+            settings["image"] = shape if len(shape) == 2 else None
+        elif np.shape(settings["image"]) != (2,) or min(settings["image"]) < 2:
+            raise ValueError(f"image is {settings['image']!r}; give the height and the width, as in (28, 28)")
+        for listed in settings.keys() & {"hidden", "regularization", "image"}:
             settings[listed] = None if settings[listed] is None else np.ravel(settings[listed]).tolist()
         classes = [str(name) for name in self.classes_]
         self._native = _core.Classifier.train(X, names_of(self), classes, of_points.tolist(), settings, self.backend)
@@ -63,7 +78,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def _rows(self, X: Any) -> Array:
         check_is_fitted(self)
-        rows: Array = validate_data(self, self._in_fitted_order(X), reset=False, **INPUTS)
+        rows: Array = validate_data(self, self._in_fitted_order(flattened(X)[0]), reset=False, **INPUTS)
         return rows
 
     def _in_fitted_order(self, X: Any) -> Any:
@@ -128,6 +143,7 @@ class SCGClassifier(Classifier):
         prune_share: the share of the weights that Boltzmann pruning takes; 0 for none.
         priors: how often each class occurs in use: "balanced", or a number for each. The default is as in the data.
         features: what is made of the inputs. By default validation chooses.
+        image: the height and the width of flat rows that are images. Images may be centred and sheared upright.
         components: the most Karhunen–Loève features.
         spread: the root of the features' total variance.
         random_state: fixes the validation split, the first weights and the pruning.
@@ -145,6 +161,7 @@ class SCGClassifier(Classifier):
         prune_share: float = 0.5,
         priors: Priors = None,
         features: Features = None,
+        image: tuple[int, int] | None = None,
         components: int = 64,
         spread: float = 12.0,
         random_state: Any = 0,
@@ -158,6 +175,7 @@ class SCGClassifier(Classifier):
         self.prune_share = prune_share
         self.priors = priors
         self.features = features
+        self.image = image
         self.components = components
         self.spread = spread
         self.random_state = random_state
@@ -165,7 +183,7 @@ class SCGClassifier(Classifier):
 
     @property
     def network_(self) -> Network:
-        """The perceptron from the inputs to the classes' scores, which can be mapped."""
+        """The perceptron from the inputs to the classes' scores, which can be mapped. It makes the features itself."""
         check_is_fitted(self)
         return Network._of(self._native.network())._named(names_of(self))
 
@@ -191,6 +209,7 @@ class PNNClassifier(Classifier):
         *,
         priors: Priors = None,
         features: Features = None,
+        image: tuple[int, int] | None = None,
         components: int = 64,
         spread: float = 12.0,
         backend: Backend = "auto",
@@ -198,6 +217,7 @@ class PNNClassifier(Classifier):
         self.smoothing = smoothing
         self.priors = priors
         self.features = features
+        self.image = image
         self.components = components
         self.spread = spread
         self.backend = backend

@@ -20,6 +20,7 @@ struct Settings {
     /// A number for each class.
     priors: Option<Vec<f64>>,
     features: Option<String>,
+    image: Option<[usize; 2]>,
     components: usize,
     spread: f64,
     seed: u64,
@@ -80,11 +81,12 @@ impl Classifier {
             true => ClassifierModel::Mlp(settings.extract::<Perceptron>()?.recipe().or_raise()?),
             false => ClassifierModel::Pnn { smoothing: settings.get_item("smoothing")?.extract()? },
         };
-        let Settings { priors, features, components, spread, seed } = settings.extract()?;
+        let Settings { priors, features, image, components, spread, seed } = settings.extract()?;
         let options = ClassifierOptions {
             model,
             priors: priors.map_or(Priors::Sample, |each| Priors::Given(classes.iter().cloned().zip(each).collect())),
             features: features.map(|kind| choice("kind of features", &kind)).transpose()?,
+            image,
             components,
             spread,
             seed,

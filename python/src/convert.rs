@@ -137,5 +137,6 @@ pub fn with_keywords(message: String) -> String {
         Setting::OneOutput => "output=",
         Setting::Sketch => "sketch=",
         Setting::MemoryLimit => "memory_limit=",
+        Setting::ImageShape => "image=",
     })
 }

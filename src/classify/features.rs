@@ -6,9 +6,11 @@ use ndarray::{Array1, Array2, ArrayView1, ArrayView2, Axis, CowArray, Ix2, Zip};
 use rayon::prelude::*;
 
 use super::options::{ClassifierModel, ClassifierOptions, FeatureKind};
+use super::upright::Upright;
 use crate::eigen;
 use crate::error::{Result, ensure, invalid};
 use crate::network::{Builder, Function, Value};
+use crate::setting::Setting::ImageShape;
 
 /// Features are cut back to this many times the largest in training, which keeps their products within f32.
 const FARTHEST: f64 = 1e6;
@@ -16,12 +18,14 @@ const FARTHEST: f64 = 1e6;
 /// The rows that one thread takes at a time.
 const CHUNK: usize = 512;
 
-/// x becomes `basis` ((x − `centre`) ∘ `scale`), after the logarithm if there is one.
+/// x becomes `basis` ((x − `centre`) ∘ `scale`), after the logarithm or the straightening if there is one.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Features {
     pub kind: FeatureKind,
     /// Each input's median and unit, as two rows. With z = (x − median) / unit, x is first replaced by ±ln(1 + |z|).
     pub logarithm: Option<Array2<f64>>,
+    /// How x is first straightened, as an image.
+    pub upright: Option<Upright>,
     pub centre: Array1<f64>,
     pub scale: Array1<f64>,
     /// One row for each K-L feature.
@@ -52,7 +56,14 @@ impl Features {
         let spread = options.spread;
         ensure!((1e-3..=1e3).contains(&spread), "the features' spread is {spread}, and must be from 0.001 to 1000");
         let logarithm = (kind == FeatureKind::Log).then(|| quartiles(inputs));
-        let (seen, variances) = moments(squash(logarithm.as_ref(), inputs).view());
+        let upright = match (kind, options.image) {
+            (FeatureKind::Upright, Some(shape)) => Some(Upright::fit(inputs, shape)),
+            (FeatureKind::Upright, None) => {
+                return Err(invalid!("upright features are made of images; give their height and width with {ImageShape}"));
+            }
+            _ => None,
+        };
+        let (seen, variances) = moments(prepared(logarithm.as_ref(), upright, inputs).view());
         let varying = variances.iter().filter(|&&variance| variance > 0.0).count() as f64;
         ensure!(varying > 0.0, "every input is constant, so no class can be told from another");
         let (mean, width) = (seen.row(1).to_owned(), inputs.ncols());
@@ -62,14 +73,14 @@ impl Features {
             }
             // A shift changes no distance, and keeps the digits of the dot products that they come from.
             FeatureKind::Raw => (mean, Array1::ones(width)),
-            FeatureKind::Kl => (mean, Array1::from_elem(width, variances.sum().sqrt().recip())),
+            FeatureKind::Kl | FeatureKind::Upright => (mean, Array1::from_elem(width, variances.sum().sqrt().recip())),
             FeatureKind::Standard | FeatureKind::Log => (
                 mean,
                 variances.mapv(|variance| if variance > 0.0 { spread / (variance * varying).sqrt() } else { 0.0 }),
             ),
         };
-        let mut features = Self { kind, logarithm, centre, scale, basis: None, seen, variance: 0.0 };
-        if kind == FeatureKind::Kl {
+        let mut features = Self { kind, logarithm, upright, centre, scale, basis: None, seen, variance: 0.0 };
+        if kind.has_basis() {
             let (basis, kept) = principal_axes(features.of(inputs).view(), options.components)?;
             features.scale *= spread / kept.sqrt();
             features.basis = Some(basis);
@@ -96,6 +107,9 @@ impl Features {
             let (above, below) = (side(1.0)?, side(-1.0)?);
             value = builder.graph.subtract(above, below)?;
         }
+        if let Some(upright) = self.upright {
+            value = upright.build(builder, value)?;
+        }
         value = builder.affine(value, &self.scale.to_vec(), &(-&self.centre * &self.scale).to_vec())?;
         self.basis.as_ref().map_or(Ok(value), |basis| builder.project(value, basis.view()))
     }
@@ -115,7 +129,7 @@ impl Features {
         let (mut features, farthest) = (Array2::zeros((inputs.nrows(), self.width())), FARTHEST * self.largest());
         let chunks = zip(inputs.axis_chunks_iter(Axis(0), CHUNK), features.axis_chunks_iter_mut(Axis(0), CHUNK));
         Vec::from_iter(chunks).into_par_iter().for_each(|(inputs, mut out)| {
-            let mut scaled = squash(self.logarithm.as_ref(), inputs).into_owned();
+            let mut scaled = prepared(self.logarithm.as_ref(), self.upright, inputs).into_owned();
             Zip::from(&mut scaled)
                 .and_broadcast(self.seen.row(1))
                 .and_broadcast(&self.centre)
@@ -140,7 +154,7 @@ impl Features {
                 if beyond { sum + ((x - x.max(*least).min(*greatest)) * scale).powi(2) } else { sum }
             })
         };
-        let rows = squash(self.logarithm.as_ref(), inputs);
+        let rows = prepared(self.logarithm.as_ref(), self.upright, inputs);
         (0..rows.nrows())
             .into_par_iter()
             .with_min_len(CHUNK)
@@ -149,9 +163,19 @@ impl Features {
     }
 }
 
-fn squash<'a>(logarithm: Option<&Array2<f64>>, inputs: ArrayView2<'a, f64>) -> CowArray<'a, f64, Ix2> {
-    let Some(logarithm) = logarithm else { return inputs.into() };
-    ((&inputs - &logarithm.row(0)) / logarithm.row(1)).mapv_into(|z| z.abs().ln_1p().copysign(z)).into()
+/// The inputs after the step, if any, that comes before they are centred and scaled.
+fn prepared<'a>(
+    logarithm: Option<&Array2<f64>>,
+    upright: Option<Upright>,
+    inputs: ArrayView2<'a, f64>,
+) -> CowArray<'a, f64, Ix2> {
+    match (logarithm, upright) {
+        (Some(logarithm), _) => {
+            ((&inputs - &logarithm.row(0)) / logarithm.row(1)).mapv_into(|z| z.abs().ln_1p().copysign(z)).into()
+        }
+        (None, Some(upright)) => upright.of(inputs).into(),
+        (None, None) => inputs.into(),
+    }
 }
 
 /// [`Features::logarithm`]. The unit is the interquartile range or, where that is 0, the mean distance from the median.

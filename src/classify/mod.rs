@@ -10,6 +10,7 @@ mod prototypes;
 mod pruning;
 mod recipe;
 mod regions;
+mod upright;
 mod validation;
 
 use ndarray::{Array2, ArrayView2};
@@ -23,6 +24,7 @@ pub(crate) use self::prototypes::Prototypes;
 pub use self::prototypes::Vote;
 pub use self::recipe::{Energy, Heat, Pruning, Recipe, Unit};
 pub use self::regions::Regions;
+pub(crate) use self::upright::{Upright, check_image};
 pub use self::validation::Stage;
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
@@ -79,25 +81,20 @@ impl Classifier {
         options: &ClassifierOptions,
     ) -> Result<Self> {
         check_training_rows(inputs, labels)?;
+        options.image.map(|shape| check_image(shape, inputs.ncols())).transpose()?;
         let priors = options.priors.resolve(&labels.classes)?;
         let weights = options::class_weights(priors.as_deref().filter(|_| options.class_weights), labels);
         let problem = Problem { engine, labels, priors: priors.as_deref(), weights, seed: options.seed };
-        let kinds = match options.features {
-            Some(kind) => vec![kind],
-            None if inputs.ncols() > WIDEST_TABLE => vec![FeatureKind::Kl, FeatureKind::Standard],
-            None => vec![FeatureKind::Standard, FeatureKind::Log, FeatureKind::Kl],
-        };
-        let candidates = kinds.iter().map(|&kind| {
-            let features = Features::fit(inputs, kind, options)?;
-            Ok((features.of(inputs), features))
-        });
+        let candidates = candidates(inputs, options)?;
+        let is_chosen = candidates.len() == 1;
+        let candidates = candidates.into_iter().map(|features| Ok((features.of(inputs), features)));
 
         let (features, rule, mut held_out) = if let ClassifierModel::Mlp(recipe) = &options.model {
             recipe.check()?;
-            let (points, features) = best(candidates, |(points, _)| match kinds.len() {
-                1 => Ok(0.0),
+            let (points, features) = best(candidates, |(points, _)| match is_chosen {
+                true => Ok(0.0),
                 // Eight times the features must do a tenth better, which is about the trial's noise.
-                _ => Ok(validation::try_out(&problem, recipe, points.view())? * (points.ncols() as f64).powf(0.05)),
+                false => Ok(validation::try_out(&problem, recipe, points.view())? * (points.ncols() as f64).powf(0.05)),
             })?;
             let (perceptron, stages, held_out) = validation::train(&problem, recipe, points.view())?;
             (features, Rule::Perceptron(perceptron, stages), held_out)
@@ -159,6 +156,11 @@ impl Classifier {
         (self.features.kind, self.features.width())
     }
 
+    /// The height and the width of its images, if it straightens them.
+    pub fn image(&self) -> Option<[usize; 2]> {
+        self.features.upright.map(|upright| [upright.height, upright.width])
+    }
+
     /// How it did in training on rows that were held out. They also chose its settings, which flatters it a little.
     pub fn held_out(&self) -> &Evaluation {
         &self.held_out
@@ -190,7 +192,8 @@ impl Classifier {
         Some(weights.iter().filter(|&&weight| weight == 0.0).count() as f64 / weights.len() as f64)
     }
 
-    /// A perceptron as a network from the inputs to the classes' scores, which can be mapped.
+    /// A perceptron as a network from the inputs to the classes' scores, which can be mapped. It makes the features
+    /// itself, and so straightens its images too.
     pub fn network(&self) -> Result<Network> {
         match &self.rule {
             Rule::Perceptron(perceptron, _) => perceptron.network(&self.features),
@@ -212,6 +215,20 @@ fn check_training_rows(inputs: ArrayView2<f64>, labels: &Labels) -> Result<()> {
     );
     ensure!(classes < rows, "each of the {rows} rows is a class of its own; are these the labels?");
     Ok(())
+}
+
+/// The features that were asked for, or else those that are worth a trial.
+fn candidates(inputs: ArrayView2<f64>, options: &ClassifierOptions) -> Result<Vec<Features>> {
+    let fit = |kind| Features::fit(inputs, kind, options);
+    let kinds = match options.features {
+        Some(kind) => return Ok(vec![fit(kind)?]),
+        None if inputs.ncols() > WIDEST_TABLE => vec![FeatureKind::Kl, FeatureKind::Standard],
+        None => vec![FeatureKind::Standard, FeatureKind::Log, FeatureKind::Kl],
+    };
+    let mut candidates = kinds.into_iter().map(fit).collect::<Result<Vec<_>>>()?;
+    // It fails if the rows are not images, or if they differ only in place and slant.
+    candidates.extend(fit(FeatureKind::Upright).ok());
+    Ok(candidates)
 }
 
 /// The first candidate of least cost.

@@ -20,6 +20,8 @@ pub struct ClassifierOptions {
     pub class_weights: bool,
     /// What is made of the inputs. With `None`, validation chooses among those that are scaled.
     pub features: Option<FeatureKind>,
+    /// The height and the width of rows that are images, whose pixels lie row by row. [`FeatureKind::Upright`] needs it.
+    pub image: Option<[usize; 2]>,
     /// The most Karhunen–Loève features.
     pub components: usize,
     /// The root of the features' total variance. The paper gives none.
@@ -36,6 +38,7 @@ impl Default for ClassifierOptions {
             priors: Priors::Sample,
             class_weights: true,
             features: None,
+            image: None,
             components: 64,
             spread: 12.0,
             seed: 0,
@@ -78,12 +81,21 @@ pub enum ClassifierModel {
 pub enum FeatureKind {
     /// Karhunen–Loève: the directions of greatest variance, for inputs that share a unit
     Kl,
+    /// The same for images, after each is centred and sheared upright
+    Upright,
     /// Each input, scaled to the same spread
     Standard,
     /// The same after a signed logarithm about its median, for inputs with long tails
     Log,
     /// The inputs as they are
     Raw,
+}
+
+impl FeatureKind {
+    /// Whether the features are the inputs' directions of greatest variance.
+    pub(crate) fn has_basis(self) -> bool {
+        matches!(self, Self::Kl | Self::Upright)
+    }
 }
 
 /// How often each class occurs where a classifier will be used.

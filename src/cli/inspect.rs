@@ -47,6 +47,9 @@ fn describe(model: &Model) -> Result<()> {
     }
 
     say!("\ninputs {}, outputs {}, parameters {}", network.inputs(), network.outputs(), network.parameters().len())?;
+    if model.straightens_images {
+        say!("its first layers centre each image, and shear it upright")?;
+    }
     if model.parts.len() > 1 {
         say!("parts {}", model.parts.join(", "))?;
     }

@@ -2,7 +2,11 @@
 
 use std::fmt::Write;
 
-use crate::Desk;
+use gradgram::formats::{LoadOptions, Model};
+use gradgram::ndarray::s;
+
+use crate::common::files::npy;
+use crate::{Desk, assert_one_error};
 use crate::common::{Random, assert_close};
 
 const QUICK: &str = "--hidden 16 --iterations 20";
@@ -183,6 +187,69 @@ fn what_is_odd_is_pointed_out_or_refused() {
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(output.status.success() == succeeds && said.contains(message), "{arguments}: {said}");
     }
+}
+
+/// Writes `images` of 8 × 12, the same rows as `flat` text, and their `labels`. Each has two leaning strokes in a
+/// random place, and its class is the gap between them.
+fn write_strokes(desk: &Desk, count: usize) {
+    let (mut random, mut pixels, mut flat) = (Random::new(0), Vec::new(), String::new());
+    for index in 0..count {
+        let (left, top, slant) = (4.0 + random.number(2.0), random.pick(&[0, 1, 2, 3]), random.number(0.5));
+        let ink = |pixel: usize| {
+            let (row, column) = (pixel / 12, (pixel % 12) as f64);
+            let place = column - left - slant * (row as f64 - top as f64 - 2.0);
+            let stroke = |at: f64| (1.0 - (place - at).abs()).max(0.0);
+            if (top..top + 5).contains(&row) { stroke(0.0) + stroke([2.0, 3.0][index % 2]) } else { 0.0 }
+        };
+        let image = Vec::from_iter((0..8 * 12).map(|pixel| (255.0 * ink(pixel)) as u8));
+        writeln!(flat, "{}", Vec::from_iter(image.iter().map(u8::to_string)).join(",")).unwrap();
+        pixels.extend(image);
+    }
+    desk.folder.write("images", npy("|u1", false, &format!("({count}, 1, 8, 12)"), &pixels));
+    desk.folder.write("flat", flat);
+    desk.folder.write("labels", "narrow\nwide\n".repeat(count / 2));
+}
+
+#[test]
+fn images_are_straightened_by_every_command() {
+    let desk = Desk::new();
+    write_strokes(&desk, 60);
+    let train = |more: &str| format!("classifier train --labels labels --out model --components 8 {QUICK} {more}");
+    assert!(!desk.run(&train("--data flat")).contains("upright"));
+    for data in ["--data flat --image 8x12", "--data images"] {
+        let said = desk.run(&train(data));
+        assert!(said.contains("centred and sheared upright"), "{said}");
+    }
+    assert!(Model::load(desk.folder.path("model"), &LoadOptions::default()).unwrap().straightens_images);
+
+    desk.run("classifier predict --model model --data flat --probabilities --out answers");
+    let answers = records(&desk, "answers");
+    // A network that is made from the classifier is saved in the ordinary format, and must straighten too.
+    desk.run("localize --model model --points images --iterations 0 --out local");
+    for model in ["model", "local"] {
+        desk.run(&format!("predict --model {model} --points images --out outputs.csv"));
+        for (found, answer) in desk.table("outputs.csv").slice(s![.., 0]).iter().zip(&answers[1..]) {
+            assert_close(*found, answer[2].parse().unwrap(), 1e-4, model);
+        }
+    }
+    desk.run("map --model model --points images --out maps");
+    assert_eq!(desk.json("maps/summary.json")["parameters"], 8 * 16 + 16 + 16 * 2 + 2);
+
+    for (more, cause) in [
+        ("--data flat --features upright", "give their height and width with --image"),
+        ("--data images --image 8x8", "an image of 8x8 has 64 pixels, but a row has 96 inputs"),
+        ("--data flat --image 4x8x3", "with one channel"),
+    ] {
+        assert_one_error(desk.command(&train(more)).output().unwrap(), cause);
+    }
+}
+
+#[test]
+fn images_whose_place_is_their_class_are_left_as_they_are() {
+    let desk = Desk::new();
+    desk.folder.write("dots", "1,0,0,0,0,0,0,0,0,a\n0,0,0,0,0,0,0,0,1,b\n".repeat(5));
+    let said = desk.run("classifier train --data dots --label last --image 3x3 --method knn --out model");
+    assert!(!said.contains("upright"), "{said}");
 }
 
 #[test]

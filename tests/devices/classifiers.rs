@@ -24,6 +24,7 @@ crate::tests![
     awkward_rows_train_without_nan,
     every_kind_is_the_same_when_loaded,
     a_perceptron_is_a_network_in_the_users_units,
+    a_network_straightens_images_as_its_classifier_does,
     priors_move_the_boundary,
     nbis_prunes_and_learns,
     training_can_be_cancelled,
@@ -207,6 +208,17 @@ fn a_perceptron_is_a_network_in_the_users_units(backend: Backend) {
         let outputs = engine.predict(&network, &data.0).unwrap().0.into_f64();
         assert_all_close(&outputs, &predict(&classifier, &engine, &data.0).probabilities, 1e-4);
     }
+}
+
+fn a_network_straightens_images_as_its_classifier_does(backend: Backend) {
+    let (engine, (mut images, labels)) = (engine(backend), clouds(7, 45, 5 * 7));
+    // Cubes are mostly near 0, so that the ink is far off centre.
+    images.mapv_inplace(|value| 1000.0 + value.powi(3));
+    let options = ClassifierOptions { image: Some([5, 7]), components: 6, ..with(small(), FeatureKind::Upright) };
+    let mut file = ClassifierFile::from(train(&engine, &(images.clone(), labels), &options));
+    file = ClassifierFile::from_bytes(&file.to_bytes().unwrap()).unwrap();
+    let outputs = engine.predict(&file.classifier.network().unwrap(), &images).unwrap().0.into_f64();
+    assert_all_close(&outputs, &predict(&file.classifier, &engine, &images).probabilities, 1e-4);
 }
 
 fn priors_move_the_boundary(backend: Backend) {

@@ -1,7 +1,7 @@
 //! The options of `classifier train` that say how to train.
 
 use crate::classify::{ClassifierModel, ClassifierOptions, Energy, FeatureKind, Heat, Priors, Pruning, Recipe, Unit};
-use crate::cli::options::arguments::{finite, positive};
+use crate::cli::options::arguments::{finite, grey_image, positive};
 use crate::cli::output::report::refuse;
 use crate::{Damping, Result};
 
@@ -20,6 +20,9 @@ pub struct Settings {
     /// What is made of the inputs [default: validation chooses]
     #[arg(long, value_name = "KIND")]
     features: Option<FeatureKind>,
+    /// The height and the width of rows that are images, which may then be made upright [default: a row's two axes in its file]
+    #[arg(long, value_name = "HxW", value_parser = grey_image)]
+    image: Option<[usize; 2]>,
     /// The most K-L features [default: 64]
     #[arg(long, value_name = "N")]
     components: Option<usize>,
@@ -111,6 +114,7 @@ impl Settings {
             priors: self.priors.unwrap_or_default(),
             class_weights: !self.no_class_weights,
             features: self.features.or(base.features),
+            image: self.image,
             components: self.components.unwrap_or(base.components),
             spread: self.spread.unwrap_or(base.spread),
             seed,

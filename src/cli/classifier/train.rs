@@ -9,6 +9,7 @@ use super::settings::Settings;
 use crate::Result;
 use crate::classify::Classifier;
 use crate::cli::common::Common;
+use crate::cli::options::arguments::two_axes;
 use crate::cli::output::report::{list_files, say};
 use crate::formats::{ClassifierFile, Staged, check_name};
 use crate::plot::short;
@@ -35,8 +36,9 @@ impl Train {
     pub fn run(self, common: Common) -> Result<()> {
         common.inputs.protect(&self.out)?;
         check_name(&self.out)?;
-        let options = self.settings.options(common.seed.unwrap_or(0))?;
+        let mut options = self.settings.options(common.seed.unwrap_or(0))?;
         let (examples, labels) = self.data.read_labelled(&self.labels, None)?;
+        options.image = options.image.or(two_axes(&examples.shape));
         Staged::probe(&self.out)?;
         let ((engine, watching), began) = (common.watched_engine()?, Instant::now());
         let classifier = Classifier::train(&engine, examples.inputs.view(), &labels, &options)?;

@@ -136,10 +136,24 @@ pub fn range(text: &str) -> Result<Range<f64>, String> {
 }
 
 pub fn image(text: &str) -> Result<Image, String> {
-    let shape = text.split(['x', 'X', '×']).map(|length| length.trim().parse().ok()).collect::<Option<Vec<_>>>();
-    shape
+    lengths(text)
         .and_then(|shape| Image::of_shape(&shape))
         .ok_or("write it as 28x28, or with its channels as 32x32x3 or 3x32x32".into())
+}
+
+pub fn grey_image(text: &str) -> Result<[usize; 2], String> {
+    lengths(text)
+        .and_then(|shape| two_axes(&shape))
+        .ok_or("write it as 28x28: the height and the width, each at least 2, of an image with one channel".into())
+}
+
+fn lengths(text: &str) -> Option<Vec<usize>> {
+    text.split(['x', 'X', '×']).map(|length| length.trim().parse().ok()).collect()
+}
+
+/// The height and the width of a shape that has two axes, not counting those of length 1.
+pub fn two_axes(shape: &[usize]) -> Option<[usize; 2]> {
+    Vec::from_iter(shape.iter().copied().filter(|&length| length != 1)).try_into().ok()
 }
 
 /// Reads `--range -1:1 0:5` as `--range -1:1 --range 0:5`. A list whose values may start with a

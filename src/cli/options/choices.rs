@@ -46,6 +46,7 @@ choices! {
     }
     FeatureKind {
         Kl => "kl": "Karhunen–Loève: the directions of greatest variance, for inputs that share a unit",
+        Upright => "upright": "The same for images, after each is centred and sheared upright",
         Standard => "standard": "Each input, scaled to the same spread",
         Log => "log": "The same after a signed logarithm about its median, for inputs with long tails",
         Raw => "raw": "The inputs as they are",

@@ -49,6 +49,7 @@ pub fn with_flags(message: impl Display) -> String {
         Setting::OneOutput => "--output",
         Setting::Sketch => "--sketch",
         Setting::MemoryLimit => "--memory-limit",
+        Setting::ImageShape => "--image",
     })
 }
 

@@ -7,7 +7,7 @@ use ndarray::{Array1, Array2, ArrayViewD, Dimension};
 use serde::{Deserialize, Serialize};
 
 use super::metadata::{KEY, VERSION, check_name, parse_metadata};
-use crate::classify::{Classifier, Evaluation, FeatureKind, Features, Perceptron, Prototypes, Rule, Stage, Unit, Vote};
+use crate::classify::{Classifier, Evaluation, FeatureKind, Features, Perceptron, Prototypes, Rule, Stage, Unit, Upright, Vote, check_image};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::formats::arrays::safetensors;
 use crate::formats::arrays::safetensors::Tensors;
@@ -19,6 +19,8 @@ struct Description {
     classes: Vec<String>,
     priors: Option<Vec<f64>>,
     features: FeatureKind,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    image: Option<Upright>,
     variance: f64,
     rule: SavedRule,
     held_out: Evaluation,
@@ -90,6 +92,7 @@ impl ClassifierFile {
             classes: classes.clone(),
             priors: priors.clone(),
             features: features.kind,
+            image: features.upright,
             variance: features.variance,
             rule,
             held_out: held_out.clone(),
@@ -113,9 +116,9 @@ impl ClassifierFile {
     pub(crate) fn restore(metadata: &HashMap<String, String>, tensors: &Tensors) -> Result<Option<Self>> {
         let json = metadata.get(KEY).map(|text| parse_metadata(text)).transpose()?;
         let Some(json) = json.as_ref().and_then(|json| json.get("classifier")) else { return Ok(None) };
-        let Description { classes, priors, features: kind, variance, rule, held_out, columns } =
+        let Description { classes, priors, features: kind, image, variance, rule, held_out, columns } =
             Description::deserialize(json).map_err(damaged)?;
-        let features = features(tensors, kind, variance)?;
+        let features = features(tensors, kind, image, variance)?;
         let per_class = |values: &Vec<f64>| values.len() == classes.len() && values.iter().all(|&value| value > 0.0);
         let fits = |schema: &Schema| {
             let lengths = [schema.positions.len(), schema.names.as_ref().map_or(schema.words.len(), Vec::len)];
@@ -164,14 +167,17 @@ fn array<D: Dimension, const N: usize>(
     found.ok_or_else(|| damaged(format_args!("tensor {name} is missing, of the wrong shape or not finite")))
 }
 
-fn features(tensors: &Tensors, kind: FeatureKind, variance: f64) -> Result<Features> {
+fn features(tensors: &Tensors, kind: FeatureKind, upright: Option<Upright>, variance: f64) -> Result<Features> {
     let scale: Array1<f64> = array(tensors, "features.scale", [None])?;
     let matrix = |name, rows| array(tensors, name, [rows, Some(scale.len())]);
+    ensure!(upright.is_some() == (kind == FeatureKind::Upright), "{}", damaged("its features and its image do not fit together"));
+    upright.map(|image| check_image([image.height, image.width], scale.len())).transpose().map_err(damaged)?;
     Ok(Features {
         kind,
+        upright,
         logarithm: (kind == FeatureKind::Log).then(|| matrix("features.logarithm", Some(2))).transpose()?,
         centre: array(tensors, "features.centre", [Some(scale.len())])?,
-        basis: (kind == FeatureKind::Kl).then(|| matrix("features.basis", None)).transpose()?,
+        basis: kind.has_basis().then(|| matrix("features.basis", None)).transpose()?,
         seen: matrix("features.seen", Some(3))?,
         variance,
         scale,

@@ -62,6 +62,8 @@ pub struct Model {
     pub schema: Option<Schema>,
     /// A classifier's names for its outputs.
     pub classes: Option<Vec<String>>,
+    /// Whether it is a classifier that straightens its images. Its network's first nodes do that, so it takes them as they come.
+    pub straightens_images: bool,
     /// What was assumed or left out when it was read, for the user to check.
     pub notes: Vec<String>,
     /// The names of the file's networks, this one's included, if they have any.
@@ -86,6 +88,7 @@ impl From<Network> for Model {
             input_shapes: Vec::new(),
             schema: None,
             classes: None,
+            straightens_images: false,
             notes: Vec::new(),
             parts: Vec::new(),
             bounds: None,
@@ -118,7 +121,9 @@ impl Model {
         if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(metadata, tensors)? {
             let input_names = schema.as_ref().and_then(|schema| schema.names.clone());
             let classes = Some(classifier.classes().to_vec());
-            return Ok(Some(Self { input_names, schema, classes, ..classifier.network()?.into() }));
+            let straightens_images = classifier.image().is_some();
+            let input_shapes = Vec::from_iter(classifier.image().map(|shape| ("image".into(), shape.to_vec())));
+            return Ok(Some(Self { input_names, input_shapes, schema, classes, straightens_images, ..classifier.network()?.into() }));
         }
         metadata.get(KEY).map(|text| Self::restore(text, tensors)).transpose()
     }

@@ -47,6 +47,8 @@ impl Schema {
 pub struct Examples {
     /// One row for each, with NaN for a missing value.
     pub inputs: Array2<f64>,
+    /// A row's shape in the file, if all of its columns are used, in order. Otherwise it is empty.
+    pub shape: Vec<usize>,
     /// Each one's label, if a column holds them.
     pub labels: Vec<String>,
     /// How the columns were read.
@@ -171,7 +173,8 @@ impl Table {
                 zip(cells, schema.words.iter().cycle()).flat_map(|(cell, words)| spell(cell, words.len())).collect();
         }
         let inputs = Array2::from_shape_vec((rows, schema.inputs()), cells).expect("the rows are whole");
-        Ok(Examples { inputs, labels, schema, notes })
+        let shape = if columns.iter().copied().eq(0..self.width()) { self.row_shape() } else { Vec::new() };
+        Ok(Examples { inputs, shape, labels, schema, notes })
     }
 }
 
