@@ -25,7 +25,7 @@ pub struct Task {
     pub name: &'static str,
     /// How much of it is done.
     pub done: u64,
-    /// The most that there is to do.
+    /// The most that there is to do. It may fall on the way.
     pub total: u64,
 }
 
@@ -56,6 +56,11 @@ impl Watch {
 
     pub(crate) fn begin(&self, name: &'static str, total: usize) {
         *lock(&self.0.task) = Task { name, done: 0, total: total as u64 };
+    }
+
+    /// For a job that keeps its own count, and may revise its total.
+    pub(crate) fn show(&self, task: Task) {
+        *lock(&self.0.task) = task;
     }
 
     pub(crate) fn advance(&self, amount: usize) -> Result<()> {

@@ -68,7 +68,9 @@ def test_upright_features_are_kl_features_of_straightened_images(digits):
     by_scipy = np.array([straightened(image).ravel() for image in images])
     expected = PNNClassifier(0.05, features="kl").fit(by_scipy, labels).predict_proba(by_scipy)
     for rows, image in [(images, None), (255 - images.reshape(150, -1), (10, 11))]:
-        assert_close(PNNClassifier(0.05, features="upright", image=image).fit(rows, labels).predict_proba(rows), expected)
+        assert_close(
+            PNNClassifier(0.05, features="upright", image=image).fit(rows, labels).predict_proba(rows), expected
+        )
     with pytest.raises(ValueError, match="height and width with image="):
         PNNClassifier(features="upright").fit(by_scipy, labels)
 

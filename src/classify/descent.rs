@@ -6,30 +6,53 @@ use ndarray::{Array2, ArrayView2, Axis};
 use rand::SeedableRng;
 use rand::rngs::Xoshiro256PlusPlus;
 
-use super::Problem;
 use super::perceptron::Perceptron;
+use super::problem::Problem;
 use super::recipe::{Heat, Pruning, Recipe};
 use crate::engine::{Loss, Objective, Targets};
 use crate::error::{Error, Result};
 use crate::train::{Scg, Stop};
 
 /// The stages between which a share of the weights is pruned, a part before each.
-pub(super) const PRUNING_STAGES: usize = 3;
+const PRUNING_STAGES: usize = 3;
+
+/// What a unit's function costs, in multiply-adds.
+const UNIT_WORK: usize = 30;
+
+/// The stages that [`Descent::prune`] takes.
+pub(super) fn pruning_stages(recipe: &Recipe) -> usize {
+    if matches!(recipe.pruning, Some(Pruning { heat: Heat::Share(_), .. })) { PRUNING_STAGES } else { 0 }
+}
+
+/// The work of one stage, for each row of so many features.
+pub(super) fn stage_work(problem: &Problem, recipe: &Recipe, features: usize) -> f64 {
+    let layer = |&[inputs, units]: &[usize; 2]| (inputs + UNIT_WORK) as f64 * units as f64;
+    recipe.iterations as f64 * sizes(problem, recipe, features).array_windows().map(layer).sum::<f64>()
+}
+
+/// The layers' sizes, from the features to the classes.
+fn sizes(problem: &Problem, recipe: &Recipe, features: usize) -> Vec<usize> {
+    [&[features], &recipe.hidden[..], &[problem.labels.classes.len()]].concat()
+}
 
 pub(super) struct Descent<'a> {
     pub perceptron: Perceptron,
+    /// In each stage.
+    pub iterations: usize,
     first_weights: Vec<f64>,
     problem: &'a Problem<'a>,
     recipe: &'a Recipe,
     error: Box<dyn Objective + Send + 'a>,
     rng: Xoshiro256PlusPlus,
+    /// Of one iteration.
+    work: f64,
 }
 
 impl<'a> Descent<'a> {
     /// Starts from random weights, to learn these rows of the features.
     pub fn new(problem: &'a Problem, recipe: &'a Recipe, features: ArrayView2<f64>, rows: &[usize]) -> Result<Self> {
         let (classes, of_points) = (problem.labels.classes.len(), &problem.labels.of_points);
-        let sizes = [&[features.ncols()], &recipe.hidden[..], &[classes]].concat();
+        let sizes = sizes(problem, recipe, features.ncols());
         let mut perceptron = Perceptron::new(&sizes, recipe.unit, recipe.output, recipe.init, problem.seed)?;
         if recipe.phased {
             perceptron.spread_phases();
@@ -43,10 +66,12 @@ impl<'a> Descent<'a> {
         Ok(Self {
             first_weights: perceptron.core.parameters().to_vec(),
             perceptron,
+            iterations: recipe.iterations,
             problem,
             recipe,
             error,
             rng: Xoshiro256PlusPlus::seed_from_u64(!problem.seed),
+            work: rows.len() as f64 * stage_work(problem, recipe, features.ncols()) / recipe.iterations as f64,
         })
     }
 
@@ -75,9 +100,14 @@ impl<'a> Descent<'a> {
         Ok(())
     }
 
+    /// One more stage, in which weights that were pruned for good stay 0.
+    pub fn stage_after_pruning(&mut self, factor: f64) -> Result<()> {
+        self.descend(factor, pruning_stages(self.recipe) > 0)
+    }
+
     /// With `masked`, weights that are 0 stay so.
     fn descend(&mut self, factor: f64, masked: bool) -> Result<()> {
-        let Self { perceptron, problem, recipe, error, rng, .. } = self;
+        let Self { perceptron, iterations, problem, recipe, error, rng, work, .. } = self;
         let start = perceptron.core.parameters().to_vec();
         let free: Vec<_> = start.iter().map(|&weight| f64::from(!masked || weight != 0.0)).collect();
         // NBIS takes the squared error's mean over the outputs too.
@@ -103,7 +133,7 @@ impl<'a> Descent<'a> {
 
         let mut scg = Scg::new(&mut cost, start)?.with_damping(recipe.damping);
         shake(&mut scg, &mut cost)?;
-        for _ in 0..recipe.iterations {
+        for _ in 0..*iterations {
             let before = scg.progress().value;
             match scg.step(&mut cost)? {
                 Some(Stop::NotFinite) => {
@@ -113,7 +143,7 @@ impl<'a> Descent<'a> {
                 None if scg.progress().value < before => shake(&mut scg, &mut cost)?,
                 None => {}
             }
-            problem.engine.watch().advance(1)?;
+            problem.effort.spend(*work)?;
         }
         perceptron.core.parameters_mut().copy_from_slice(scg.weights());
         Ok(())

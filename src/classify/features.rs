@@ -59,7 +59,9 @@ impl Features {
         let upright = match (kind, options.image) {
             (FeatureKind::Upright, Some(shape)) => Some(Upright::fit(inputs, shape)),
             (FeatureKind::Upright, None) => {
-                return Err(invalid!("upright features are made of images; give their height and width with {ImageShape}"));
+                return Err(invalid!(
+                    "upright features are made of images; give their height and width with {ImageShape}"
+                ));
             }
             _ => None,
         };

@@ -2,10 +2,12 @@
 
 mod curve;
 mod descent;
+mod effort;
 mod evaluation;
 mod features;
 mod options;
 mod perceptron;
+mod problem;
 mod prototypes;
 mod pruning;
 mod recipe;
@@ -13,19 +15,22 @@ mod regions;
 mod upright;
 mod validation;
 
-use ndarray::{Array2, ArrayView2};
+use ndarray::{Array2, ArrayView2, Axis};
 
 pub use self::curve::{Operating, RejectCurve};
+use self::effort::Effort;
 pub use self::evaluation::{ClassFigures, Evaluation, Predictions};
 pub(crate) use self::features::Features;
 pub use self::options::{ClassifierModel, ClassifierOptions, FeatureKind, Priors};
 pub(crate) use self::perceptron::Perceptron;
+use self::problem::{Problem, Sample};
 pub(crate) use self::prototypes::Prototypes;
 pub use self::prototypes::Vote;
 pub use self::recipe::{Energy, Heat, Pruning, Recipe, Unit};
 pub use self::regions::Regions;
 pub(crate) use self::upright::{Upright, check_image};
 pub use self::validation::Stage;
+use self::validation::Training;
 use crate::engine::Engine;
 use crate::error::{Result, ensure};
 use crate::labels::Labels;
@@ -53,25 +58,6 @@ pub(crate) enum Rule {
     Prototypes(Prototypes),
 }
 
-/// What every part of training needs to know.
-struct Problem<'a> {
-    engine: &'a Engine,
-    labels: &'a Labels,
-    priors: Option<&'a [f64]>,
-    /// What a member of each class counts for in training.
-    weights: Vec<f64>,
-    seed: u64,
-}
-
-impl Problem<'_> {
-    /// Of the scores of these rows.
-    fn evaluate(&self, scores: Array2<f64>, mut rows: Vec<usize>) -> Evaluation {
-        rows.iter_mut().for_each(|row| *row = self.labels.of_points[*row]);
-        let truth = Labels { classes: self.labels.classes.clone(), of_points: rows };
-        Evaluation::new(&Predictions::new(scores), &truth, self.priors)
-    }
-}
-
 impl Classifier {
     /// Trains on the inputs, one row for each label.
     pub fn train(
@@ -84,27 +70,15 @@ impl Classifier {
         options.image.map(|shape| check_image(shape, inputs.ncols())).transpose()?;
         let priors = options.priors.resolve(&labels.classes)?;
         let weights = options::class_weights(priors.as_deref().filter(|_| options.class_weights), labels);
-        let problem = Problem { engine, labels, priors: priors.as_deref(), weights, seed: options.seed };
-        let candidates = candidates(inputs, options)?;
-        let is_chosen = candidates.len() == 1;
-        let candidates = candidates.into_iter().map(|features| Ok((features.of(inputs), features)));
-
-        let (features, rule, mut held_out) = if let ClassifierModel::Mlp(recipe) = &options.model {
-            recipe.check()?;
-            let (points, features) = best(candidates, |(points, _)| match is_chosen {
-                true => Ok(0.0),
-                // Eight times the features must do a tenth better, which is about the trial's noise.
-                false => Ok(validation::try_out(&problem, recipe, points.view())? * (points.ncols() as f64).powf(0.05)),
-            })?;
-            let (perceptron, stages, held_out) = validation::train(&problem, recipe, points.view())?;
-            (features, Rule::Perceptron(perceptron, stages), held_out)
-        } else {
-            let trained = candidates.map(|candidate: Result<_>| {
-                let (points, features) = candidate?;
-                let (prototypes, held_out) = Prototypes::train(&problem, &options.model, points.view())?;
-                Ok((features, Rule::Prototypes(prototypes), held_out))
-            });
-            best(trained, |(.., held_out)| Ok(held_out.curve.area()))?
+        let effort = &Effort::new(engine.watch());
+        let problem =
+            Problem { engine, effort, labels: labels.clone(), priors: priors.clone(), weights, seed: options.seed };
+        let (sample, candidates) = (problem.sample(), candidates(inputs, options)?);
+        let (features, rule, mut held_out) = match &options.model {
+            ClassifierModel::Mlp(recipe) => {
+                train_perceptron(Training { problem: &problem, sample: sample.as_ref(), recipe }, inputs, candidates)?
+            }
+            model => train_prototypes(&problem, sample.as_ref(), model, inputs, candidates)?,
         };
         held_out.curve = held_out.curve.thinned();
         Ok(Self { classes: labels.classes.clone(), priors, features, rule, held_out })
@@ -231,15 +205,50 @@ fn candidates(inputs: ArrayView2<f64>, options: &ClassifierOptions) -> Result<Ve
     Ok(candidates)
 }
 
-/// The first candidate of least cost.
-fn best<T>(candidates: impl Iterator<Item = Result<T>>, cost: impl Fn(&T) -> Result<f64>) -> Result<T> {
-    let mut best = None;
-    for candidate in candidates {
-        let candidate = candidate?;
-        let cost = cost(&candidate)?;
-        if best.as_ref().is_none_or(|(least, _)| cost < *least) {
-            best = Some((cost, candidate));
-        }
+fn train_perceptron(
+    training: Training,
+    inputs: ArrayView2<f64>,
+    candidates: Vec<Features>,
+) -> Result<(Features, Rule, Evaluation)> {
+    training.recipe.check()?;
+    let mut trials: f64 = candidates.iter().map(|features| training.most_trial_work(features.width())).sum();
+    let after_trials = training.most_work(candidates.iter().map(Features::width).max().unwrap_or(0));
+    let sampled = training.sample.map(|sample| inputs.select(Axis(0), &sample.rows));
+    let features = best(candidates, |features| {
+        training.problem.effort.expect(trials + after_trials);
+        trials -= training.most_trial_work(features.width());
+        let points = features.of(sampled.as_ref().map_or(inputs.view(), |rows| rows.view()));
+        // Eight times the features must do a tenth better, which is about the trial's noise.
+        Ok(training.try_out(points.view())? * (features.width() as f64).powf(0.05))
+    })?;
+    let (perceptron, stages, held_out) = training.run(features.of(inputs).view())?;
+    Ok((features, Rule::Perceptron(perceptron, stages), held_out))
+}
+
+fn train_prototypes(
+    problem: &Problem,
+    sample: Option<&Sample>,
+    model: &ClassifierModel,
+    inputs: ArrayView2<f64>,
+    mut candidates: Vec<Features>,
+) -> Result<(Features, Rule, Evaluation)> {
+    if let Some(sample) = sample {
+        let sampled = inputs.select(Axis(0), &sample.rows);
+        let trial =
+            |features: &Features| Prototypes::train(&sample.problem, model, features.of(sampled.view()).view(), None);
+        candidates = vec![best(candidates, |features| Ok(trial(features)?.1.curve.area()))?];
     }
-    Ok(best.expect("there is a candidate").1)
+    let train = |features: Features| {
+        let held_out = sample.map(|sample| &sample.held_out[..]);
+        let (prototypes, held_out) = Prototypes::train(problem, model, features.of(inputs).view(), held_out)?;
+        Ok((features, Rule::Prototypes(prototypes), held_out))
+    };
+    best(candidates.into_iter().map(train).collect::<Result<_>>()?, |(.., held_out)| Ok(held_out.curve.area()))
+}
+
+/// The first candidate of least cost. The cost of an only candidate is not found.
+fn best<T>(mut candidates: Vec<T>, cost: impl FnMut(&T) -> Result<f64>) -> Result<T> {
+    let costs = if candidates.len() > 1 { candidates.iter().map(cost).collect::<Result<_>>()? } else { vec![0.0] };
+    let least = (0..costs.len()).min_by(|&a, &b| costs[a].total_cmp(&costs[b]));
+    Ok(candidates.swap_remove(least.expect("there is a candidate")))
 }

@@ -6,9 +6,9 @@ use std::ops::Range;
 use ndarray::{Array1, Array2, ArrayView2, Axis, aview1};
 use serde::{Deserialize, Serialize};
 
-use super::Problem;
 use super::evaluation::Evaluation;
 use super::options::ClassifierModel;
+use super::problem::Problem;
 use crate::engine::{Engine, Search};
 use crate::error::{Result, ensure};
 use crate::probabilities::softmax;
@@ -54,18 +54,26 @@ pub(crate) struct Prototypes {
 }
 
 impl Prototypes {
-    /// The prototypes with the vote that does best when each is left out in turn, and how well that is.
+    /// These rows of the features, which it sorts by class. The vote is yet to be chosen.
+    fn new(problem: &Problem, features: ArrayView2<f64>, rows: &mut [usize]) -> Self {
+        rows.sort_by_key(|&row| problem.labels.of_points[row]);
+        let (points, counts) = (features.select(Axis(0), rows), problem.labels_of(rows).counts());
+        Self { points, counts, weights: problem.weights.clone(), vote: Vote::Neighbours(1) }
+    }
+
+    /// All the rows, with the vote that does best on those that are `held_out`, and how well that is.
+    /// If none are given, each row is left out in turn.
     pub(super) fn train(
         problem: &Problem,
         model: &ClassifierModel,
         features: ArrayView2<f64>,
+        held_out: Option<&[usize]>,
     ) -> Result<(Self, Evaluation)> {
-        let (engine, mut order) = (problem.engine, Vec::from_iter(0..features.nrows()));
-        order.sort_by_key(|&row| problem.labels.of_points[row]);
-        let (points, counts) = (features.select(Axis(0), &order), problem.labels.counts());
-        let mut prototypes = Self { points, counts, weights: problem.weights.clone(), vote: Vote::Neighbours(1) };
-        let centred = &prototypes.points;
-        let search = Search { prototypes: centred.view(), queries: None };
+        let (engine, mut kept) = (problem.engine, problem.rows_without(held_out.unwrap_or_default()));
+        let prototypes = Self::new(problem, features, &mut kept);
+        let (centred, judged) = (&prototypes.points, held_out.unwrap_or(&kept));
+        let queries = features.select(Axis(0), judged);
+        let search = Search { prototypes: centred.view(), queries: held_out.map(|_| queries.view()) };
 
         let (votes, nearest) = match *model {
             ClassifierModel::Pnn { smoothing: Some(given) } => (vec![Vote::Smoothing(given)], Vec::new()),
@@ -77,27 +85,26 @@ impl Prototypes {
                 )
             }
             _ => {
-                let gaps = zip(centred.rows(), engine.nearest(search, 1)?)
+                let gaps = zip(queries.rows(), engine.nearest(search, 1)?)
                     .map(|(own, others)| (&own - &centred.row(others[0])).pow2().sum());
                 // Rows that all have twins would otherwise ask for no smoothing at all.
-                let gap = gaps.sum::<f64>().max(1e-3 * centred.pow2().sum()) / order.len() as f64;
+                let gap = gaps.sum::<f64>().max(1e-3 * queries.pow2().sum()) / judged.len() as f64;
                 (SMOOTHINGS.map(|multiple| Vote::Smoothing(multiple / gap)).to_vec(), Vec::new())
             }
         };
-        engine.watch().begin("leaving one out", votes.len());
+        engine.watch().begin("choosing the vote", votes.len());
         let mut trials = Vec::new();
         for vote in votes {
             let scores = match vote.check()? {
                 Vote::Smoothing(smoothing) => prototypes.densities(engine, search, smoothing)?,
                 Vote::Neighbours(count) => prototypes.tally(&nearest, count),
             };
-            trials.push((vote, problem.evaluate(scores, order.clone())));
+            trials.push((vote, problem.evaluate(scores, judged)));
             engine.watch().advance(1)?;
         }
         let best =
             trials.into_iter().min_by(|a, b| a.1.curve.area().total_cmp(&b.1.curve.area())).expect("a vote is tried");
-        prototypes.vote = best.0;
-        Ok((prototypes, best.1))
+        Ok((Self { vote: best.0, ..Self::new(problem, features, &mut problem.rows_without(&[])) }, best.1))
     }
 
     pub(super) fn scores(&self, engine: &Engine, features: ArrayView2<f64>) -> Result<Array2<f64>> {

@@ -90,7 +90,8 @@ impl Default for Recipe {
 }
 
 impl Recipe {
-    /// The method of `mlp` in the NIST Biometric Image Software, with typical settings.
+    /// The method of `mlp` in the NIST Biometric Image Software. Its users choose the factors of regularization
+    /// for their data, and here validation does.
     pub fn nbis() -> Self {
         Self {
             hidden: vec![96],
@@ -98,7 +99,7 @@ impl Recipe {
             output: Some(Unit::NBIS_SINE),
             init: Init::Uniform(0.5),
             phased: false,
-            regularization: Some(vec![2.0, 1.0, 0.5, 0.2, 0.1]),
+            regularization: None,
             iterations: 100,
             damping: Damping::Nbis,
             pruning: Some(Pruning { energy: Energy::Square, heat: Heat::Temperature(1e-4) }),

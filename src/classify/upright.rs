@@ -44,9 +44,8 @@ pub(crate) fn check_image([height, width]: [usize; 2], inputs: usize) -> Result<
 impl Upright {
     /// The background is the median of the pixels on the images' edges, so ink may be dark or light.
     pub fn fit(images: ArrayView2<f64>, [height, width]: [usize; 2]) -> Self {
-        let is_on_edge = |pixel: &usize| {
-            [0, height - 1].contains(&(pixel / width)) || [0, width - 1].contains(&(pixel % width))
-        };
+        let is_on_edge =
+            |pixel: &usize| [0, height - 1].contains(&(pixel / width)) || [0, width - 1].contains(&(pixel % width));
         let edge = Vec::from_iter((0..height * width).filter(is_on_edge));
         let mut values = Vec::new();
         for image in images.rows() {
@@ -93,7 +92,8 @@ impl Upright {
 
         // Each column moves up or down, and then each row moves sideways.
         let places = builder.affine(mean_v, &[1.0], &rows)?;
-        let image = build_interpolation(builder, image, places, Lines { length: height, step: width, starts: &columns })?;
+        let image =
+            build_interpolation(builder, image, places, Lines { length: height, step: width, starts: &columns })?;
         let sheared = builder.affine(slant, &powers.row(2).to_vec(), &columns)?;
         let places = builder.add(sheared, mean_u)?;
         let starts = Vec::from_iter(rows.iter().map(|row| row * width as f64));
@@ -116,7 +116,10 @@ fn from_centre(index: usize, length: usize) -> f64 {
 /// The pixels of a line that are less than 1 from a place on it, each with its share: 1 − that distance.
 fn neighbours(place: f64, length: usize) -> impl Iterator<Item = (usize, f64)> {
     let first = (place as usize).min(length - 2);
-    [first, first + 1].into_iter().map(move |at| (at, 1.0 - (place - at as f64).abs())).filter(|(_, share)| *share > 0.0)
+    [first, first + 1]
+        .into_iter()
+        .map(move |at| (at, 1.0 - (place - at as f64).abs()))
+        .filter(|(_, share)| *share > 0.0)
 }
 
 /// An image's mean u, mean v and slant.
@@ -189,7 +192,11 @@ mod tests {
 
     #[test]
     fn blank_images_and_missing_pixels_stay_so() {
-        let found = Upright { height: 2, width: 2, background: 1.0 }.of(array![[1.0, 1.0, 1.0, 1.0], [1.0, f64::NAN, 1.0, 1.0]].view());
+        let found = Upright { height: 2, width: 2, background: 1.0 }.of(array![
+            [1.0, 1.0, 1.0, 1.0],
+            [1.0, f64::NAN, 1.0, 1.0]
+        ]
+        .view());
         assert_eq!(format!("{found}"), "[[0, 0, 0, 0],\n [0, NaN, 0, 0]]");
     }
 }

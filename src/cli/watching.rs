@@ -38,9 +38,10 @@ impl Common {
                 let task = watch.task();
                 let same = shown
                     .take()
-                    .filter(|(last, _)| (last.name, last.total) == (task.name, task.total) && last.done <= task.done);
+                    .filter(|(last, _)| last.name == task.name && last.total >= task.total && last.done <= task.done);
                 if task.done < task.total {
                     let bar = same.map_or_else(|| progress(Some(task.total)).with_message(task.name), |(_, bar)| bar);
+                    bar.set_length(task.total);
                     bar.set_position(task.done);
                     shown = Some((task, bar));
                 }

@@ -6,8 +6,8 @@ use gradgram::formats::{LoadOptions, Model};
 use gradgram::ndarray::s;
 
 use crate::common::files::npy;
-use crate::{Desk, assert_one_error};
 use crate::common::{Random, assert_close};
+use crate::{Desk, assert_one_error};
 
 const QUICK: &str = "--hidden 16 --iterations 20";
 

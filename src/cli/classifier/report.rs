@@ -17,7 +17,9 @@ pub fn percent(share: f64) -> String {
 pub fn describe(classifier: &Classifier) -> String {
     let features = match classifier.features() {
         (FeatureKind::Kl, count) => format!("{count} K-L features of {} inputs", classifier.inputs()),
-        (FeatureKind::Upright, count) => format!("{count} K-L features of {} pixels, centred and sheared upright", classifier.inputs()),
+        (FeatureKind::Upright, count) => {
+            format!("{count} K-L features of {} pixels, centred and sheared upright", classifier.inputs())
+        }
         (FeatureKind::Standard, count) => format!("{count} standardized inputs"),
         (FeatureKind::Log, count) => format!("the standardized logarithms of {count} inputs"),
         (FeatureKind::Raw, count) => format!("{count} inputs as they are"),

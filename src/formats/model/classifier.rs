@@ -7,7 +7,10 @@ use ndarray::{Array1, Array2, ArrayViewD, Dimension};
 use serde::{Deserialize, Serialize};
 
 use super::metadata::{KEY, VERSION, check_name, parse_metadata};
-use crate::classify::{Classifier, Evaluation, FeatureKind, Features, Perceptron, Prototypes, Rule, Stage, Unit, Upright, Vote, check_image};
+use crate::classify::{
+    Classifier, Evaluation, FeatureKind, Features, Perceptron, Prototypes, Rule, Stage, Unit, Upright, Vote,
+    check_image,
+};
 use crate::error::{Error, Result, ensure, invalid};
 use crate::formats::arrays::safetensors;
 use crate::formats::arrays::safetensors::Tensors;
@@ -170,7 +173,11 @@ fn array<D: Dimension, const N: usize>(
 fn features(tensors: &Tensors, kind: FeatureKind, upright: Option<Upright>, variance: f64) -> Result<Features> {
     let scale: Array1<f64> = array(tensors, "features.scale", [None])?;
     let matrix = |name, rows| array(tensors, name, [rows, Some(scale.len())]);
-    ensure!(upright.is_some() == (kind == FeatureKind::Upright), "{}", damaged("its features and its image do not fit together"));
+    ensure!(
+        upright.is_some() == (kind == FeatureKind::Upright),
+        "{}",
+        damaged("its features and its image do not fit together")
+    );
     upright.map(|image| check_image([image.height, image.width], scale.len())).transpose().map_err(damaged)?;
     Ok(Features {
         kind,

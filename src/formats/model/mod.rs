@@ -123,7 +123,14 @@ impl Model {
             let classes = Some(classifier.classes().to_vec());
             let straightens_images = classifier.image().is_some();
             let input_shapes = Vec::from_iter(classifier.image().map(|shape| ("image".into(), shape.to_vec())));
-            return Ok(Some(Self { input_names, input_shapes, schema, classes, straightens_images, ..classifier.network()?.into() }));
+            return Ok(Some(Self {
+                input_names,
+                input_shapes,
+                schema,
+                classes,
+                straightens_images,
+                ..classifier.network()?.into()
+            }));
         }
         metadata.get(KEY).map(|text| Self::restore(text, tensors)).transpose()
     }
