@@ -22,6 +22,9 @@ const PATIENCE: usize = 2;
 /// With many rows, pruning's stages and the last one only adjust a trained network. They are this many times shorter.
 const SHORTER: usize = 4;
 
+/// They are not cut to fewer iterations than this, since a small network would then not recover from its pruning.
+const SHORTEST: usize = 15;
+
 /// One stage of successive regularization.
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
@@ -183,7 +186,7 @@ impl Training<'_> {
     }
 
     fn short_stage(self) -> usize {
-        self.recipe.iterations.div_ceil(SHORTER)
+        self.recipe.iterations.min((self.recipe.iterations / SHORTER).max(SHORTEST))
     }
 
     fn trial_recipe(self) -> Recipe {

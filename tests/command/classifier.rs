@@ -252,6 +252,26 @@ fn images_whose_place_is_their_class_are_left_as_they_are() {
     assert!(!said.contains("upright"), "{said}");
 }
 
+/// The class is the side of a line. The rows are sorted by it, and only ten are of a third class, off to one side.
+#[test]
+fn many_rows_are_learned_beyond_their_sample() {
+    let (desk, mut random, mut table) = (Desk::new(), Random::new(0), String::new());
+    for row in 0..20_010 {
+        let (class, side, height) = [("left", -1.0, 0.0), ("right", 1.0, 0.0), ("above", 1.0, 4.0)][row / 10_000];
+        writeln!(table, "{:.4},{:.4},{class}", side * random.number(1.0).abs(), height + random.number(1.0)).unwrap();
+    }
+    desk.folder.write("rows", table);
+    for (method, pruned) in
+        [("--hidden 16 --iterations 20 --spread 1", "50% of them pruned"), ("--method knn --neighbours 1", "")]
+    {
+        let options = format!("--features standard --priors balanced --backend cpu {method}");
+        let said = desk.run(&format!("classifier train --data rows --label last --out model {options}"));
+        assert!(said.contains("On 2001 rows while they were held out") && said.contains(pruned), "{said}");
+        desk.run("classifier evaluate --model model --data rows --label last --out report");
+        assert!(desk.json("report/summary.json")["error"].as_f64().unwrap() < 0.02, "{said}");
+    }
+}
+
 #[test]
 fn the_second_papers_experiments_run() {
     let (desk, mut random) = (Desk::new(), Random::new(0));

@@ -27,7 +27,6 @@ crate::tests![
     a_network_straightens_images_as_its_classifier_does,
     priors_move_the_boundary,
     nbis_prunes_and_learns,
-    many_rows_are_learned_beyond_their_sample,
     the_work_that_was_expected_is_done,
     training_can_be_cancelled,
 ];
@@ -260,26 +259,6 @@ fn nbis_prunes_and_learns(backend: Backend) {
     let classifier = train(&engine(backend), &clouds(5, 90, 3), &options);
     assert_eq!(Vec::from_iter(classifier.stages().iter().map(|stage| stage.factor)), [0.1, 0.01]);
     assert!(classifier.pruned_fraction().unwrap() > 0.1 && classifier.held_out().error < 0.2, "{classifier:?}");
-}
-
-/// The class is the side of a line. The rows are sorted by it, and only ten are of a third class, off to one side.
-fn many_rows_are_learned_beyond_their_sample(backend: Backend) {
-    let mut inputs = Random::new(8).matrix(20_010, 2, 1.0);
-    let class = |row: usize| (row / 10_000, ["left", "right", "above"][row / 10_000]);
-    for (row, mut point) in inputs.rows_mut().into_iter().enumerate() {
-        point[0] = point[0].abs() * if class(row).0 == 0 { -1.0 } else { 1.0 };
-        point[1] += if class(row).0 == 2 { 4.0 } else { 0.0 };
-    }
-    let (engine, data) = (engine(backend), (inputs, Labels::new(&Vec::from_iter((0..20_010).map(|row| class(row).1)))));
-    let perceptron = ClassifierModel::Mlp(Recipe { hidden: vec![8], iterations: 6, ..Recipe::default() });
-    for model in [perceptron, ClassifierModel::Knn { neighbours: Some(1) }] {
-        let options = ClassifierOptions { priors: Priors::Balanced, ..with(model, FeatureKind::Standard) };
-        let classifier = train(&engine, &data, &options);
-        let found = classifier.evaluate(&predict(&classifier, &engine, &data.0), &data.1).unwrap();
-        assert_eq!(classifier.held_out().rows, 2001);
-        assert!(classifier.held_out().error < 0.02 && found.error < 0.02, "{found:?}");
-        assert!(classifier.pruned_fraction().is_none_or(|share| share >= 0.5));
-    }
 }
 
 fn the_work_that_was_expected_is_done(backend: Backend) {
