@@ -261,9 +261,7 @@ fn many_rows_are_learned_beyond_their_sample() {
         writeln!(table, "{:.4},{:.4},{class}", side * random.number(1.0).abs(), height + random.number(1.0)).unwrap();
     }
     desk.folder.write("rows", table);
-    for (method, pruned) in
-        [("--hidden 16 --iterations 20 --spread 1", "50% of them pruned"), ("--method knn --neighbours 1", "")]
-    {
+    for (method, pruned) in [("--hidden 32 --spread 1", "50% of them pruned"), ("--method knn --neighbours 1", "")] {
         let options = format!("--features standard --priors balanced --backend cpu {method}");
         let said = desk.run(&format!("classifier train --data rows --label last --out model {options}"));
         assert!(said.contains("On 2001 rows while they were held out") && said.contains(pruned), "{said}");
