@@ -24,8 +24,10 @@ crate::tests![
     awkward_rows_train_without_nan,
     every_kind_is_the_same_when_loaded,
     a_perceptron_is_a_network_in_the_users_units,
+    a_network_straightens_images_as_its_classifier_does,
     priors_move_the_boundary,
     nbis_prunes_and_learns,
+    the_work_that_was_expected_is_done,
     training_can_be_cancelled,
 ];
 
@@ -209,6 +211,17 @@ fn a_perceptron_is_a_network_in_the_users_units(backend: Backend) {
     }
 }
 
+fn a_network_straightens_images_as_its_classifier_does(backend: Backend) {
+    let (engine, (mut images, labels)) = (engine(backend), clouds(7, 45, 5 * 7));
+    // Cubes are mostly near 0, so that the ink is far off centre.
+    images.mapv_inplace(|value| 1000.0 + value.powi(3));
+    let options = ClassifierOptions { image: Some([5, 7]), components: 6, ..with(small(), FeatureKind::Upright) };
+    let mut file = ClassifierFile::from(train(&engine, &(images.clone(), labels), &options));
+    file = ClassifierFile::from_bytes(&file.to_bytes().unwrap()).unwrap();
+    let outputs = engine.predict(&file.classifier.network().unwrap(), &images).unwrap().0.into_f64();
+    assert_all_close(&outputs, &predict(&file.classifier, &engine, &images).probabilities, 1e-4);
+}
+
 fn priors_move_the_boundary(backend: Backend) {
     // The input says nothing, so the best answer is the prior.
     let data = (Array2::from_shape_fn((40, 1), |(row, _)| (row / 20) as f64), Labels::new(&["a", "b"].repeat(20)));
@@ -246,6 +259,12 @@ fn nbis_prunes_and_learns(backend: Backend) {
     let classifier = train(&engine(backend), &clouds(5, 90, 3), &options);
     assert_eq!(Vec::from_iter(classifier.stages().iter().map(|stage| stage.factor)), [0.1, 0.01]);
     assert!(classifier.pruned_fraction().unwrap() > 0.1 && classifier.held_out().error < 0.2, "{classifier:?}");
+}
+
+fn the_work_that_was_expected_is_done(backend: Backend) {
+    let watch = Watch::default();
+    train(&engine(backend).watched(&watch), &clouds(9, 45, 3), &with(small(), FeatureKind::Standard));
+    assert!(watch.task().done > 0 && watch.task().done == watch.task().total, "{:?}", watch.task());
 }
 
 fn training_can_be_cancelled(backend: Backend) {
