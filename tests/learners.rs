@@ -183,6 +183,37 @@ fn an_early_glitch_leaves_no_trace() {
     }
 }
 
+/// The noise has the signal's variance, and the network has weights enough to fit it.
+#[test]
+fn noise_is_not_learned() {
+    let (mut learner, mut random, truth) = (new_learner(20, 1), Random::new(5), |x: &[f64]| x[0] + x[1] + x[2]);
+    teach(&mut learner, &scattered(20, 8000, 0), |x| truth(x) + random.vector(3, 1.0).sum());
+    let error = error_at(&mut learner, &scattered(20, 500, 1), truth);
+    assert!(error < 0.3, "{error}");
+}
+
+#[test]
+fn a_sensor_that_often_reads_9999_does_no_harm() {
+    let (mut learner, mut rows) = (new_learner(8, 1), 0..);
+    teach(&mut learner, &scattered(8, 3000, 0), |x| if rows.next().unwrap() % 50 == 0 { 9999.0 } else { plant(x) });
+    let error = error_at(&mut learner, &scattered(8, 500, 1), plant);
+    assert!(error < 0.06, "{error}");
+}
+
+/// The start's targets lie some fifty of the later ones' deviations away, and end up as few of the anchors.
+#[test]
+fn a_short_start_up_is_remembered_through_a_long_dwell() {
+    let truth = |x: &[f64]| 40.0 * x[7] + plant(x);
+    let at = |level: f64, count, seed| {
+        Vec::from_iter(scattered(8, count, seed).iter().map(|x| [&x[..7], &[level]].concat()))
+    };
+    let mut learner = new_learner(8, 1);
+    teach(&mut learner, &at(0.0, 60, 0), truth);
+    teach(&mut learner, &at(1.0, 4000, 1), truth);
+    let errors = [0.0, 1.0].map(|level| error_at(&mut learner, &at(level, 300, 2), truth));
+    assert!(errors[0] < 1.0 && errors[1] < 0.2, "{errors:?}");
+}
+
 #[test]
 fn a_shift_of_the_whole_plant_is_carried_to_where_the_stream_has_not_been_since() {
     let (mut learner, points) = (new_learner(8, 1), scattered(8, 2400, 0));

@@ -118,7 +118,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self._native.evaluate(rows, [str(label) for label in column_or_1d(y)], self.backend)
 
     def save(self, path: Path) -> None:
-        """Writes a file for `gradgram classifier predict` and `evaluate`."""
+        """Writes a file for `gradgram classifier predict` and `evaluate`, or ONNX if the name ends in .onnx."""
         check_is_fitted(self)
         self._native.save(path)
 

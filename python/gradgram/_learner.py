@@ -122,7 +122,7 @@ class OnlineLearner:
         return self._native.interference(self._start._rows(x), backend)
 
     def save(self, path: Path) -> None:
-        """Writes a model that every command reads, with the learner's state."""
+        """Writes a model that every command reads, with the learner's state. A name that ends in .onnx gives ONNX, without it."""
         self.network.save(path)
 
     @property

@@ -4,13 +4,13 @@ use std::path::PathBuf;
 
 use gradgram::Labels;
 use gradgram::classify::{self, ClassifierModel, ClassifierOptions, Heat, Priors, Pruning, Recipe};
-use gradgram::formats::{ClassifierFile, Schema};
+use gradgram::formats::{ClassifierFile, Model, Schema};
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pythonize::pythonize;
 
 use crate::convert::{Raise, choice};
-use crate::network::Network;
+use crate::network::{Network, export, is_onnx};
 use crate::running::{UNKNOWN, run};
 
 /// What both estimators take.
@@ -139,7 +139,10 @@ impl Classifier {
         self.0.classifier.network().map(Network::from).or_raise()
     }
 
-    fn save(&self, path: PathBuf) -> PyResult<()> {
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        if is_onnx(&path) {
+            return export(py, &Model::from_bytes(&self.0.to_bytes().or_raise()?).or_raise()?, &path);
+        }
         self.0.save(path).or_raise()
     }
 }

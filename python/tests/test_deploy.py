@@ -11,6 +11,7 @@ import torch
 from architectures import Custom
 from oracle import assert_close, command, perceptron
 from shaped import made
+from sklearn.datasets import load_digits
 from torch import nn
 from torch.nn import functional as F
 
@@ -115,6 +116,15 @@ def test_a_classifier_has_its_features_built_in(features, output, path):
     assert metadata(path)["input_names"] == list("abcd")
     assert set(operators(path)) <= {"Add", "Mul", "Relu", "Log", "Gemm", "Sin", "Sigmoid", "Softmax"}
     assert_deploys(classifier.network_, x.to_numpy()[:9], path)
+
+
+def test_a_classifier_of_images_straightens_them_itself(path):
+    images, labels = load_digits().images[:150], load_digits().target[:150]
+    classifier = SCGClassifier(12, iterations=10, features="upright").fit(images, labels)
+    classifier.save(path)
+    images = np.concatenate([images, np.zeros((1, 8, 8))])
+    assert_close(run(path, images.reshape(-1, 64)), classifier.predict_proba(images))
+    assert metadata(path)["classes"] == list("0123456789")
 
 
 def flat(points):

@@ -13,12 +13,18 @@ use super::units::{Unit, Units};
 /// Anchors with less of a gap between them are merged, even while there is room.
 pub(super) const CLOSE: f64 = 0.04 * 0.04;
 
+/// So few are never merged while there is room. Among them a glitch can be told from the rest.
+const FEW: usize = 16;
+
 /// The gap of an anchor that has no neighbour. Infinity could not be saved.
 const ALONE: f64 = 1e30;
 
 /// A target is doubted when the output is this many of its spreads away, and this share of a radius more.
 const DOUBT_SPREADS: f64 = 4.0;
 const DOUBT_RADII: f64 = 0.05;
+
+/// A glitch is believed only among the first samples, so more far targets than this are real.
+const BELIEVED_GLITCHES: usize = 2;
 
 /// What an anchor knows of one output.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -31,11 +37,20 @@ pub(super) struct Value {
 }
 
 impl Value {
-    /// The way from the output to the target. It is next to nothing if the target is too far away to
-    /// be believed: then the target is a glitch, or later samples have contradicted it.
-    pub fn residual(self, extent: Unit) -> f64 {
-        let residual = self.target - self.held;
-        residual / (1.0 + (residual * extent.scale() / (DOUBT_SPREADS * self.spread + DOUBT_RADII)).powi(8))
+    /// From 1 down to next to nothing, if the target is too far from the output to be believed. It is
+    /// then a glitch, or later samples have contradicted it.
+    pub fn belief(self, extent: Unit) -> f64 {
+        let distance = (self.target - self.held) * extent.scale() / (DOUBT_SPREADS * self.spread + DOUBT_RADII);
+        (1.0 + distance.powi(8)).recip().max(1e-100)
+    }
+
+    pub fn is_believed(self, extent: Unit) -> bool {
+        self.belief(extent) > 0.5
+    }
+
+    /// This share of the way from the output to the target, as far as that is believed.
+    pub fn aim(self, share: f64, extent: Unit) -> f64 {
+        self.held + share * self.belief(extent) * (self.target - self.held)
     }
 }
 
@@ -122,14 +137,21 @@ impl Anchors {
 
     /// Measures the extents again, of the columns that are `due`. The inputs come first.
     pub fn measure(&mut self, due: impl Fn(usize) -> bool, values: &mut Vec<f64>) {
-        let extents = self.extents.inputs.iter_mut().chain(&mut self.extents.outputs);
-        for (column, extent) in extents.enumerate().filter(|&(column, _)| due(column)) {
+        for (_, (extent, column)) in zip(&mut self.extents.inputs, &self.inputs).enumerate().filter(|(at, _)| due(*at))
+        {
+            values.clone_from(column);
+            *extent = Unit::of(values, usize::MAX);
+        }
+        let outputs = zip(self.inputs.len().., zip(&mut self.extents.outputs, &mut self.outputs));
+        for (_, (extent, column)) in outputs.filter(|(at, _)| due(*at)) {
             values.clear();
-            match column.checked_sub(self.inputs.len()) {
-                None => values.extend(&self.inputs[column]),
-                Some(output) => values.extend(self.outputs[output].iter().map(|value| value.target)),
+            values.extend(column.iter().filter(|value| value.is_believed(*extent)).map(|value| value.target));
+            let measured = if values.is_empty() { *extent } else { Unit::of(values, BELIEVED_GLITCHES) };
+            if extent.dwarfs(measured) {
+                // A glitch has been found out, and the outputs that were fitted to it are not worth holding.
+                column.iter_mut().for_each(|value| value.held = measured.centre);
             }
-            *extent = Unit::of(values);
+            *extent = measured;
         }
     }
 
@@ -137,6 +159,9 @@ impl Anchors {
     /// at when neither the newest nor a lack of room calls for another.
     pub fn thin(&mut self, turn: u64, gaps: &mut Vec<f64>) {
         let (newest, is_full) = (self.len() - 1, self.len() > self.capacity);
+        if !is_full && self.len() <= FEW {
+            return;
+        }
         let anchor = match self.gaps[newest] {
             ..CLOSE => newest,
             _ if is_full => self.permanent + least(&self.gaps[self.permanent..]).0,
@@ -158,18 +183,20 @@ impl Anchors {
 
     /// The two lie at different places, so it is their residuals that are averaged, not their targets.
     fn merge(&mut self, kept: usize, freed: usize) {
-        let is_permanent = kept < self.permanent;
-        // Where the errors have grown since an anchor's samples came, those count for less.
-        let growth = self.outputs.iter().map(|column| column[freed].spread / column[kept].spread).fold(0.0, f64::max);
-        let most = if is_permanent { self.max_count } else { (self.max_count * (2.0 / growth).powi(2)).max(1.0) };
-        let count = self.counts[kept].min(most) + self.counts[freed];
-        let share = self.counts[freed] / count;
+        let (is_permanent, is_newest) = (kept < self.permanent, freed == self.len() - 1);
+        let mut count = 1.0_f64;
         for (column, &extent) in zip(&mut self.outputs, &self.extents.outputs) {
             let (own, other) = (column[kept], column[freed]);
-            let residual = if is_permanent { own.target - own.held } else { own.residual(extent) };
-            column[kept].target = own.held + residual + share * (other.residual(extent) - residual);
+            // Where the errors have since grown or shrunk more than twofold, an anchor's samples count for less.
+            let change = if is_newest { (own.spread / other.spread).max(other.spread / own.spread) } else { 1.0 };
+            let most = self.max_count * (2.0 / change).powi(2);
+            let weight = if is_permanent { self.max_count } else { self.counts[kept].min(most) * own.belief(extent) };
+            let added = self.counts[freed] * other.belief(extent);
+            let share = added / (weight + added);
+            column[kept].target = own.target + share * (other.target - own.target + (own.held - other.held));
             column[kept].spread += share * (other.spread - own.spread);
             column.swap_remove(freed);
+            count = count.max(weight + added);
         }
         self.counts[kept] = count.min(self.max_count);
         for column in self.inputs.iter_mut().chain([&mut self.counts, &mut self.gaps]) {

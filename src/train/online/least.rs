@@ -23,8 +23,12 @@ use crate::network::Network;
 
 /// λ is this many typical |g|² for each radius of spread, and no less than the second. So the noisier
 /// the targets, the less each one moves the network.
-const DAMPING: f64 = 0.6;
+const DAMPING: f64 = 0.45;
 const LEAST_DAMPING: f64 = 1e-3;
+
+/// Weights that started at random shrink by this share of the squared spread at each sample. The step restores
+/// what the anchors need of them, and the rest had only fitted noise.
+const DECAY: f64 = 0.0075;
 
 /// The bounds on the factor by which the safeguard raises λ, and the steps that it tries on one batch.
 const CAUTION: Range<f64> = 1.0..1e6;
@@ -50,7 +54,7 @@ pub(super) struct LeastInterference {
     window: Window,
     /// The factor by which the safeguard has raised λ.
     caution: f64,
-    /// If the units follow the stream, the inputs' bounds where the user gave them.
+    /// For a network that started from nothing, and whose units follow the stream: any bounds that the user gave.
     follows: Option<Vec<Range<f64>>>,
 }
 
@@ -80,7 +84,7 @@ impl LeastInterference {
     }
 
     pub fn fits(&self, sizes: [usize; 2]) -> bool {
-        self.anchors.fits(sizes) && self.window.fits(sizes) && self.spread.scales.len() == sizes[1]
+        self.anchors.fits(sizes) && self.window.fits(sizes) && self.spread.fits(sizes[1])
     }
 
     /// Each output's spread at `x`, in the user's units.
@@ -110,12 +114,16 @@ impl LeastInterference {
         // The columns take turns. The more anchors there are, the more slowly their extents change.
         let period = (self.anchors.len() / 64).max(1) as u64;
         self.anchors.measure(|column| steps.wrapping_add(column as u64).is_multiple_of(period), &mut work.scratch);
-        self.follow(units, steps);
+        if let Some(bounds) = &self.follows {
+            self.follow(units, bounds, steps);
+            let kept = 1.0 - DECAY * self.spread.typical().powi(2);
+            parameters.iter_mut().for_each(|weight| *weight *= kept);
+        }
 
         let newest = self.anchors.len() - 1;
         for output in 0..y.len() {
             let value = self.anchors.outputs[output][newest];
-            let target = value.held + value.residual(self.anchors.extents.outputs[output]);
+            let target = value.aim(1.0, self.anchors.extents.outputs[output]);
             self.load(units, work, newest, (x, output, target), steps);
             self.step(parameters, &mut work.solver);
             let rows = [(newest, output)].into_iter().chain(work.batch.iter().copied());
@@ -130,13 +138,14 @@ impl LeastInterference {
         self.anchors.thin(steps, &mut work.scratch);
     }
 
-    fn follow(&self, units: &mut Units, steps: u64) {
-        let Some(bounds) = &self.follows else { return };
+    fn follow(&self, units: &mut Units, bounds: &[Range<f64>], steps: u64) {
         let (extents, pace) = (&self.anchors.extents, (PACE_STEPS / (steps as f64 + 1.0)).max(LEAST_PACE));
         for (input, (unit, &extent)) in zip(&mut units.inputs, &extents.inputs).enumerate() {
             unit.approach(bounds.get(input).map_or(extent, |bounds| extent.widened(bounds)), pace);
         }
-        zip(&mut units.outputs, &extents.outputs).for_each(|(unit, &extent)| unit.approach(extent, pace));
+        for (unit, &extent) in zip(&mut units.outputs, &extents.outputs) {
+            unit.approach(extent, if unit.dwarfs(extent) { 1.0 } else { pace });
+        }
     }
 
     /// Gives the solver one output of a sample, and a batch from the first `earlier` anchors. Their
@@ -162,7 +171,7 @@ impl LeastInterference {
             let value = anchors.outputs[output][anchor];
             let aim = match anchor < anchors.permanent {
                 true => value.target,
-                false => value.held + pull * value.residual(anchors.extents.outputs[output]),
+                false => value.aim(pull, anchors.extents.outputs[output]),
             };
             let point = zip(&units.inputs, anchors.point(anchor)).map(|(unit, x)| near(unit.inward(x)));
             work.solver.push(point, goal(output, aim, anchors.counts[anchor]));
@@ -172,7 +181,7 @@ impl LeastInterference {
 
     /// λ, as a share of the typical |g|².
     pub fn damping(&self) -> f64 {
-        self.caution * (DAMPING * self.spread.typical().min(1.0)).max(LEAST_DAMPING)
+        self.caution * (DAMPING * self.spread.typical()).max(LEAST_DAMPING)
     }
 
     /// The safeguard: a step is tried before it is taken. If the outputs do not move as predicted,

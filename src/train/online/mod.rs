@@ -99,7 +99,7 @@ pub struct Learner {
 impl Learner {
     /// The layers' sizes of a perceptron that suits so many inputs and outputs.
     pub fn sizes(inputs: usize, outputs: usize) -> [usize; 4] {
-        let width = 16 * ((inputs as f64 + 4.0 * outputs as f64) / 6.0).sqrt().ceil().min(8.0) as usize;
+        let width = 16 * ((inputs as f64 + 4.0 * outputs as f64) / 8.0).sqrt().ceil().min(8.0) as usize;
         [inputs, width, width, outputs]
     }
 

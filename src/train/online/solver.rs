@@ -103,7 +103,10 @@ impl Solver {
         }
         // A cost that rounding could explain is no evidence against a step.
         let noise = ROUNDING * self.values[..self.rows].iter().fold(0.0, |size: f64, value| size.max(value.abs()));
-        let before = self.cost_of(&self.values) + noise * noise * self.weights[..self.rows].iter().sum::<f64>();
+        let rows = zip(zip(&self.targets[..self.rows], &self.values), &self.weights);
+        let slopes: f64 = rows.map(|((target, value), weight)| (weight * (target - value)).powi(2)).sum();
+        let rounding = noise * (slopes.sqrt() + noise * self.weights[..self.rows].iter().sum::<f64>());
+        let before = self.cost_of(&self.values) + rounding;
         let (fall, promised) = (before - self.cost_of(&self.reached), before - self.cost_of(&self.predicted));
         if fall > 0.0 && promised > 0.0 {
             parameters.copy_from_slice(&self.trial);

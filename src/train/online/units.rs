@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A stray value lies beyond the middle nine tenths by this many times their width.
+/// A stray value lies beyond the others by this many times their width.
 const STRAY: f64 = 4.0;
 
 /// A unit stays as it is while it is within this share of its radius from the best one.
@@ -34,9 +34,10 @@ impl Unit {
     }
 
     /// The values' mean, and twice their standard deviation. Strays are left out, so that a glitch
-    /// does not squeeze all else to a point. There must be a value, and they are put in another order.
-    pub fn of(values: &mut [f64]) -> Self {
-        let tail = (values.len() + 12) / 20;
+    /// does not squeeze all else to a point. At each end they may be one value in twenty, and `most_strays`
+    /// at most. There must be a value, and they are put in another order.
+    pub fn of(values: &mut [f64], most_strays: usize) -> Self {
+        let tail = ((values.len() + 12) / 20).min(most_strays);
         let [low, high] =
             [tail, values.len() - 1 - tail].map(|rank| *values.select_nth_unstable_by(rank, f64::total_cmp).1);
         let reach = if high > low { STRAY * (high - low) } else { f64::INFINITY };
@@ -44,6 +45,11 @@ impl Unit {
         let count = kept().count() as f64;
         let mean = low + kept().map(|value| value - low).sum::<f64>() / count;
         Self::new(mean, 2.0 * (kept().map(|value| (value - mean).powi(2)).sum::<f64>() / count).sqrt())
+    }
+
+    /// Whether the other is so much smaller that nothing learned in this one is of use there.
+    pub fn dwarfs(self, other: Self) -> bool {
+        self.radius > 16.0 * other.radius
     }
 
     /// The unit that spans both this one and the bounds.
