@@ -19,6 +19,10 @@ const FIRST_FACTOR: f64 = 200.0;
 const STAGES: usize = 9;
 const PATIENCE: usize = 2;
 
+/// After a sample, fewer rows than this get longer stages, which take as long, up to so many times the iterations.
+const MANY_ROWS: usize = 200_000;
+const LONGER: usize = 4;
+
 /// With many rows, pruning's stages and the last one only adjust a trained network. They are this many times shorter.
 const SHORTER: usize = 4;
 
@@ -168,6 +172,7 @@ impl Training<'_> {
             factors = vec![stages[stages.len() - 1].factor * share];
         }
         problem.effort.expect(self.grown_rows(sample) as f64 * stage_work(problem, recipe, features.ncols()));
+        most.descents[0].iterations = self.long_stage();
         stages.extend(most.regularize(&factors)?);
         let last = stages[stages.len() - 1].factor;
         most.descents[0].iterations = self.short_stage();
@@ -185,8 +190,16 @@ impl Training<'_> {
         self.sample.map_or(self.problem, |sample| &sample.problem)
     }
 
+    /// The iterations with which a network that has learned the sample learns the other rows.
+    fn long_stage(self) -> usize {
+        let Recipe { iterations, ref regularization, .. } = *self.recipe;
+        let longer = if regularization.is_some() { 1 } else { LONGER };
+        (iterations.saturating_mul(MANY_ROWS) / self.problem.rows())
+            .clamp(iterations, iterations.saturating_mul(longer))
+    }
+
     fn short_stage(self) -> usize {
-        self.recipe.iterations.min((self.recipe.iterations / SHORTER).max(SHORTEST))
+        self.recipe.iterations.min((self.long_stage() / SHORTER).max(SHORTEST))
     }
 
     fn trial_recipe(self) -> Recipe {
@@ -232,6 +245,6 @@ impl Training<'_> {
     fn grown_rows(self, sample: &Sample) -> usize {
         let (all, most) = (self.problem.rows(), self.problem.rows() - sample.held_out.len());
         let in_short_stages = most * pruning_stages(self.recipe) + all;
-        most * self.stages_or(1) + in_short_stages * self.short_stage() / self.recipe.iterations
+        (most * self.stages_or(1) * self.long_stage() + in_short_stages * self.short_stage()) / self.recipe.iterations
     }
 }

@@ -15,7 +15,8 @@ pub(super) fn outer<S: Simd>(simd: S, outer: &OuterProduct, panels: &[Row], rows
     match outer.right.len() {
         1 => blocks::<S, 8, 1>(simd, outer, panels, rows, sums),
         _ if tall::<S>() => blocks::<S, 4, 6>(simd, outer, panels, rows, sums),
-        _ => blocks::<S, 4, 3>(simd, outer, panels, rows, sums),
+        // With 16 registers, the compiler keeps one of a block of twelve sums in memory, and all wait for it.
+        _ => blocks::<S, 2, 5>(simd, outer, panels, rows, sums),
     }
 }
 
