@@ -141,6 +141,22 @@ fn pinned_networks_and_learners_open_whole() {
     }
 }
 
+/// The learner had seen 40 samples. It now learns another plane, far from those.
+#[test]
+fn a_learner_of_version_1_goes_on_under_todays_rule() {
+    let model = Model::load(pinned("version-1/least-interference"), &LoadOptions::default()).unwrap();
+    let (mut learner, known) = (model.learner().unwrap().unwrap(), [0.25, -0.5]);
+    let before = learner.predict(&known).unwrap()[0];
+    assert_close(before, -0.7636871273799449, 1e-12, "as it was saved");
+    for step in (0..1000).map(f64::from) {
+        let x = [4.0 + (step / 7.0).sin(), (step / 11.0).cos()];
+        learner.update(&x, &[x[1]]).unwrap();
+    }
+    let (mean, spread) = learner.predict_with_spread(&[4.2, 0.3]).unwrap();
+    assert!((mean[0] - 0.3).abs() < spread[0].min(0.01), "{mean:?} ± {spread:?}");
+    assert_close(learner.predict(&known).unwrap()[0], before, 0.05, "what it knew");
+}
+
 /// Output 1 at the first point, and the dot product of its gradients at both, are PyTorch's. The transformer has
 /// masked attention, and a tied embedding whose row 0 is for padding.
 #[test]

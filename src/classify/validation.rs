@@ -19,9 +19,10 @@ const FIRST_FACTOR: f64 = 200.0;
 const STAGES: usize = 9;
 const PATIENCE: usize = 2;
 
-/// After a sample, fewer rows than this get longer stages, which take as long, up to so many times the iterations.
-const MANY_ROWS: usize = 200_000;
-const LONGER: usize = 4;
+/// After a sample, rows that take less work than this for an iteration get more iterations, up to so many times as many.
+/// It is that of the default network on 200,000 rows of 50 features.
+const MUCH_WORK: f64 = 4.7e9;
+const LONGER: f64 = 4.0;
 
 /// With many rows, pruning's stages and the last one only adjust a trained network. They are this many times shorter.
 const SHORTER: usize = 4;
@@ -171,16 +172,17 @@ impl Training<'_> {
             let share = sample.rows.len() as f64 / problem.rows() as f64;
             factors = vec![stages[stages.len() - 1].factor * share];
         }
-        problem.effort.expect(self.grown_rows(sample) as f64 * stage_work(problem, recipe, features.ncols()));
-        most.descents[0].iterations = self.long_stage();
+        let width = features.ncols();
+        problem.effort.expect(self.grown_rows(sample, width) as f64 * stage_work(problem, recipe, width));
+        most.descents[0].iterations = self.long_stage(width);
         stages.extend(most.regularize(&factors)?);
         let last = stages[stages.len() - 1].factor;
-        most.descents[0].iterations = self.short_stage();
+        most.descents[0].iterations = self.short_stage(width);
         most.prune(last)?;
         let (held_out, perceptron) = (most.evaluate()?, most.descents.swap_remove(0).perceptron);
 
         let mut descent = Descent::new(problem, recipe, features, &problem.rows_without(&[]))?;
-        (descent.perceptron, descent.iterations) = (perceptron, self.short_stage());
+        (descent.perceptron, descent.iterations) = (perceptron, self.short_stage(width));
         descent.stage_after_pruning(last)?;
         Ok((descent.perceptron, stages, held_out))
     }
@@ -191,15 +193,16 @@ impl Training<'_> {
     }
 
     /// The iterations with which a network that has learned the sample learns the other rows.
-    fn long_stage(self) -> usize {
-        let Recipe { iterations, ref regularization, .. } = *self.recipe;
-        let longer = if regularization.is_some() { 1 } else { LONGER };
-        (iterations.saturating_mul(MANY_ROWS) / self.problem.rows())
-            .clamp(iterations, iterations.saturating_mul(longer))
+    fn long_stage(self, features: usize) -> usize {
+        let Self { problem, recipe, .. } = self;
+        let iterations = recipe.iterations as f64;
+        let work = problem.rows() as f64 * stage_work(problem, recipe, features) / iterations;
+        let longer = if recipe.regularization.is_some() { 1.0 } else { (MUCH_WORK / work).clamp(1.0, LONGER) };
+        (iterations * longer) as usize
     }
 
-    fn short_stage(self) -> usize {
-        self.recipe.iterations.min((self.long_stage() / SHORTER).max(SHORTEST))
+    fn short_stage(self, features: usize) -> usize {
+        self.recipe.iterations.min((self.long_stage(features) / SHORTER).max(SHORTEST))
     }
 
     fn trial_recipe(self) -> Recipe {
@@ -219,8 +222,8 @@ impl Training<'_> {
     pub fn most_work(self, features: usize) -> f64 {
         let stages = self.stages_or(STAGES);
         let rows = match self.sample {
-            Some(sample) if self.recipe.regularization.is_some() => self.grown_rows(sample),
-            Some(sample) => self.fold_rows() * stages + self.grown_rows(sample),
+            Some(sample) if self.recipe.regularization.is_some() => self.grown_rows(sample, features),
+            Some(sample) => self.fold_rows() * stages + self.grown_rows(sample, features),
             None => self.fold_rows() * (stages + pruning_stages(self.recipe)) + self.final_rows(stages),
         };
         rows as f64 * stage_work(self.problem, self.recipe, features)
@@ -242,9 +245,10 @@ impl Training<'_> {
     }
 
     /// After the stages on the sample.
-    fn grown_rows(self, sample: &Sample) -> usize {
+    fn grown_rows(self, sample: &Sample, features: usize) -> usize {
         let (all, most) = (self.problem.rows(), self.problem.rows() - sample.held_out.len());
         let in_short_stages = most * pruning_stages(self.recipe) + all;
-        (most * self.stages_or(1) * self.long_stage() + in_short_stages * self.short_stage()) / self.recipe.iterations
+        (most * self.stages_or(1) * self.long_stage(features) + in_short_stages * self.short_stage(features))
+            / self.recipe.iterations
     }
 }

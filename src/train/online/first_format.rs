@@ -9,7 +9,9 @@ use serde::de::IgnoredAny;
 use super::anchors::{Anchors, Value};
 use super::least::LeastInterference;
 use super::options::ANCHORS;
-use super::spread::FIRST_SCALE;
+
+/// The errors were not saved. Too high a guess at them would decay weights that so few anchors cannot restore.
+const SPREAD: f64 = 0.02;
 
 #[derive(Deserialize)]
 pub(super) struct FirstFormat {
@@ -42,10 +44,10 @@ impl FirstFormat {
         let mut anchors = Anchors::new(inputs, outputs, counts.len() + ANCHORS, max_count);
         let earlier = zip(zip(points.chunks(inputs), values.chunks(outputs)), &counts).enumerate();
         for (index, ((x, outputs), &count)) in earlier.filter(|(_, (_, count))| **count > 0.0) {
-            let values = outputs.iter().map(|&held| Value { target: held, held, spread: FIRST_SCALE });
+            let values = outputs.iter().map(|&held| Value { target: held, held, spread: SPREAD });
             anchors.push(x, values, count, f64::INFINITY);
             anchors.permanent += usize::from(index < permanent && self.origin.is_none());
         }
-        Some(LeastInterference::new(anchors, self.origin.map(|_| self.bounds)))
+        Some(LeastInterference::new(anchors, self.origin.map(|_| self.bounds), SPREAD))
     }
 }

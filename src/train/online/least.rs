@@ -26,6 +26,9 @@ use crate::network::Network;
 const DAMPING: f64 = 0.45;
 const LEAST_DAMPING: f64 = 1e-3;
 
+/// Over so many first steps the errors show ignorance more than noise, so λ only rises toward that.
+const FIRST_STEPS: f64 = 100.0;
+
 /// Weights that started at random shrink by this share of the squared spread at each sample. The step restores
 /// what the anchors need of them, and the rest had only fitted noise.
 const DECAY: f64 = 0.0075;
@@ -75,12 +78,19 @@ impl Work {
 }
 
 impl LeastInterference {
-    pub fn new(mut anchors: Anchors, follows: Option<Vec<Range<f64>>>) -> Self {
+    /// `scale` is a first guess at the spread.
+    pub fn new(mut anchors: Anchors, follows: Option<Vec<Range<f64>>>, scale: f64) -> Self {
         if anchors.len() > 0 {
             anchors.measure(|_| true, &mut Vec::new());
         }
         let [inputs, outputs] = anchors.extents.sizes();
-        Self { anchors, spread: Spread::new(outputs), window: Window::new(inputs, outputs), caution: 1.0, follows }
+        Self {
+            anchors,
+            spread: Spread::new(outputs, scale),
+            window: Window::new(inputs, outputs),
+            caution: 1.0,
+            follows,
+        }
     }
 
     pub fn fits(&self, sizes: [usize; 2]) -> bool {
@@ -125,7 +135,7 @@ impl LeastInterference {
             let value = self.anchors.outputs[output][newest];
             let target = value.aim(1.0, self.anchors.extents.outputs[output]);
             self.load(units, work, newest, (x, output, target), steps);
-            self.step(parameters, &mut work.solver);
+            self.step(parameters, &mut work.solver, steps);
             let rows = [(newest, output)].into_iter().chain(work.batch.iter().copied());
             for ((anchor, output), &meant) in zip(rows, &work.solver.predicted).filter(|(_, meant)| meant.is_finite()) {
                 self.anchors.outputs[output][anchor].held = units.outputs[output].outward(meant);
@@ -180,16 +190,17 @@ impl LeastInterference {
     }
 
     /// λ, as a share of the typical |g|².
-    pub fn damping(&self) -> f64 {
-        self.caution * (DAMPING * self.spread.typical()).max(LEAST_DAMPING)
+    pub fn damping(&self, steps: u64) -> f64 {
+        let noise = self.spread.typical() * (steps as f64 / FIRST_STEPS).min(1.0).powi(2);
+        self.caution * (DAMPING * noise).max(LEAST_DAMPING)
     }
 
     /// The safeguard: a step is tried before it is taken. If the outputs do not move as predicted,
     /// λ rises, and a step that makes things worse is never taken.
-    fn step(&mut self, parameters: &mut [f64], solver: &mut Solver) {
+    fn step(&mut self, parameters: &mut [f64], solver: &mut Solver, steps: u64) {
         let typical = solver.linearize(parameters);
         for _ in 0..ATTEMPTS {
-            let trust = if solver.solve(self.damping() * typical) { solver.try_step(parameters) } else { 0.0 };
+            let trust = if solver.solve(self.damping(steps) * typical) { solver.try_step(parameters) } else { 0.0 };
             let factor = match trust {
                 ..0.25 => 4.0,
                 0.75.. => 0.7,

@@ -63,7 +63,7 @@ impl Learner {
                     least.load(units, &mut work, least.anchors.len(), sample, *steps);
                     let typical = work.solver.linearize(network.parameters());
                     work.solver.aim_at_unit_error();
-                    let solved = work.solver.solve(least.damping() * typical);
+                    let solved = work.solver.solve(least.damping(*steps) * typical);
                     zip(direction, &work.solver.step)
                         .for_each(|(entry, &step)| *entry = if solved { step } else { 0.0 });
                 }

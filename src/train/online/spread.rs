@@ -39,8 +39,8 @@ pub(super) struct Spread {
 }
 
 impl Spread {
-    pub fn new(outputs: usize) -> Self {
-        Self { scales: vec![FIRST_SCALE; outputs], streaks: vec![0; outputs], usual_gap: CLOSE }
+    pub fn new(outputs: usize, scale: f64) -> Self {
+        Self { scales: vec![scale; outputs], streaks: vec![0; outputs], usual_gap: CLOSE }
     }
 
     pub fn fits(&self, outputs: usize) -> bool {
