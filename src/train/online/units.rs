@@ -5,8 +5,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-/// A stray value lies beyond the others by this many times their width.
-const STRAY: f64 = 4.0;
+/// A stray value lies beyond the others by this many times their width. The long tails of real inputs are nearer.
+const STRAY: f64 = 20.0;
 
 /// A unit stays as it is while it is within this share of its radius from the best one.
 const SLACK: f64 = 0.25;
