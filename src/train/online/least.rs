@@ -117,7 +117,8 @@ impl LeastInterference {
     ) {
         let errors = || zip(y, predicted).map(|(target, output)| target - output);
         let (_, gap) = self.anchors.nearest(x.iter().copied(), &mut work.scratch);
-        let values = zip(zip(y, predicted), self.spread.at(if self.anchors.len() == 0 { 0.0 } else { gap }));
+        let gap_seen = if self.anchors.len() == 0 { 0.0 } else { gap };
+        let values = zip(zip(y, predicted), self.spread.at(gap_seen));
         self.anchors.push(x, values.map(|((&target, &held), spread)| Value { target, held, spread }), 1.0, gap);
         self.window.watch(x, errors(), &mut self.anchors);
 
@@ -130,10 +131,11 @@ impl LeastInterference {
             parameters.iter_mut().for_each(|weight| *weight *= kept);
         }
 
-        let newest = self.anchors.len() - 1;
+        // A lone sample far from all others has a large error, and to correct it at once would disturb the rest.
+        let (newest, share) = (self.anchors.len() - 1, self.spread.familiarity(gap_seen));
         for output in 0..y.len() {
             let value = self.anchors.outputs[output][newest];
-            let target = value.aim(1.0, self.anchors.extents.outputs[output]);
+            let target = value.aim(share, self.anchors.extents.outputs[output]);
             self.load(units, work, newest, (x, output, target), steps);
             self.step(parameters, &mut work.solver, steps);
             let rows = [(newest, output)].into_iter().chain(work.batch.iter().copied());

@@ -54,6 +54,11 @@ impl Spread {
         self.scales.iter().map(move |scale| (scale * scale * growth + beyond).sqrt())
     }
 
+    /// 1 at a usual gap, and next to nothing many radii from every anchor.
+    pub fn familiarity(&self, gap: f64) -> f64 {
+        (1.0 + 0.25 * self.shape(gap).1).recip()
+    }
+
     fn shape(&self, gap: f64) -> (f64, f64) {
         let usual = self.usual_gap.max(CLOSE);
         (1.0 + 0.5 * gap / usual, (gap.sqrt() - 2.0 * usual.sqrt()).max(0.0).powi(2))
