@@ -6,7 +6,7 @@ mod scg;
 mod vector;
 
 pub use self::localize::{LocalizeOptions, Localized, Preserve};
-#[cfg(feature = "formats")]
-pub(crate) use self::online::State;
 pub use self::online::{LearnOptions, Learner, Method};
+#[cfg(feature = "formats")]
+pub(crate) use self::online::{SavedState, State};
 pub use self::scg::{Damping, Progress, Scg, Stop};

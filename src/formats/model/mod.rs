@@ -23,11 +23,11 @@ use super::output::write_file;
 use super::table::Schema;
 use crate::error::{Error, Result, invalid};
 use crate::network::Network;
-use crate::train::{Learner, State};
+use crate::train::{Learner, SavedState, State};
 
 /// That entry, as JSON. docs/model-format.md describes it.
 #[derive(Serialize, Deserialize)]
-struct Metadata {
+struct Metadata<S> {
     version: u32,
     #[serde(flatten)]
     architecture: Architecture,
@@ -36,14 +36,14 @@ struct Metadata {
     #[serde(skip_serializing_if = "Option::is_none")]
     output_names: Option<Vec<String>>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    learner: Option<SavedLearner>,
+    learner: Option<SavedLearner<S>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct SavedLearner {
+struct SavedLearner<S> {
     /// The network in the learner's own units. Its tensors are the model's.
     core: Architecture,
-    state: State,
+    state: S,
 }
 
 /// A network, and what else a file holds about it.
@@ -138,8 +138,11 @@ impl Model {
     fn restore(text: &str, tensors: &Tensors) -> Result<Self> {
         let Metadata { architecture, input_names, output_names, learner, .. } =
             serde_json::from_value(parse_metadata(text)?).map_err(damaged)?;
-        let learner =
-            learner.map(|SavedLearner { core, state }| core.build(tensors).map(|core| (core, state))).transpose()?;
+        let restore = |SavedLearner::<SavedState> { core, state }| -> Result<_> {
+            let core = core.build(tensors)?;
+            state.into_state(&core).map(|state| (core, state))
+        };
+        let learner = learner.map(restore).transpose()?;
         Ok(Self { input_names, output_names, learner, ..architecture.build(tensors)?.into() })
     }
 
@@ -177,7 +180,7 @@ impl Model {
             architecture: Architecture::of(&self.network),
             input_names: self.input_names.clone(),
             output_names: self.output_names.clone(),
-            learner: learner.map(|(core, state)| SavedLearner { core: Architecture::of(core), state: state.clone() }),
+            learner: learner.map(|(core, state)| SavedLearner { core: Architecture::of(core), state }),
         };
         let text = serde_json::to_string(&metadata).map_err(std::io::Error::from)?;
         let arrays = self.network.tensors().iter().map(|tensor| (tensor.name.as_str(), self.network.values(tensor)));

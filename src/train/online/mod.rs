@@ -2,10 +2,11 @@
 
 mod anchors;
 mod descent;
-mod first_format;
 mod least;
 mod options;
 mod own_map;
+#[cfg(feature = "formats")]
+mod saved;
 mod shift;
 mod solver;
 mod spread;
@@ -13,12 +14,13 @@ mod units;
 
 use std::iter::zip;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use self::descent::{Descent, Domain};
-use self::first_format::FirstFormat;
 use self::least::LeastInterference;
 pub use self::options::{LearnOptions, Method};
+#[cfg(feature = "formats")]
+pub(crate) use self::saved::SavedState;
 use self::units::Units;
 use crate::error::{Result, ensure, invalid};
 use crate::network::Network;
@@ -28,42 +30,19 @@ use crate::pointwise::Pointwise;
 const MAX_ANCHORS: usize = (1 << 20) + 1024;
 
 /// All that a learner knows besides its weights. It is part of the model file format.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub(crate) struct State {
     units: Units,
     rule: Rule,
     steps: u64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case", try_from = "SavedRule")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "kebab-case")]
 enum Rule {
     Descent(Descent),
     #[serde(rename = "anchored")]
-    LeastInterference(LeastInterference),
-}
-
-/// A rule as any release has saved it.
-#[derive(Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum SavedRule {
-    Descent(Descent),
-    Anchored(LeastInterference),
-    LeastInterference(FirstFormat),
-}
-
-impl TryFrom<SavedRule> for Rule {
-    type Error = &'static str;
-
-    fn try_from(saved: SavedRule) -> Result<Self, Self::Error> {
-        Ok(match saved {
-            SavedRule::Descent(descent) => Self::Descent(descent),
-            SavedRule::Anchored(least) => Self::LeastInterference(least),
-            SavedRule::LeastInterference(first) => {
-                Self::LeastInterference(first.upgrade().ok_or("the anchors' sizes disagree")?)
-            }
-        })
-    }
+    LeastInterference(Box<LeastInterference>),
 }
 
 enum Room {

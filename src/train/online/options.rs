@@ -102,7 +102,7 @@ impl LearnOptions {
             Method::LeastInterference => {
                 // An untrained network has nothing to keep.
                 let anchors = self.first_anchors(network, if trained { protected } else { Vec::new() })?;
-                Rule::LeastInterference(LeastInterference::new(anchors, follows.then_some(bounds), FIRST_SCALE))
+                Rule::LeastInterference(LeastInterference::new(anchors, follows.then_some(bounds), FIRST_SCALE).into())
             }
             Method::Backprop | Method::Localizing => {
                 ensure!(self.rate.is_none_or(|rate| rate > 0.0 && rate.is_finite()), "the rate must be above 0");
