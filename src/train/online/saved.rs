@@ -10,6 +10,7 @@ use super::anchors::{Anchors, Value};
 use super::descent::Descent;
 use super::least::LeastInterference;
 use super::options::ANCHORS;
+use super::spread::FIRST_SCALE;
 use super::units::Units;
 use super::{Rule, State};
 use crate::error::{Result, ensure};
@@ -86,7 +87,8 @@ impl FirstFormat {
                 && units.sizes() == sizes,
             "the learner's saved state does not fit its network"
         );
-        let known = |held| Value { target: held, held, spread: SPREAD };
+        // Nothing says how well these were fitted, so they are as slow to be doubted as a stream's first samples.
+        let known = |held| Value { target: held, held, spread: FIRST_SCALE };
         let mut anchors = Anchors::new(inputs, outputs, counts.len() + ANCHORS, max_count);
         let earlier = zip(zip(points.chunks(inputs), values.chunks(outputs)), &counts).enumerate();
         for (index, ((x, outputs), &count)) in earlier.filter(|(_, (_, count))| **count > 0.0) {
