@@ -127,6 +127,7 @@ fn pinned_networks_and_learners_open_whole() {
         ("version-1/localizing", -0.20956844679422904),
         ("version-2/network", 0.7624988234953517),
         ("version-2/least-interference", -0.7636871273799449),
+        ("version-2/anchored", -0.06977339274099761),
     ] {
         let (path, is_network) = (pinned(name), name.ends_with("network"));
         let model = Model::load(path, &LoadOptions::default()).unwrap();

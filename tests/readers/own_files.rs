@@ -94,7 +94,7 @@ fn networks_and_learners() {
     let (folder, engine) = (Folder::new(), Engine::new(Backend::Cpu).unwrap());
     survives(|random| {
         let dense = ["version-1/network", "version-1/least-interference", "version-1/localizing"];
-        let names = [&dense[..], &["version-2/convolutional", "version-2/transformer"]].concat();
+        let names = [&dense[..], &["version-2/anchored", "version-2/convolutional", "version-2/transformer"]].concat();
         let model = Model::load(folder.write("model", damaged(&names, random)), &LoadOptions::default())?;
         // Whole numbers serve as tokens too.
         let points = random.matrix(3, model.network.inputs(), 1.0).mapv(|x| (3.0 * x).abs().floor().min(6.0));
