@@ -4,13 +4,14 @@ use std::path::PathBuf;
 
 use gradgram::Labels;
 use gradgram::classify::{self, ClassifierModel, ClassifierOptions, Heat, Priors, Pruning, Recipe};
+use gradgram::formats::export::is_onnx;
 use gradgram::formats::{ClassifierFile, Model, Schema};
 use numpy::{IntoPyArray, PyReadonlyArray2};
 use pyo3::prelude::*;
 use pythonize::pythonize;
 
 use crate::convert::{Raise, choice};
-use crate::network::{Network, export, is_onnx};
+use crate::network::{Network, export};
 use crate::running::{UNKNOWN, run};
 
 /// What both estimators take.
@@ -141,7 +142,7 @@ impl Classifier {
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
         if is_onnx(&path) {
-            return export(py, &Model::from_bytes(&self.0.to_bytes().or_raise()?).or_raise()?, &path);
+            return export(py, &Model::try_from(&self.0).or_raise()?, &path);
         }
         self.0.save(path).or_raise()
     }

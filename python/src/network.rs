@@ -6,7 +6,7 @@ use std::iter::zip;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use gradgram::formats::export::save_onnx;
+use gradgram::formats::export::{is_onnx, save_onnx};
 use gradgram::formats::{LoadOptions, Model, StepSizes};
 use gradgram::operators::{Array, Input, Node, OperatorGraph};
 use gradgram::{Activation, Builder, Init, LocalizeOptions, Pointwise, Preserve};
@@ -53,10 +53,6 @@ fn chain(inputs: usize, layers: Vec<Dense>) -> gradgram::Result<gradgram::Networ
 pub fn to_bytes(model: &Model) -> PyResult<Vec<u8>> {
     let mut bytes = Vec::new();
     model.write(&mut bytes).or_raise().map(|()| bytes)
-}
-
-pub fn is_onnx(path: &Path) -> bool {
-    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"))
 }
 
 /// Writes an ONNX file. Each note becomes a warning at the line that called the package's `save`.

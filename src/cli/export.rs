@@ -6,7 +6,7 @@ use super::common::Common;
 use super::options::arguments::ModelArgs;
 use super::output::report::{notes, refuse, say};
 use crate::Result;
-use crate::formats::export::save_onnx;
+use crate::formats::export::{is_onnx, save_onnx};
 
 /// Writes any of our networks as an ONNX file, in the user's units
 #[derive(clap::Args)]
@@ -25,7 +25,7 @@ pub struct Export {
 impl Export {
     pub fn run(self, common: Common) -> Result<()> {
         common.inputs.protect(&self.out)?;
-        if !self.out.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx")) {
+        if !is_onnx(&self.out) {
             refuse!("--out is {}; its name must end in .onnx", self.out.display());
         }
         let model = self.model.load()?;

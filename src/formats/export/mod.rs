@@ -38,6 +38,11 @@ const IR_VERSION: i64 = 9;
 /// The most bytes in a protocol buffer.
 const LARGEST_FILE: usize = i32::MAX as usize;
 
+/// Whether a file's name ends in `.onnx`, in any letter case.
+pub fn is_onnx(path: &Path) -> bool {
+    path.extension().is_some_and(|end| end.eq_ignore_ascii_case("onnx"))
+}
+
 /// Writes an ONNX file that takes and gives the user's units, whole or not at all.
 ///
 /// Its `input` and `output` have a row for each point. They are float32, unless that is too coarse for the model's

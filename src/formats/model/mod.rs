@@ -109,6 +109,22 @@ impl TryFrom<&Learner> for Model {
     }
 }
 
+impl TryFrom<&ClassifierFile> for Model {
+    type Error = Error;
+
+    /// A perceptron's network, with its names. Other classifiers are not networks.
+    fn try_from(ClassifierFile { classifier, schema }: &ClassifierFile) -> Result<Self> {
+        Ok(Self {
+            input_names: schema.as_ref().and_then(|schema| schema.names.clone()),
+            input_shapes: Vec::from_iter(classifier.image().map(|shape| ("image".into(), shape.to_vec()))),
+            schema: schema.clone(),
+            classes: Some(classifier.classes().to_vec()),
+            straightens_images: classifier.image().is_some(),
+            ..classifier.network()?.into()
+        })
+    }
+}
+
 impl Model {
     /// Reads what [`write`](Self::write) wrote.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
@@ -118,19 +134,8 @@ impl Model {
 
     /// The model in a safetensors file, unless another program wrote the file.
     pub(super) fn if_ours(tensors: &Tensors, metadata: &HashMap<String, String>) -> Result<Option<Self>> {
-        if let Some(ClassifierFile { classifier, schema }) = ClassifierFile::restore(metadata, tensors)? {
-            let input_names = schema.as_ref().and_then(|schema| schema.names.clone());
-            let classes = Some(classifier.classes().to_vec());
-            let straightens_images = classifier.image().is_some();
-            let input_shapes = Vec::from_iter(classifier.image().map(|shape| ("image".into(), shape.to_vec())));
-            return Ok(Some(Self {
-                input_names,
-                input_shapes,
-                schema,
-                classes,
-                straightens_images,
-                ..classifier.network()?.into()
-            }));
+        if let Some(file) = ClassifierFile::restore(metadata, tensors)? {
+            return Self::try_from(&file).map(Some);
         }
         metadata.get(KEY).map(|text| Self::restore(text, tensors)).transpose()
     }
